@@ -1,0 +1,19 @@
+# Everything up to `kubeadm init`. Afterwards the nodes need no more downloads.
+- version: 1
+
+- name: Prepare hosts
+  hosts: nodes
+  tasks:
+    - configure_proxy
+    - disable_swap
+    - name_nodes
+    - install_runtime
+    - configure_kernel
+    - install_kubernetes
+    - configure_containerd
+    - configure_crictl
+
+- name: Pull images
+  hosts: nodes
+  tasks:
+    - pull_images

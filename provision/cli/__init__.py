@@ -1,0 +1,45 @@
+"""The command line: the only code that prints or prompts."""
+
+import io
+import sys
+
+import click
+
+from provision.cli.exec import exec_
+from provision.cli.inventory import inventory
+from provision.cli.output import print_json, result_json
+from provision.cli.plan import plan
+from provision.cli.prepare import prepare
+from provision.cli.run import run
+from provision.cli.sandbox import sandbox
+from provision.cli.up import up
+from provision.cli.verify import verify
+from provision.model.errors import InputError
+
+
+@click.group(
+    commands=[up, plan, prepare, verify, run, exec_, inventory, sandbox],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(package_name="provision-kubeadm", prog_name="provision")
+def provision() -> None:
+    """Turn machines that answer SSH into a kubeadm cluster, and prove that it works."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # Not every console speaks UTF-8.
+    arguments = sys.argv[1:]
+    try:
+        sys.exit(provision.main(prog_name="provision", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        if arguments[:1] == ["exec"]:
+            sys.exit(255)
+        if "--json" in arguments:
+            failure = InputError(error.format_message())
+            print_json(result_json(failure.result, failure))
+        sys.exit(error.exit_code)
+    except click.Abort:
+        sys.exit(130)

@@ -1,0 +1,66 @@
+"""Results and errors, for people and for programs."""
+
+import json
+import re
+import sys
+from dataclasses import asdict
+
+import click
+
+from provision.model.documents import Document
+from provision.model.errors import ProvisionError
+from provision.model.result import Result
+
+SCHEMA = 1
+
+
+def printable(text: str) -> str:
+    """Hosts write much of what is shown, and must not be able to steer the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
+
+
+def mark(ok: bool) -> str:
+    if (sys.stderr.encoding or "").lower().startswith("utf"):
+        return "✓" if ok else "✗"
+    return "+" if ok else "x"
+
+
+def print_json(document: Document) -> None:
+    click.echo(json.dumps(document, indent=2, default=str))
+
+
+def result_json(result: Result, error: ProvisionError | None = None) -> Document:
+    return {
+        "schema": SCHEMA,
+        "ok": error is None,
+        "error": error and {"kind": error.kind, "message": error.message, "hosts": error.hosts},
+        "changed": result.changed,
+        "changes": [asdict(change) for change in result.changes],
+        "cluster": result.cluster and asdict(result.cluster),
+        "checks": [{"name": check.name, "ok": check.ok, "detail": check.detail} for check in result.checks],
+        "unchecked": result.unchecked,
+        "findings": [],
+        "notes": result.notes,
+        "kubeconfig": result.kubeconfig,
+        "log": result.log,
+    }
+
+
+def print_error(error: ProvisionError) -> None:
+    first, *rest = printable(error.message).splitlines() or [error.kind]
+    click.secho(f"{mark(False)} {first}", fg="red", err=True)
+    for line in rest:
+        click.echo(f"    {line}", err=True)
+    if error.result.log and error.exit_code == 1:
+        click.echo(f"  Full log: {error.result.log}", err=True)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def print_proof(result: Result) -> None:
+    assert result.cluster
+    cluster = result.cluster
+    facts = f"Kubernetes {cluster.kubernetes}, {cluster.cni}, {count(len(cluster.nodes), 'node')}"
+    click.echo(f"\nThe cluster {cluster.name} works: {facts}.")

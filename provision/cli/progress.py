@@ -1,0 +1,88 @@
+"""Progress on standard error: a live line on a terminal, plain lines elsewhere."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from provision.cli.output import count, mark, printable
+from provision.model.events import Changed, Event, HostFound, Note, Progress, StepFinished, StepStarted
+
+_HEARTBEAT_SECONDS = 10
+_STEP_WIDTH = 24
+
+
+class Display:
+    def __init__(self) -> None:
+        self._console = Console(stderr=True, highlight=False, soft_wrap=True)
+        self._spinner = Spinner("dots" if mark(True) == "✓" else "line", style="cyan")
+        self._live: Live | None = None
+        self._hosts: list[HostFound] = []
+        self._step, self._detail = "Connect", ""
+        self._step_started = self._last_line = time.monotonic()
+
+    @contextmanager
+    def shown(self) -> Iterator[None]:
+        finished = threading.Event()
+        if self._console.is_terminal and not self._console.is_dumb_terminal:
+            self._live = Live(console=self._console, get_renderable=self._status, transient=True, redirect_stdout=False)
+            self._live.start()
+        else:
+            threading.Thread(target=self._heartbeat, args=(finished,), daemon=True).start()
+        try:
+            yield
+        finally:
+            finished.set()
+            self._print_hosts()
+            if self._live:
+                self._live.stop()
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, HostFound):
+            self._hosts.append(event)  # Held back until all are known, to line them up.
+            return
+        self._print_hosts()
+        match event:
+            case Note(text, warning):
+                self._print(f"  {'Warning: ' if warning else ''}{text}", "yellow" if warning else "")
+            case StepStarted(name):
+                self._step, self._detail, self._step_started = name, "", time.monotonic()
+            case Progress(text):
+                self._detail = text
+            case Changed(change) if not self._live:
+                self._print(f"    {change.host}: {change.summary}")
+            case StepFinished(name, ok, seconds, changed):
+                outcome = "no change" if ok and changed == 0 else f"{seconds:.0f} s"
+                outcome += f", {count(changed, 'change')}" if changed else ""
+                self._print(f"{mark(ok)} {name:<{_STEP_WIDTH}} {outcome}", "green" if ok else "red", styled=1)
+                self._step, self._detail, self._step_started = "Read the hosts", "", time.monotonic()
+
+    def _line(self) -> str:
+        detail = " ".join(printable(self._detail).split())
+        return f"{self._step:<{_STEP_WIDTH}} {time.monotonic() - self._step_started:.0f} s  {detail}".rstrip()
+
+    def _status(self) -> Spinner:
+        self._spinner.text = Text(self._line()[: max(self._console.width - 3, 0)])
+        return self._spinner
+
+    def _heartbeat(self, finished: threading.Event) -> None:
+        while not finished.wait(1):
+            if time.monotonic() - self._last_line >= _HEARTBEAT_SECONDS:
+                self._print(f"  {self._line()}")
+
+    def _print_hosts(self) -> None:
+        hosts, self._hosts = self._hosts, []
+        for host in hosts:
+            name = host.name.ljust(max(len(other.name) for other in hosts))
+            self._print(f"  {name}  {host.node_ip:<15}  {host.role.replace('-', ' '):<14} {host.system}")
+
+    def _print(self, line: str, style: str = "", styled: int | None = None) -> None:
+        text = Text(printable(line))
+        text.stylize(style, 0, styled)
+        self._console.print(text)
+        self._last_line = time.monotonic()

@@ -1,0 +1,79 @@
+"""What the commands share: their options, and running a Lab method with progress, errors and --json."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from provision.cli.output import print_error, print_json, result_json
+from provision.model.errors import ProvisionError
+from provision.model.result import Result
+
+if TYPE_CHECKING:
+    from provision.lab.lab import Lab
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+inventory_argument = click.argument("inventory", type=click.Path(path_type=Path, readable=False))
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object on standard output.")
+
+
+def timeout_option(default: int) -> Callable[[Command], Command]:
+    return click.option(
+        "--timeout",
+        type=click.IntRange(min=1),
+        default=default,
+        show_default=True,
+        metavar="SECONDS",
+        help="How long the proof may wait for the cluster.",
+    )
+
+
+def cluster_options(command: Command) -> Command:
+    """Flags that override the inventory's `cluster` section."""
+    for flag, metavar, text in (
+        ("--service-cidr", "RANGE", "The Services' address range, or auto."),
+        ("--pod-cidr", "RANGE", "The pods' address range, or auto."),
+        ("--cni", "NAME", "The pod network."),
+        ("--kubernetes", "VERSION", "Such as 1.34 or 1.34.3."),
+    ):
+        command = click.option(flag, metavar=metavar, help=text)(command)
+    return command
+
+
+class _Interrupted(ProvisionError):
+    kind = "interrupted"
+    exit_code = 130
+
+
+def perform(
+    action: "Callable[[Lab], Result]",
+    inventory: Path,
+    as_json: bool,
+    report: Callable[[Result], None] = lambda _: None,
+    **overrides: str | None,
+) -> None:
+    """Run the action, then print its result or its error. `report` is the result for people."""
+    from provision.cli.progress import Display  # These two are slow to import, and --help needs neither.
+    from provision.lab.lab import Lab
+
+    display = Display()
+    try:
+        try:
+            with display.shown():
+                result = action(Lab.load(inventory, on_event=display, **overrides))
+        except KeyboardInterrupt:
+            raise _Interrupted("Interrupted. Run the same command again to carry on.") from None
+        except OSError as error:  # A full disk here, say.
+            raise ProvisionError(f"On this computer: {error}") from error
+    except ProvisionError as error:
+        print_error(error)
+        if as_json:
+            print_json(result_json(error.result, error))
+        sys.exit(error.exit_code)
+    if as_json:
+        print_json(result_json(result))
+    else:
+        report(result)

@@ -1,0 +1,45 @@
+"""Read Kubernetes manifests from files and URLs."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from provision.inventory.yaml_file import read_text
+from provision.model.documents import Document, dig
+from provision.model.errors import InputError
+from provision.model.fields import is_url
+from provision.model.spec import Manifest
+from provision.remote.downloads import download
+from provision.remote.log import redact
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """Keeps as text what YAML 1.1 would turn into something that JSON does not have."""
+
+
+for _tag in ("timestamp", "value", "binary"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: node.value)
+
+
+def read_manifest(source: str, sha256: str | None = None) -> Manifest:
+    path = download(source, sha256) if is_url(source) else Path(source)
+    return parse_manifest(redact(source), read_text(path))
+
+
+def parse_manifest(source: str, text: str) -> Manifest:
+    try:
+        documents: list[Any] = [document for document in yaml.load_all(text, _Loader) if document is not None]
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        line = f", line {mark.line + 1}" if mark else ""
+        raise InputError(f"{source}{line}: this is not valid YAML: {getattr(error, 'problem', error)}.") from None
+    objects: list[Document] = []
+    for document in documents:
+        objects += dig(document, "items", default=[]) if dig(document, "kind") == "List" else [document]
+    if not objects:
+        raise InputError(f"{source} holds no Kubernetes object.")
+    for number, item in enumerate(objects, 1):
+        if not (dig(item, "apiVersion") and dig(item, "kind") and dig(item, "metadata", "name")):
+            raise InputError(f"{source}: object {number} needs apiVersion, kind and metadata.name.")
+    return Manifest(source, tuple(objects))

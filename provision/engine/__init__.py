@@ -1,0 +1,1 @@
+"""Load a playbook, and run its tasks across hosts."""

@@ -1,0 +1,151 @@
+"""Read a playbook, and check all of it against the inventory before anything runs."""
+
+import importlib.util
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any
+
+from jinja2 import TemplateError
+from pydantic import Field, ValidationError
+
+from provision.engine.task import Task, TaskTable, tasks_in
+from provision.engine.templates import ShellText, render
+from provision.inventory.yaml_file import Place, YamlFile, explain, read_yaml, suggestion
+from provision.model.fields import LocalPath
+from provision.model.inventory import Host, Inventory, Role, Settings
+
+_FORMAT = "1"
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    task: Task
+    arguments: Mapping[str, Mapping[str, Any]]
+    """By host, since variables differ between hosts."""
+
+
+@dataclass(frozen=True)
+class Play:
+    name: str
+    batches: tuple[tuple[str, ...], ...]
+    """The hosts, in the groups that run at the same time."""
+    steps: tuple[Step, ...]
+
+
+class _PlayEntry(Settings):
+    name: str | None = None
+    hosts: str
+    serial: Annotated[int, Field(ge=1)] | None = None
+    library: LocalPath | None = None
+    vars: dict[str, Any] = {}
+    tasks: tuple[str | dict[str, Any], ...]
+
+
+class _ImportEntry(Settings):
+    import_playbook: str
+
+
+def built_in_playbook(name: str) -> Path:
+    package = Path(str(files("provision")))
+    installed = package / "playbooks"
+    return (installed if installed.is_dir() else package.parent / "playbooks") / name  # The second is a checkout.
+
+
+def find_playbook(name: str | Path, folder: Path) -> Path:
+    """A file of the user's, or else one of ours by that name."""
+    own, ours = folder / name, built_in_playbook(str(name))
+    return ours if not own.exists() and ours.is_file() else own
+
+
+@dataclass(frozen=True)
+class PlaybookReader:
+    inventory: Inventory
+    tasks: TaskTable
+    variables: Mapping[str, Any]
+    """These win over all others."""
+
+    def read(self, path: Path, importers: tuple[Path, ...] = ()) -> Iterator[Play]:
+        file = read_yaml(path, typed_under=("vars",))
+        if not isinstance(file.data, list):
+            raise file.error((), "this is not a playbook: it should be a list of plays, each with hosts and tasks")
+        for index, entry in enumerate(file.data):
+            if isinstance(entry, dict) and list(entry) == ["version"]:
+                if entry["version"] != _FORMAT:
+                    raise file.error((index,), f"playbook format {entry['version']} needs a newer provision")
+            elif isinstance(entry, dict) and "import_playbook" in entry:
+                imported = find_playbook(file.validate(_ImportEntry, entry, (index,)).import_playbook, path.parent)
+                if imported.resolve() in (chain := (*importers, path.resolve())):
+                    raise file.error((index,), f"{imported.name} imports itself")
+                yield from self.read(imported, chain)
+            else:
+                yield self._play(file, (index,), file.validate(_PlayEntry, entry, (index,)))
+
+    def _play(self, file: YamlFile, place: Place, entry: _PlayEntry) -> Play:
+        hosts = self.inventory.select(entry.hosts)
+        tasks = {**self.tasks, **(_library(file, place, entry.library) if entry.library else {})}
+        steps = tuple(
+            self._step(file, (*place, "tasks", index), written, tasks, hosts, entry.vars)
+            for index, written in enumerate(entry.tasks)
+        )
+        names, size = [host.name for host in hosts], entry.serial or len(hosts) or 1
+        batches = tuple(tuple(names[start : start + size]) for start in range(0, len(names), size))
+        return Play(entry.name or f"Tasks on {entry.hosts}", batches, steps)
+
+    def _step(
+        self,
+        file: YamlFile,
+        place: Place,
+        written: str | dict[str, Any],
+        tasks: TaskTable,
+        hosts: tuple[Host, ...],
+        play_variables: Mapping[str, Any],
+    ) -> Step:
+        keys = {written: None} if isinstance(written, str) else dict(written)
+        label = keys.pop("name", None)
+        if len(keys) != 1:
+            found = ", ".join(keys) or "none"
+            raise file.error(place, f"each entry names exactly one task, and may have a name; this one has: {found}")
+        ((name, given),) = keys.items()
+        if name not in tasks:
+            raise file.error(place, f"there is no task {name}.{suggestion(name, tasks)}")
+        task = tasks[name]
+        if "node" in task.needs and (others := [host.name for host in hosts if host.role is Role.LOAD_BALANCER]):
+            raise file.error(place, f"{name} is for nodes, and {others[0]} is not one")
+        fields = task.arguments.model_fields
+        if not isinstance(given, dict):  # A lone value is the first argument.
+            if given is not None and not fields:
+                raise file.error(place, f"{name} takes no arguments")
+            given = {} if given is None else {next(iter(fields)): given}
+        arguments = {}
+        for host in hosts:
+            variables = {"inventory_hostname": host.name, **self.inventory.vars, **host.vars}
+            try:
+                variables = {**variables, **render(dict(play_variables), {**variables, **self.variables})}
+                variables |= self.variables
+                rendered = {
+                    key: render(value, variables, for_shell=key in fields and ShellText in fields[key].metadata)
+                    for key, value in given.items()
+                }
+                context = {"folder": file.path.absolute().parent}
+                arguments[host.name] = dict(task.arguments.model_validate(rendered, context=context))
+            except ValidationError as error:
+                raise file.error(place, f"{name}: {explain(error, task.arguments)[1]}") from None
+            except (TemplateError, TypeError, ArithmeticError) as error:
+                raise file.error(place, f"{name}, for {host.name}: {error}") from None
+        return Step(str(label or name), task, arguments)
+
+
+def _library(file: YamlFile, place: Place, path: Path) -> TaskTable:
+    spec = importlib.util.spec_from_file_location(f"provision_library_{path.stem}", path)
+    if not (spec and spec.loader and path.is_file()):
+        raise file.error((*place, "library"), f"{path} is not a Python file")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)  # Dataclasses look their module up.
+    try:
+        spec.loader.exec_module(module)
+    except Exception as error:
+        raise file.error((*place, "library"), f"cannot load {path}: {type(error).__name__}: {error}") from error
+    return tasks_in(module)

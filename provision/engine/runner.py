@@ -1,0 +1,141 @@
+"""Run plays. `plan` and `run` ask the same tasks for the same changes; only `run` applies them."""
+
+import re
+import traceback
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+
+from tenacity import Retrying, retry_if_result, stop_after_delay, wait_exponential
+
+from provision.engine.playbook import Play, Step
+from provision.engine.reporter import Reporter
+from provision.facts.observer import Observer
+from provision.model.change import Change, Later, NotYetError, Text
+from provision.model.errors import ProvisionError, TaskError
+from provision.model.events import Changed
+from provision.model.result import ChangeRecord, Output
+from provision.model.snapshot import Snapshot
+from provision.model.spec import ClusterSpec
+from provision.remote.fleet import Fleet, in_parallel
+from provision.remote.shell import failure
+from provision.remote.waiting import poll
+
+_LATER_SECONDS = 300
+_RETRY_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Planned:
+    record: ChangeRecord
+    change: Change
+
+
+@dataclass(frozen=True)
+class Runner:
+    fleet: Fleet
+    observer: Observer
+    reporter: Reporter
+    cluster: ClusterSpec | None
+
+    def plan(self, plays: Iterable[Play], snapshot: Snapshot) -> list[Planned]:
+        def needed(step: Step, host: str) -> list[Planned]:
+            return [planned for planned in self._ask(step, snapshot, host) if self._is_needed(planned)]
+
+        return [
+            planned
+            for play in plays
+            for batch, step in _in_order(play)
+            for planned in chain.from_iterable(in_parallel(partial(needed, step), batch))
+        ]
+
+    def run(self, plays: Iterable[Play]) -> None:
+        """Each task finishes on all hosts of a batch before the next starts, and sees what the last one changed."""
+        for play in (play for play in plays if play.batches):
+            with self.reporter.step(play.name, counts_changes=True):
+                for batch, step in _in_order(play):
+                    snapshot = self.observer.snapshot() if step.task.needs & {"host", "snapshot"} else Snapshot({})
+                    in_parallel(self._apply_all, [self._ask(step, snapshot, host) for host in batch])
+
+    def _ask(self, step: Step, snapshot: Snapshot, host: str) -> list[Planned]:
+        provided = {
+            "host": snapshot.hosts.get(host),
+            "node": self.cluster.node(host) if self.cluster and "node" in step.task.needs else None,
+            "cluster": self.cluster,
+            "snapshot": snapshot,
+        }
+        try:
+            changes = list(step.task(**{name: provided[name] for name in step.task.needs}, **step.arguments[host]))
+        except ProvisionError:
+            raise
+        except Exception as error:  # Tasks may be the user's own code.
+            self.reporter.log.write(host, traceback.format_exc())
+            line = traceback.extract_tb(error.__traceback__)[-1]
+            where = f"{line.filename}, line {line.lineno}"
+            raise TaskError(f"{host}: {step.name} raised {type(error).__name__}: {error} ({where})", [host]) from error
+        for change in changes:
+            if not isinstance(change, Change):
+                raise TaskError(f"{host}: {step.name} yielded {change!r}, which is not a Change.", [host])
+            if (change.on or host) not in self.fleet:
+                raise TaskError(f"{host}: {step.name} wants to run on {change.on}, which no play names.", [host])
+        return [Planned(ChangeRecord(change.on or host, step.name, change.summary), change) for change in changes]
+
+    def _is_needed(self, planned: Planned) -> bool:
+        change = planned.change
+        if change.unless is None or isinstance(change.stdin, Later):
+            return True
+        shell = self.fleet[planned.record.host]
+        log_as = f"is it needed to {change.summary}?"
+        return not shell.run(change.unless, change.stdin, check=False, use_proxy=change.use_proxy, log_as=log_as).ok
+
+    def _apply_all(self, changes: list[Planned]) -> None:
+        for planned in changes:
+            if self._is_needed(planned):
+                self._apply(planned)
+
+    def _apply(self, planned: Planned) -> None:
+        host, change = planned.record.host, planned.change
+        self.reporter.progress(f"{host}: {change.summary}")
+        script, stdin = self._resolve(host, change.script), self._resolve(host, change.stdin)
+
+        def may_pass(output: Output) -> bool:
+            said = (output.stdout + output.stderr).decode(errors="replace")
+            return not output.ok and bool(change.retry_on and re.search(change.retry_on, said, re.IGNORECASE))
+
+        retrying = Retrying(
+            retry=retry_if_result(may_pass),
+            stop=stop_after_delay(_RETRY_SECONDS),
+            wait=wait_exponential(0.5, max=10),
+            before_sleep=lambda _: self.reporter.progress(f"{host}: {change.summary} (trying again)"),
+            retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+        )
+        shell = self.fleet[host]
+        try:
+            output = retrying(shell.run, script, stdin, timeout=change.timeout, check=False, use_proxy=change.use_proxy)
+        finally:
+            self.observer.outdate(host)
+        if not output.ok:
+            raise failure(output, f'"{change.summary}"')
+        self.reporter.emit(Changed(planned.record))
+
+    def _resolve(self, host: str, text: Text) -> str:
+        if isinstance(text, str):
+            return text
+
+        def attempt() -> str | None:
+            try:
+                return text.resolve(self.observer.snapshot())
+            except NotYetError:
+                self.reporter.progress(f"{host}: waiting for {text.name}")
+                self.observer.outdate()
+                return None
+
+        value = poll(attempt, lambda value: value is not None, _LATER_SECONDS, every=0.3)
+        if value is None:
+            raise TaskError(f"{host}: gave up after {_LATER_SECONDS} s of waiting for {text.name}.", [host])
+        return value
+
+
+def _in_order(play: Play) -> Iterator[tuple[tuple[str, ...], Step]]:
+    return ((batch, step) for batch in play.batches for step in play.steps)

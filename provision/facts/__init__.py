@@ -1,0 +1,1 @@
+"""Observe: one script a host and one query of the cluster make a Snapshot."""

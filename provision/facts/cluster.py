@@ -1,0 +1,110 @@
+"""One query of the API server, reduced to what is needed. Specs, and so environment variables, are dropped."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+from ipaddress import IPv4Address, IPv4Network
+
+from provision.model.cluster_facts import ClusterFacts, Container, NodeFacts, Pod, Workload
+from provision.model.documents import Document, dig
+from provision.remote.kubectl import Kubectl
+
+_KINDS = "nodes,leases.coordination.k8s.io,daemonsets.apps,deployments.apps,statefulsets.apps,pods"
+
+
+def observe_cluster(kubectl: Kubectl) -> ClusterFacts | str:
+    """The cluster, or why the API did not answer."""
+    output = kubectl("get", _KINDS, "--all-namespaces", "--output=json")
+    if not output.ok:
+        return (output.complaint.splitlines() or ["kubectl failed"])[-1]
+    return parse_cluster(json.loads(output.stdout)["items"])
+
+
+def parse_cluster(objects: Iterable[Document]) -> ClusterFacts:
+    by_kind = defaultdict(list)
+    for item in objects:
+        by_kind[item["kind"]].append(item)
+    leases = {
+        lease["metadata"]["name"]: _time(dig(lease, "spec", "renewTime"))
+        for lease in by_kind["Lease"]
+        if lease["metadata"]["namespace"] == "kube-node-lease"
+    }
+    nodes = [_node(node, leases.get(node["metadata"]["name"])) for node in by_kind["Node"]]
+    return ClusterFacts(
+        nodes={node.name: node for node in nodes},
+        pods=tuple(map(parse_pod, by_kind["Pod"])),
+        workloads=tuple(
+            _workload(item) for kind in ("DaemonSet", "Deployment", "StatefulSet") for item in by_kind[kind]
+        ),
+    )
+
+
+def _time(text: str | None) -> float | None:
+    return datetime.fromisoformat(text).timestamp() if text else None
+
+
+def _condition(item: Document, kind: str) -> Document:
+    return next((entry for entry in dig(item, "status", "conditions", default=()) if entry["type"] == kind), {})
+
+
+def _node(node: Document, lease_renewed: float | None) -> NodeFacts:
+    ready = _condition(node, "Ready")
+    addresses = [a["address"] for a in dig(node, "status", "addresses", default=()) if a["type"] == "InternalIP"]
+    return NodeFacts(
+        name=node["metadata"]["name"],
+        ready=ready.get("status") == "True",
+        reason=ready.get("message", ""),
+        address=next((IPv4Address(text) for text in addresses if ":" not in text), None),
+        pod_cidr=next((IPv4Network(t) for t in dig(node, "spec", "podCIDRs", default=()) if ":" not in t), None),
+        taints=tuple(f"{taint['key']}:{taint['effect']}" for taint in dig(node, "spec", "taints", default=())),
+        labels=dig(node, "metadata", "labels", default={}),
+        boot_id=dig(node, "status", "nodeInfo", "bootID", default=""),
+        lease_renewed=lease_renewed,
+    )
+
+
+def parse_pod(pod: Document) -> Pod:
+    metadata, status = pod["metadata"], pod.get("status", {})
+    unfinished_init = [c for c in status.get("initContainerStatuses", ()) if not c.get("ready")]
+    return Pod(
+        namespace=metadata["namespace"],
+        name=metadata["name"],
+        uid=metadata["uid"],
+        node=dig(pod, "spec", "nodeName"),
+        labels=metadata.get("labels", {}),
+        owner=next((owner["kind"] for owner in metadata.get("ownerReferences", ())), None),
+        phase=status.get("phase", "Pending"),
+        ready=_condition(pod, "Ready").get("status") == "True",
+        terminating="deletionTimestamp" in metadata,
+        address=status.get("podIP"),
+        containers=tuple(map(_container, [*unfinished_init, *status.get("containerStatuses", ())])),
+        unscheduled_because=_condition(pod, "PodScheduled").get("message", ""),
+    )
+
+
+def _container(status: Document) -> Container:
+    waiting = dig(status, "state", "waiting", default={})
+    last = dig(status, "lastState", "terminated", default={})
+    started, finished = _time(last.get("startedAt")), _time(last.get("finishedAt"))
+    return Container(
+        name=status["name"],
+        image=status.get("image", ""),
+        restarts=status.get("restartCount", 0),
+        running_since=_time(dig(status, "state", "running", "startedAt")),
+        waiting=": ".join(filter(None, (waiting.get("reason"), waiting.get("message")))),
+        previous_run_seconds=finished - started if started and finished and last.get("reason") != "Unknown" else None,
+    )
+
+
+def _workload(item: Document) -> Workload:
+    metadata, status = item["metadata"], item.get("status", {})
+    if item["kind"] == "DaemonSet":
+        wanted = status.get("desiredNumberScheduled", 0)
+        available = min(status.get("numberAvailable", 0), status.get("updatedNumberScheduled", 0))
+    else:
+        wanted = dig(item, "spec", "replicas", default=1)
+        available = min(status.get("availableReplicas", 0), status.get("updatedReplicas", 0))
+    if status.get("observedGeneration", 0) < metadata.get("generation", 0):  # Its controller has not seen it yet.
+        wanted, available = max(wanted, 1), 0
+    return Workload(item["kind"], metadata["namespace"], metadata["name"], wanted, available)

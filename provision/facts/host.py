@@ -1,0 +1,88 @@
+"""Run the facts script on a host, and parse what it prints."""
+
+import secrets
+import time
+from importlib.resources import files
+
+from provision.facts.kubeadm_files import parse_kubernetes
+from provision.facts.networking import parse_links, parse_resolvers, parse_routes
+from provision.facts.sections import Sections
+from provision.model.host_facts import Account, HostFacts, Package, Service, Swap, System
+from provision.model.version import Version
+from provision.remote.shell import Shell
+
+_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+_CAP_SYS_RESOURCE = 24
+
+
+def observe_host(shell: Shell) -> HostFacts:
+    return parse_host(shell.name, shell.peer_address, run_script(shell, "host.sh"), time.time())
+
+
+def run_script(shell: Shell, name: str) -> Sections:
+    boundary = secrets.token_hex(16)  # No file on the host can hold it.
+    script = files(__package__).joinpath(name).read_text(encoding="utf-8")
+    output = shell.run(f"BOUNDARY={boundary}\n{script}", timeout=300, log_as="read the facts")
+    # Files are written back after an edit, so bytes that are not UTF-8 have to survive.
+    return Sections(output.stdout.decode(errors="surrogateescape"), boundary)
+
+
+def parse_host(name: str, ssh_address: str | None, sections: Sections, received: float) -> HostFacts:
+    system = next(sections.blocks("system"))
+    digests = {line[66:]: line[:64] for line in sections.text("digests").splitlines()}
+    return HostFacts(
+        name=name,
+        ssh_address=ssh_address,
+        login=Account(system.get("login", "root"), system.get("home", "/root")),
+        system=_system(system, float(sections.text("clock") or received) - received),
+        links=parse_links(sections.json("links")),
+        routes=parse_routes(sections.json("routes")),
+        resolvers=parse_resolvers(sections.text("resolvers")),
+        swap=Swap(
+            active=tuple(row[0] for row in sections.rows("swaps")),
+            units={row[0]: row[-1] for row in sections.rows("swap_units") if row[-1] in ("enabled", "generated")},
+        ),
+        sysctls={
+            path.removeprefix("/proc/sys/").replace("/", "."): value
+            for path, _, value in (line.partition(":") for line in sections.text("sysctls").splitlines())
+        },
+        packages={
+            row[0]: Package(row[1], held=row[2] == "hold")
+            for row in sections.rows("packages")
+            if row[-1] == "installed"
+        },
+        programs={row[0]: Version.find(" ".join(row)) for row in sections.rows("programs")},
+        services={
+            unit["Id"].removesuffix(".service"): Service(
+                enabled=unit.get("UnitFileState") == "enabled", active=unit.get("ActiveState") == "active"
+            )
+            for unit in sections.blocks("services")
+            if "Id" in unit
+        },
+        cni_plugins=tuple(sections.text("cni_plugins").split()),
+        images=tuple(sections.text("images").split()),
+        kubeadm_images=tuple(sections.text("kubeadm_images").split()),
+        containerd_is_stale="containerd_is_stale" in system,
+        kubernetes=parse_kubernetes(sections, digests),
+        files={path: text for path, text in sections.texts.items() if path.startswith("/")},
+        digests=digests,
+        unknown=tuple(sections.unknown),
+    )
+
+
+def _system(values: dict[str, str], clock_offset: float) -> System:
+    machine = values.get("architecture", "")
+    return System(
+        hostname=values.get("hostname", ""),
+        description=values.get("description", "an unknown system").strip(),
+        families=tuple(values.get("families", "").split()),
+        architecture=_ARCHITECTURES.get(machine, machine),
+        cpus=int(values.get("cpus") or 0),
+        memory_mb=int(values.get("memory_kb") or 0) // 1024,
+        boot_id=values.get("boot_id", ""),
+        clock_offset=clock_offset,
+        has_systemd="systemd" in values,
+        cgroup_v2="cgroup_v2" in values,
+        has_overlayfs="overlayfs" in values,
+        may_lower_oom_score=bool(int(values.get("capabilities", "0"), 16) >> _CAP_SYS_RESOURCE & 1),
+    )

@@ -1,0 +1,102 @@
+# Everything that is known about a host, in one round trip. It changes nothing, and needs only POSIX sh.
+# Each fact is a section: its output, then a line with the boundary, the section's name and its exit status.
+set +e
+fact() {
+    name=$1; shift
+    "$@" 2> /dev/null < /dev/null
+    printf '\n%s %s %s\n' "$BOUNDARY" $? "$name"
+}
+has() { command -v "$1" > /dev/null; }
+if_installed() { ! has "$1" || timeout 20 "$@"; }
+
+system() {
+    . /etc/os-release
+    echo "description=${NAME%% GNU*} $VERSION_ID"
+    echo "families=$ID $ID_LIKE"
+    echo "hostname=$(uname -n)"
+    echo "architecture=$(uname -m)"
+    echo "cpus=$(nproc)"
+    echo "boot_id=$(cat /proc/sys/kernel/random/boot_id)"
+    sed -n 's/^MemTotal: *\([0-9]*\).*/memory_kb=\1/p' /proc/meminfo
+    sed -n 's/^CapBnd:[[:space:]]*/capabilities=/p' /proc/1/status
+    [ -d /run/systemd/system ] && echo systemd=yes
+    [ -e /sys/fs/cgroup/cgroup.controllers ] && echo cgroup_v2=yes
+    grep -qw overlay /proc/filesystems && echo overlayfs=yes
+    for settings in /etc/containerd/config.toml /etc/provision/proxy.env; do
+        [ $settings -nt /run/containerd/containerd.sock ] && echo containerd_is_stale=yes
+    done
+    echo "login=${SUDO_USER:-root}"
+    echo "home=$login_home"
+}
+login_home=$(getent passwd "${SUDO_USER:-root}" | cut -d: -f6)
+fact system system
+
+fact links ip -json -details address
+fact routes ip -json -4 route show table all
+resolvers() { cat /etc/resolv.conf /run/systemd/resolve/resolv.conf; true; }
+fact resolvers resolvers
+sysctls() { grep -Hs . /proc/sys/net/ipv4/ip_forward /proc/sys/net/bridge/bridge-nf-call-ip*tables; true; }
+fact sysctls sysctls
+
+swaps() { [ ! -e /proc/swaps ] || tail -n +2 /proc/swaps; }
+fact swaps swaps
+swap_units() {
+    for unit in /run/systemd/generator*/*.swap /etc/systemd/system/*.swap /usr/lib/systemd/system/*.swap \
+        /etc/systemd/system/*.wants/zramswap.service /etc/systemd/system/*.wants/zram-config.service \
+        /etc/systemd/system/*.wants/dphys-swapfile.service; do
+        [ ! -e "$unit" ] || printf '%s %s\n' "${unit##*/}" "$(systemctl is-enabled -- "${unit##*/}")"
+    done
+}
+fact swap_units swap_units
+
+packages() {
+    ! has dpkg-query || dpkg-query --show --showformat '${Package} ${Version} ${Status}\n' \
+        kubeadm kubelet kubectl ca-certificates
+    [ $? -le 1 ]
+}
+fact packages packages
+programs() {
+    for program in curl iptables conntrack ethtool modprobe runc crictl ctr kubectl; do has $program && echo $program; done
+    has containerd && echo "containerd $(containerd --version)"
+    has kubelet && echo "kubelet $(kubelet --version)"
+    [ -z "$kubeadm_version" ] || echo "kubeadm $kubeadm_version"
+}
+kubeadm_version=$(kubeadm version -o short 2> /dev/null)
+fact programs programs
+fact services systemctl show --property=Id,UnitFileState,ActiveState containerd kubelet provision-bridge
+cni_plugins() { [ ! -d /opt/cni/bin ] || ls /opt/cni/bin; }
+fact cni_plugins cni_plugins
+
+images() { ! systemctl --quiet is-active containerd || if_installed ctr --namespace k8s.io images check --quiet; }
+fact images images
+fact kubeadm_images if_installed kubeadm config images list --kubernetes-version "$kubeadm_version"
+
+kubelet_certificate() {
+    file=/var/lib/kubelet/pki/kubelet-client-current.pem
+    [ ! -e $file ] || sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' $file
+}
+fact kubelet_certificate kubelet_certificate
+admin() {
+    [ -e /etc/kubernetes/admin.conf ] || return 0
+    sed -n 's/^ *server: //p' /etc/kubernetes/admin.conf | head -n 1
+    for kubeconfig in /root/.kube/config "$login_home/.kube/config"; do
+        sed -n 's/^ *client-certificate-data: //p' /etc/kubernetes/admin.conf | grep -qFf - "$kubeconfig" && echo "$kubeconfig"
+    done
+    true
+}
+fact admin admin
+
+for file in /etc/hosts /etc/fstab /etc/crictl.yaml /etc/containerd/config.toml /etc/kubernetes/pki/ca.crt \
+    /etc/kubernetes/manifests/*.yaml /var/lib/kubelet/config.yaml /var/lib/kubelet/kubeadm-flags.env \
+    /etc/default/kubelet /etc/cni/net.d/*.conf /etc/cni/net.d/*.conflist /etc/cni/net.d/*.json; do
+    [ ! -f "$file" ] || fact "$file" cat "$file"
+done
+digests() {
+    for file in /etc/*/*provision* /etc/provision/* /etc/apt/*/*provision* /etc/apt/sources.list.d/kubernetes.list \
+        /etc/systemd/system/provision* /etc/systemd/system/*.d/*provision* /usr/local/sbin/provision* \
+        /etc/containerd/certs.d/*/hosts.toml /etc/cni/net.d/* /etc/kubernetes/*.conf; do
+        [ ! -f "$file" ] || printf '%s\0' "$file"
+    done | xargs -0 -r sha256sum
+}
+fact digests digests
+fact clock date +%s.%N

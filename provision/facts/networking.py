@@ -1,0 +1,46 @@
+"""Links, routes and resolvers, from what `ip -json` and resolv.conf say."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from ipaddress import IPv4Address, IPv4Interface, IPv4Network
+
+from provision.model.documents import Document, dig
+from provision.model.host_facts import Link, Route
+
+
+def parse_links(listing: Iterable[Document]) -> dict[str, Link]:
+    links = {}
+    for link in listing:
+        addresses = [entry for entry in link.get("addr_info", ()) if entry.get("family") == "inet"]
+        links[link["ifname"]] = Link(
+            name=link["ifname"],
+            kind=dig(link, "linkinfo", "info_kind", default=link.get("link_type", "")),
+            mtu=link["mtu"],
+            up="LOWER_UP" in link["flags"],
+            addresses=tuple(IPv4Interface((entry["local"], entry["prefixlen"])) for entry in addresses),
+            dhcp=any(entry.get("dynamic") for entry in addresses),
+        )
+    return links
+
+
+def parse_routes(listing: Iterable[Document]) -> tuple[Route, ...]:
+    return tuple(
+        Route(
+            network=IPv4Network("0.0.0.0/0" if route["dst"] == "default" else route["dst"], strict=False),
+            link=route.get("dev"),
+            via=IPv4Address(route["gateway"]) if "gateway" in route else None,
+            protocol=str(route.get("protocol", "")),
+            table=str(route.get("table", "main")),
+        )
+        for route in listing
+        if route.get("table") != "local"
+    )
+
+
+def parse_resolvers(resolv_conf: str) -> tuple[IPv4Address, ...]:
+    resolvers: dict[IPv4Address, None] = {}
+    for text in re.findall(r"^nameserver\s+(\S+)", resolv_conf, re.M):
+        with suppress(ValueError):  # IPv6
+            resolvers[IPv4Address(text)] = None
+    return tuple(resolvers)

@@ -1,0 +1,151 @@
+"""Read YAML so that every complaint can name the file and the line."""
+
+import codecs
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from provision.model.errors import InputError
+
+Place = tuple[str | int, ...]
+Model = TypeVar("Model", bound=BaseModel)
+
+_MOST_VALUES = 200_000  # Far above any lab; it stops aliases that multiply.
+_TAG = "tag:yaml.org,2002:"
+
+
+@dataclass
+class YamlFile:
+    path: Path
+    data: Any = None
+    lines: dict[Place, int] = field(default_factory=dict)
+
+    def error(self, place: Sequence[str | int], problem: str) -> InputError:
+        """An error at the nearest line that is known for a place."""
+        known = tuple(place)
+        while known and known not in self.lines:
+            known = known[:-1]
+        line = f", line {self.lines[known]}" if known else ""
+        return InputError(f"{self.path}{line}: {problem}")
+
+    def validate(self, model: type[Model], data: Any, place: Place = ()) -> Model:
+        try:
+            return model.model_validate(data, context={"folder": self.path.absolute().parent})
+        except ValidationError as error:
+            where, problem = explain(error, model)
+            raise self.error(place + where, problem) from None
+
+
+def explain(error: ValidationError, model: type[BaseModel]) -> tuple[Place, str]:
+    """The place of the first problem, and the problem in a user's words."""
+    first = error.errors()[0]
+    place = tuple(part for part in first["loc"] if part != "[key]")
+    name = ".".join(str(part) for part in place if isinstance(part, str))
+    if first["type"] == "extra_forbidden":
+        return place, f"unknown key {name}.{suggestion(str(place[-1]), set(_keys(model)))}"
+    if first["type"] in ("model_type", "dict_type"):
+        problem = "expected keys and values here (key: value)"
+    elif first["type"] in ("tuple_type", "list_type"):
+        problem = "expected a list here"
+    else:
+        problem = first["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
+    if first["type"] == "literal_error":
+        problem += f", not {first['input']!r}"
+    return place, f"{name}: {problem}" if name else problem
+
+
+def suggestion(word: str, known: Collection[str]) -> str:
+    close = get_close_matches(word.lower(), [name for name in known if name != word], n=1)
+    return f" Did you mean {close[0]}?" if close else ""
+
+
+def _keys(annotation: Any) -> Iterator[str]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        for name, info in annotation.model_fields.items():
+            yield name
+            yield from _keys(info.annotation)
+    for argument in get_args(annotation):
+        yield from _keys(argument)
+
+
+def read_text(path: Path) -> str:
+    """A text file as editors and PowerShell save it: UTF-8 or UTF-16, with or without a BOM."""
+    try:
+        raw = path.read_bytes()
+        return raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise InputError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def read_yaml(path: Path, typed_under: Collection[str]) -> YamlFile:
+    """Scalars stay the text that was written, so 1.30 is not 1.3 and a password 0123 is not 83.
+
+    Only below the keys in `typed_under`, where no schema says what a value is, do they get YAML's types.
+    """
+    file = YamlFile(path)
+    text = read_text(path)
+    try:
+        loader = yaml.SafeLoader(text)
+        if root := loader.get_single_node():
+            file.data = _Reader(file, loader, typed_under).value(root, ())
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        problem = "a tab; YAML needs spaces" if "'\\t'" in str(error.problem) else error.problem
+        raise InputError(f"{path}{line}: this is not valid YAML: {problem}.") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{path}: this is not valid YAML: {str(error).splitlines()[0]}.") from None
+    except RecursionError:
+        raise InputError(f"{path}: the YAML is nested too deeply, or an alias contains itself.") from None
+    return file
+
+
+@dataclass
+class _Reader:
+    file: YamlFile
+    loader: yaml.SafeLoader
+    typed_under: Collection[str]
+    count: int = 0
+
+    def value(self, node: yaml.Node, place: Place) -> Any:
+        self.count += 1
+        if self.count > _MOST_VALUES:
+            raise self.file.error((), f"the file expands to more than {_MOST_VALUES} values")
+        self.file.lines.setdefault(place, node.start_mark.line + 1)
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, place)
+        if isinstance(node, yaml.SequenceNode):
+            return [self.value(item, (*place, index)) for index, item in enumerate(node.value)]
+        if not node.tag.startswith(_TAG):
+            raise self.file.error(place, f"the YAML tag {node.tag} is not supported; put the value in quotes")
+        typed = any(part in self.typed_under for part in place) and node.tag != f"{_TAG}timestamp"
+        if not typed and node.tag != f"{_TAG}null":
+            return node.value
+        value = self.loader.construct_object(node)
+        return node.value if isinstance(value, float) and str(value) != node.value else value
+
+    def _mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
+        inherited: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise self.file.error(place, "a key must be plain text; put quotes around a value that starts with {{")
+            if key.tag == f"{_TAG}merge":
+                parents = value.value if isinstance(value, yaml.SequenceNode) else [value]
+                for parent in parents:
+                    inherited = dict(self.value(parent, place)) | inherited
+                continue
+            here = (*place, key.value)
+            first_line = self.file.lines.get(here)
+            self.file.lines[here] = key.start_mark.line + 1
+            if key.value in own:
+                raise self.file.error(here, f"{key.value} is given twice; the first is on line {first_line}")
+            own[key.value] = self.value(value, here)
+        return inherited | own

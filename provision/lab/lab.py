@@ -1,0 +1,190 @@
+"""Lab: one inventory, and everything that can be done with it."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from provision.decide.suitability import check_inventory
+from provision.engine.playbook import Play, PlaybookReader, built_in_playbook, find_playbook
+from provision.engine.reporter import Reporter
+from provision.inventory.native import load_inventory
+from provision.lab.session import Session
+from provision.lab.workspace import Workspace
+from provision.machines import can_run_sandbox, sandbox_of
+from provision.model.errors import ConsentError, ProvisionError
+from provision.model.events import Listener
+from provision.model.inventory import Host, Inventory
+from provision.model.result import Output, Result
+from provision.remote.fleet import connected, in_parallel
+from provision.remote.host_keys import HostKeys
+from provision.remote.shell import Shell
+from provision.tasks import TASKS
+
+_API_SECONDS = 120
+
+
+def _ignore(_: object) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Lab:
+    """Methods return a Result or raise a ProvisionError. None prints or prompts: progress goes to `on_event`."""
+
+    _inventory: Inventory = field(repr=False)
+    _on_event: Listener = field(repr=False)
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        on_event: Listener = _ignore,
+        kubernetes: str | None = None,
+        cni: str | None = None,
+        pod_cidr: str | None = None,
+        service_cidr: str | None = None,
+    ) -> Self:
+        """Read an inventory. The last four arguments override the keys of its `cluster` section."""
+        overrides = {"kubernetes": kubernetes, "cni": cni, "pod_cidr": pod_cidr, "service_cidr": service_cidr}
+        return cls(load_inventory(Path(path), overrides), on_event)
+
+    def hosts(self, pattern: str = "all") -> tuple[Host, ...]:
+        """The hosts as understood. Connects to nothing."""
+        inventory = self._inventory
+        if inventory.machines and can_run_sandbox():
+            inventory = sandbox_of(inventory, _ignore).described()
+        return inventory.select(pattern)
+
+    def up(self, *, timeout: float = 600) -> Result:
+        """Make the cluster match the inventory, then prove it. `timeout` is the proof's, in seconds."""
+        check_inventory(self._inventory)
+        with self._session("up", self._inventory.nodes, start=True) as session:
+            self._converge(session, self._plays(built_in_playbook("up.yml")))
+            session.fetch_kubeconfig()
+            session.prove(timeout)
+        return session.reporter.result
+
+    def plan(self) -> Result:
+        """The changes that `up` would make. Changes nothing."""
+        check_inventory(self._inventory)
+        with self._session("plan", self._inventory.nodes) as session:
+            snapshot = session.survey(_API_SECONDS)
+            runner = session.runner(session.decide(snapshot).cluster)
+            planned = runner.plan(self._plays(built_in_playbook("up.yml")), snapshot)
+            session.reporter.record(changes=tuple(item.record for item in planned))
+        return session.reporter.result
+
+    def prepare(self) -> Result:
+        """Everything up to `kubeadm init`, image pulls included."""
+        check_inventory(self._inventory)
+        with self._session("prepare", self._inventory.nodes, start=True) as session:
+            self._converge(session, self._plays(built_in_playbook("prepare.yml")))
+        return session.reporter.result
+
+    def verify(self, *, timeout: float = 180) -> Result:
+        """Prove that the cluster works, and leave nothing behind."""
+        with self._session("verify", self._inventory.nodes) as session:
+            session.prove(timeout)
+        return session.reporter.result
+
+    def run(self, playbook: str | os.PathLike[str], variables: Mapping[str, Any] | None = None) -> Result:
+        """Run a playbook. `variables` win over the playbook's and the inventory's."""
+        plays = self._plays(find_playbook(Path(playbook), Path()), variables)
+        needs_cluster = any(step.task.needs & {"cluster", "node"} for play in plays for step in play.steps)
+        named = {host for play in plays for batch in play.batches for host in batch}
+        hosts = [h for h in self._inventory.hosts if h.name in named or (needs_cluster and h in self._inventory.nodes)]
+        if needs_cluster:
+            check_inventory(self._inventory)
+        with self._session("run", hosts) as session:
+            if needs_cluster:
+                self._converge(session, plays)
+            else:
+                session.runner(None).run(plays)
+        return session.reporter.result
+
+    def exec(self, hosts: str, command: str) -> tuple[Output, ...]:
+        """Run a shell command as root on hosts and groups, all at once. A failing command is no error here."""
+
+        def capture(shell: Shell) -> Output:
+            stdout, stderr = bytearray(), bytearray()
+            status = shell.stream(command, [], stdout.extend, stderr.extend)
+            return Output(shell.name, status, bytes(stdout), bytes(stderr))
+
+        with self._session("exec", self._inventory.select(hosts)) as session:
+            return tuple(in_parallel(capture, session.fleet.values()))
+
+    def stream(
+        self,
+        host: str,
+        command: str,
+        *,
+        stdout: Callable[[bytes], object],
+        stderr: Callable[[bytes], object],
+        stdin: Iterable[bytes] = (),
+    ) -> int:
+        """Like `exec` on one host, but the bytes are passed on as they come. Returns the command's exit status."""
+        with self._session("exec", self._inventory.select(host)[:1]) as session:
+            (shell,) = session.fleet.values()
+            return shell.stream(command, stdin, stdout, stderr)
+
+    def sandbox_up(self) -> Result:
+        """Start the local machines, bare."""
+        with self._reporting("sandbox") as reporter:
+            self._start_sandbox(reporter)
+        return reporter.result
+
+    def sandbox_down(self) -> Result:
+        """Remove the local machines, with their disks. Downloads stay cached."""
+        with self._reporting("sandbox") as reporter, reporter.step("Remove the sandbox"):
+            sandbox_of(self._inventory, reporter.progress).down()
+            Workspace.of(self._inventory).kubeconfig.unlink(missing_ok=True)
+        return reporter.result
+
+    def sandbox_reboot(self, hosts: str = "all") -> Result:
+        """Reboot local machines, and wait until they answer SSH."""
+        with self._reporting("sandbox") as reporter, reporter.step("Reboot"):
+            sandbox_of(self._inventory, reporter.progress).reboot(self._inventory.select(hosts))
+        return reporter.result
+
+    def _plays(self, path: Path, variables: Mapping[str, Any] | None = None) -> list[Play]:
+        return list(PlaybookReader(self._inventory, TASKS, variables or {}).read(path))
+
+    @staticmethod
+    def _converge(session: Session, plays: list[Play]) -> None:
+        snapshot = session.survey(_API_SECONDS)
+        decision = session.decide(snapshot)
+        if decision.conflicts:
+            raise ConsentError(f"This needs a rebuild: {'; '.join(decision.conflicts)}.")
+        session.runner(decision.cluster).run(plays)
+
+    def _start_sandbox(self, reporter: Reporter) -> None:
+        sandbox = sandbox_of(self._inventory, reporter.progress)
+        with reporter.step("Start the sandbox"):
+            sandbox.up()
+
+    @contextmanager
+    def _reporting(self, command: str) -> Iterator[Reporter]:
+        reporter = Reporter(self._on_event, Workspace.of(self._inventory).new_log(command))
+        try:
+            yield reporter
+        except ProvisionError as error:
+            reporter.log.write("-", f"{error.kind}: {error.message}")
+            error.result = reporter.result
+            raise
+
+    @contextmanager
+    def _session(self, command: str, hosts: Iterable[Host], *, start: bool = False) -> Iterator[Session]:
+        inventory, workspace, hosts = self._inventory, Workspace.of(self._inventory), list(hosts)
+        with self._reporting(command) as reporter:
+            if inventory.machines:
+                if start:
+                    self._start_sandbox(reporter)
+                inventory = sandbox_of(inventory, reporter.progress).located(hosts)
+            names = {host.name for host in hosts}
+            host_keys = HostKeys(workspace.known_hosts, reporter.note)
+            with connected([host for host in inventory.hosts if host.name in names], host_keys, reporter.log) as fleet:
+                yield Session(inventory, fleet, reporter, workspace)

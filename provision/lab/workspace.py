@@ -1,0 +1,45 @@
+"""What this computer keeps for one inventory: a kubeconfig, host keys and logs. None of it decides anything."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from platformdirs import user_state_path
+
+from provision.model.errors import InputError
+from provision.model.inventory import Inventory
+from provision.remote.log import RunLog
+
+_LOGS_KEPT = 100
+
+
+@dataclass(frozen=True)
+class Workspace:
+    directory: Path
+
+    @classmethod
+    def of(cls, inventory: Inventory) -> "Workspace":
+        # Many labs keep the default name, so the inventory's path tells them apart.
+        tag = hashlib.sha256(os.fsencode(inventory.path.resolve())).hexdigest()[:6]
+        return cls(user_state_path("provision", appauthor=False) / f"{inventory.cluster.name}-{tag}")
+
+    @property
+    def kubeconfig(self) -> Path:
+        return self.directory / "kubeconfig"
+
+    @property
+    def known_hosts(self) -> Path:
+        return self.directory / "known_hosts"
+
+    def new_log(self, command: str) -> RunLog:
+        logs = self.directory / "logs"
+        try:
+            self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+            logs.mkdir(exist_ok=True)
+            for old in sorted(logs.glob("*.log"))[:-_LOGS_KEPT]:
+                old.unlink(missing_ok=True)
+            return RunLog(logs / f"{datetime.now():%Y%m%d-%H%M%S-%f}-{command}.log")
+        except OSError as error:
+            raise InputError(f"Cannot write a log in {logs}: {error.strerror}.") from None

@@ -1,0 +1,1 @@
+"""Machines on this computer: systemd containers that start bare, and a mirror to install from."""

@@ -1,0 +1,208 @@
+"""Start and remove a sandbox, and describe it in the settings that any inventory has."""
+
+import shutil
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from ipaddress import IPv4Network
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from provision.machines.sandbox import conda, debian, repositories
+from provision.machines.sandbox.archives import archived_images
+from provision.machines.sandbox.container import end_containers, kill
+from provision.machines.sandbox.images import etcd_tag
+from provision.machines.sandbox.mirror import MIRROR_NAME, REGISTRIES, Mirror
+from provision.machines.sandbox.node import USER, Node, make_key
+from provision.machines.sandbox.switch import Switch, free_subnet, is_free
+from provision.machines.sandbox.system import CACHE, FILES, STATE, check_requirements, locked
+from provision.model.documents import Document, merged
+from provision.model.errors import InputError, UnreachableError
+from provision.model.inventory import Host, Inventory, Mirrors
+from provision.model.version import DEFAULT_KUBERNETES, Version
+from provision.remote.fleet import in_parallel
+from provision.remote.waiting import poll
+
+_NUMBERS = range(10, 250)  # The last part of a node's address.
+
+
+class _Record(BaseModel):
+    """What a sandbox keeps between commands."""
+
+    version: Literal[1] = 1
+    subnet: IPv4Network
+    kubernetes: Version
+    etcd_tag: str
+    numbers: dict[str, int] = {}
+
+    @classmethod
+    def read(cls, file: Path) -> "_Record | None":
+        try:
+            return cls.model_validate_json(file.read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return None
+
+
+class Sandbox:
+    """The machines of one cluster name. Inventories with the same name share them."""
+
+    def __init__(self, inventory: Inventory, progress: Callable[[str], None]) -> None:
+        self._inventory = inventory
+        self._progress = progress
+        self._directory = STATE / inventory.cluster.name
+        self._record_file = self._directory / "sandbox.json"
+        self._key = self._directory / "id_ed25519"
+        self._known_hosts = self._directory / "known_hosts"
+        self._switch = Switch(f"provision-{inventory.cluster.name}")
+
+    def up(self) -> None:
+        """Start whatever is not running. Nodes keep their disks until `down`."""
+        check_requirements()
+        folder = self._inventory.sandbox.images
+        archived = archived_images(folder) if folder else []
+        with locked(CACHE):
+            old = _Record.read(self._record_file)
+            version = self._fill_cache(self._inventory.cluster.kubernetes or (old.kubernetes if old else None))
+            record = self._write_record(old, version)
+            if not self._switch.is_up:
+                self._stop()
+                if not is_free(record.subnet):
+                    raise InputError(
+                        f"This computer now uses {record.subnet}, the stopped sandbox's subnet. Free that subnet, "
+                        f"or start afresh after `provision sandbox down {self._inventory.path.name}`."
+                    )
+                self._switch.start(record.subnet)
+            mirror = Mirror(self._directory / "mirror", self._switch)
+            mirror.start()
+            mirror.serve(version, archived, self._progress)
+            self._boot(self._nodes(record, self._inventory.hosts), mirror)
+
+    def down(self) -> None:
+        """Remove it all. Everything is found by name, so this works whatever a crash left."""
+        with locked(CACHE):
+            self._stop()
+            if self._directory.exists():
+                shutil.rmtree(self._directory)
+            with suppress(OSError):  # Other sandboxes may live there.
+                STATE.rmdir()
+
+    def reboot(self, hosts: Iterable[Host]) -> None:
+        in_parallel(Node.reboot, self._running(hosts)[1])
+
+    def located(self, hosts: Iterable[Host]) -> Inventory:
+        """The inventory with the machines' addresses and the mirror filled in. These hosts must be running."""
+        record, _ = self._running(hosts)
+        inventory = self._inventory
+        url = f"http://{MIRROR_NAME}"
+        ours = (
+            {} if inventory.sandbox.upstream_urls else {"packages": url, "registries": dict.fromkeys(REGISTRIES, url)}
+        )
+        return self.described().model_copy(
+            update={
+                "mirrors": Mirrors(**merged(ours, inventory.mirrors.model_dump(exclude_unset=True))),
+                "kubeadm": merged(_kubeadm_settings(record), inventory.kubeadm),  # type: ignore[arg-type]
+                "manifests": (str(FILES / "coredns.yml"), *inventory.manifests),
+            }
+        )
+
+    def described(self) -> Inventory:
+        """The inventory with a way to log in to each machine that exists."""
+        record = _Record.read(self._record_file)
+        addresses = {name: str(record.subnet[number]) for name, number in record.numbers.items()} if record else {}
+        login = {"user": USER, "port": 22, "key": self._key, "known_hosts": self._known_hosts, "host_keys": "strict"}
+        hosts = [
+            host.model_copy(update=login | {"address": addresses.get(host.name)}) for host in self._inventory.hosts
+        ]
+        return self._inventory.model_copy(update={"hosts": tuple(hosts)})
+
+    def _running(self, hosts: Iterable[Host]) -> tuple[_Record, list[Node]]:
+        hosts = list(hosts)
+        record = _Record.read(self._record_file) if self._switch.is_up else None
+        running = [node for node in self._nodes(record, hosts) if node.is_running] if record else []
+        stopped = [host.name for host in hosts if host not in [node.host for node in running]]
+        if stopped or not record:
+            raise UnreachableError(
+                f"Not running in the sandbox: {', '.join(stopped)}. Run `provision sandbox up {self._inventory.path}`.",
+                stopped,
+            )
+        return record, running
+
+    def _nodes(self, record: _Record, hosts: Iterable[Host]) -> list[Node]:
+        return [
+            Node(host, self._directory / "nodes" / host.name, self._switch, record.subnet, record.numbers[host.name])
+            for host in hosts
+            if host.name in record.numbers
+        ]
+
+    def _fill_cache(self, wanted: Version | None) -> Version:
+        wanted = wanted or DEFAULT_KUBERNETES
+        if not (version := conda.cached_kubernetes(wanted)):
+            self._progress(f"downloading Kubernetes {wanted}, once")
+            version = conda.download_kubernetes(wanted)
+        if not debian.systems_are_built():
+            self._progress("installing Debian for the nodes, once; this takes a minute or two")
+            debian.build_systems()
+        if missing := repositories.missing_debian_packages(self._inventory.sandbox.packages):
+            self._progress("downloading Debian packages for the mirror")
+            repositories.add_debian_packages(missing)
+        if not repositories.has_kubernetes(version):
+            self._progress(f"packaging Kubernetes {version}")
+            repositories.add_kubernetes(version)
+        return version
+
+    def _write_record(self, old: _Record | None, version: Version) -> _Record:
+        if len(self._inventory.hosts) > len(_NUMBERS):
+            raise InputError(f"A sandbox holds at most {len(_NUMBERS)} machines.")
+        if old is None:
+            self._stop()
+            shutil.rmtree(self._directory, ignore_errors=True)
+            self._directory.mkdir(mode=0o700, parents=True)
+            make_key(self._key)
+            others = [record.subnet for file in STATE.glob("*/sandbox.json") if (record := _Record.read(file))]
+            old = _Record(subnet=free_subnet(others), kubernetes=version, etcd_tag=etcd_tag())
+        numbers = dict(old.numbers)
+        for host in self._inventory.hosts:
+            numbers.setdefault(host.name, min(set(_NUMBERS) - set(numbers.values())))
+        record = old.model_copy(update={"kubernetes": version, "numbers": numbers})
+        partial = self._record_file.with_suffix(".partial")
+        partial.write_text(record.model_dump_json())
+        partial.replace(self._record_file)
+        return record
+
+    def _boot(self, nodes: list[Node], mirror: Mirror) -> None:
+        self._progress("booting")
+        for node in nodes:
+            node.create(self._key.with_suffix(".pub").read_text(), mirror.authority)
+            with self._known_hosts.open("a+") as file:
+                file.seek(0)
+                if node.known_hosts_line not in file.read():
+                    file.write(node.known_hosts_line)
+        in_parallel(Node.boot, nodes)
+
+    def _stop(self) -> None:
+        def kill_processes() -> list[int]:
+            kill(pids := self._switch.processes())
+            return pids
+
+        poll(kill_processes, lambda pids: not pids, seconds=30, every=0.1)
+        end_containers(f"{self._switch.namespace}@")
+        self._switch.remove()
+
+
+def _kubeadm_settings(record: _Record) -> Document:
+    settings: Document = {
+        "ClusterConfiguration": {"etcd": {"local": {"imageTag": record.etcd_tag}}},
+        # The size of the connection table is the computer's to set.
+        "KubeProxyConfiguration": {"conntrack": {"maxPerCore": 0}},
+        # Nodes see the computer's whole disk, which may be nearly full and still have room for a lab.
+        "KubeletConfiguration": {
+            "evictionHard": {"memory.available": "100Mi", "nodefs.available": "200Mi", "imagefs.available": "200Mi"},
+            "imageGCHighThresholdPercent": 100,
+        },
+    }
+    # A node cannot read the config of the kernel that it borrows.
+    node: Document = {"nodeRegistration": {"ignorePreflightErrors": ["SystemVerification"]}}
+    if record.kubernetes.series < (1, 32):
+        node["skipPhases"] = ["preflight"]  # It needs crictl, which neither Debian nor conda-forge has.
+    return settings | {"InitConfiguration": node, "JoinConfiguration": node}

@@ -1,0 +1,1 @@
+"""Frozen, typed values and the errors. Nothing here touches a host."""

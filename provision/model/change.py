@@ -1,0 +1,155 @@
+"""Changes: what tasks yield, `plan` lists and `up` applies."""
+
+import hashlib
+import json
+import shlex
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import TypedDict, Unpack
+
+from provision.model.documents import Document
+from provision.model.paths import BACKUPS, KUBECTL
+from provision.model.snapshot import Snapshot
+
+
+class NotYetError(Exception):
+    """A later value does not exist so far. The engine looks again until it does."""
+
+
+@dataclass(frozen=True)
+class Later:
+    """Text that depends on what earlier changes bring about, such as a node's pod range."""
+
+    name: str
+    resolve: Callable[[Snapshot], str]
+
+
+Text = str | Later
+
+
+def now_or_later(name: str, resolve: Callable[[Snapshot], str], snapshot: Snapshot) -> Text:
+    try:
+        return resolve(snapshot)
+    except NotYetError:
+        return Later(name, resolve)
+
+
+@dataclass(frozen=True)
+class Change:
+    """A shell script, run as root. It stops at its first error."""
+
+    script: Text
+    summary: str
+    stdin: Text = field(default="", repr=False)
+    """The way to pass a secret: it is never logged."""
+    unless: str | None = None
+    """A script that changes nothing, gets the same input, and succeeds if the change is not needed."""
+    on: str | None = None
+    """The host to run on, where that is not the task's own."""
+    timeout: float = 600
+    use_proxy: bool = False
+    retry_on: str | None = None
+    """A pattern in the output of a failure that is known to pass."""
+
+
+class Options(TypedDict, total=False):
+    stdin: Text
+    unless: str | None
+    on: str | None
+    timeout: float
+    use_proxy: bool
+    retry_on: str | None
+
+
+class Run(Change):
+    """One program. Its arguments reach it as they are, whatever they contain."""
+
+    def __init__(self, *command: object, summary: str | None = None, **options: Unpack[Options]) -> None:
+        script = shlex.join(map(str, command))
+        super().__init__(script, summary or script, **options)
+
+
+# The input is the content's digest, then the content: a dropped connection must not pass for the end of the file.
+_WRITE = """\
+read -r digest
+target=$(readlink -m {path}); new=$(dirname "$target")/.provision-new.$$
+(umask 022; mkdir -p "$(dirname "$target")"); trap 'rm -f "$new"' EXIT
+(umask 077; cat > "$new")
+[ "$(sha256sum < "$new")" = "$digest  -" ] || {{ echo "the content did not arrive whole" >&2; exit 1; }}
+if [ -e "$target" ]; then chown --reference="$target" "$new"; chmod --reference="$target" "$new"; else {default}; fi
+{finish}
+sync "$new"
+# A file that is a mount point cannot be replaced, only rewritten.
+if mountpoint -q "$target"; then cat "$new" > "$target"; else mv -fT "$new" "$target"; fi"""
+
+
+def backup_script(path: str) -> str:
+    """Keep a numbered copy of a file, for root only."""
+    quoted = shlex.quote(path)
+    return (
+        f"if [ -e {quoted} ]; then install -d -m 700 {BACKUPS}; "
+        f"cp -L --preserve=all --parents --backup=numbered {quoted} {BACKUPS}; fi"
+    )
+
+
+class WriteFile(Change):
+    """Replace a file in one step, unless it is already so. An existing file keeps its owner, and its mode by default.
+
+    `validate` is a command that gets the new file's path as its last argument, and can veto the change.
+    """
+
+    def __init__(
+        self,
+        path: str,
+        content: Text,
+        *,
+        mode: int | None = None,
+        backup: bool = False,
+        validate: str | None = None,
+        summary: str | None = None,
+    ) -> None:
+        quoted = shlex.quote(path)
+        finish = [
+            f'chmod {mode:o} "$new"' if mode is not None else "",
+            f'{validate} "$new" > /dev/null' if validate else "",
+            backup_script(path) if backup else "",
+        ]
+        default = 'chmod 644 "$new"' if mode is None else ":"
+        script = _WRITE.format(path=quoted, default=default, finish="\n".join(filter(None, finish)))
+        summary = summary or f"write {path}"
+        if isinstance(content, Later):
+            super().__init__(script, summary, Later(content.name, lambda now: _sealed(content.resolve(now))))
+            return
+        unless = f'read -r digest; [ "$(sha256sum < {quoted})" = "$digest  -" ]'
+        if mode is not None:
+            unless += f'\n[ "$(stat -L -c %a {quoted})" = {mode:o} ]'
+        super().__init__(script, summary, _sealed(content), unless)
+
+
+def digest(content: str) -> str:
+    return hashlib.sha256(content.encode(errors="surrogateescape")).hexdigest()
+
+
+def _sealed(content: str) -> str:
+    return f"{digest(content)}\n{content}"
+
+
+API_IS_STARTING = (
+    "connection refused|was refused|i/o timeout|TLS handshake timeout|unexpected EOF|etcdserver: |"
+    "unable to handle the request|failed calling webhook|no matches for kind"
+)
+
+
+class Apply(Change):
+    """Make Kubernetes objects so, from a control plane. With `compare`, it is skipped if they already are."""
+
+    def __init__(self, objects: Iterable[Document], summary: str, *, on: str, compare: bool = True) -> None:
+        how = "--server-side --force-conflicts --field-manager=provision -f -"
+        super().__init__(
+            f"{KUBECTL} apply {how}",
+            summary,
+            stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": list(objects)}),
+            unless=f"{KUBECTL} diff {how}" if compare else None,
+            on=on,
+            retry_on=API_IS_STARTING,
+        )

@@ -1,0 +1,90 @@
+"""The kinds of value that an inventory holds, each with the check that keeps it sound."""
+
+import re
+from dataclasses import dataclass
+from ipaddress import IPv4Interface, IPv4Network
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, PlainValidator, ValidationInfo
+
+from provision.model.version import OLDEST_KUBERNETES, Version
+
+_RESERVED = [IPv4Network(block) for block in ("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3")]
+
+
+@dataclass(frozen=True)
+class Range:
+    """An address range as somebody wrote it, perhaps with host bits."""
+
+    written: str
+    network: IPv4Network
+
+
+def _range(value: Any) -> Range | None:
+    if value is None or isinstance(value, Range):
+        return value
+    text = str(value).strip()
+    if text.lower() == "auto":
+        return None
+    try:
+        network = IPv4Interface(text).network
+    except ValueError:
+        network = None
+    if network is None or "/" not in text:
+        raise ValueError(f"{text!r} is not an IPv4 range; write it like 10.244.0.0/16, or auto")
+    for block in _RESERVED:
+        if network.overlaps(block):
+            raise ValueError(f"{text} overlaps {block}, which is reserved; use a private range like 10.244.0.0/16")
+    return Range(text, network)
+
+
+def _kubernetes(value: Any) -> Version | None:
+    if value is None or isinstance(value, Version):
+        return value
+    version = Version.parse(str(value))
+    if version.major != 1 or version.is_older_than(OLDEST_KUBERNETES):
+        raise ValueError(f"Kubernetes {version} is not supported; the oldest version is {OLDEST_KUBERNETES}")
+    return version
+
+
+def _matching(pattern: str, expected: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            # A URL may carry a password, so it is not repeated.
+            raise ValueError(f"{'this' if '@' in text else repr(text)} is not {expected}")
+        return text
+
+    return AfterValidator(check)
+
+
+def _local_path(value: Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path.cwd())
+    return folder / value.expanduser()
+
+
+def _source(value: str, info: ValidationInfo) -> str:
+    return value if is_url(value) else str(_local_path(Path(value), info))
+
+
+def is_url(source: str) -> bool:
+    return source.startswith(("http://", "https://"))
+
+
+def _word(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+AnyCase = BeforeValidator(_word)
+AutoRange = Annotated[Range | None, PlainValidator(_range)]
+AutoBool = Annotated[bool | None, BeforeValidator(lambda value: None if _word(value) == "auto" else value)]
+KubernetesVersion = Annotated[Version | None, PlainValidator(_kubernetes)]
+LocalPath = Annotated[Path, AfterValidator(_local_path)]  # Relative to the file that names it.
+Source = Annotated[str, AfterValidator(_source)]  # A local path or a URL.
+Name = Annotated[
+    str, _matching(r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", "a name: use up to 63 letters, digits, dots and dashes")
+]
+Address = Annotated[str, _matching(r"\w[\w.-]*|[0-9a-fA-F]*:[0-9a-fA-F]*:[\w:.%]*", "a host name or an IP address")]
+Url = Annotated[str, _matching(r"https?://[^\s\"'\\#]+", "a URL that starts with http:// or https://")]
+Registry = Annotated[str, _matching(r"\w[\w.-]*(:\d+)?", "the name of a registry, such as docker.io")]
+Word = Annotated[str, _matching(r"[\w.*/:][\w.*/:+-]*", "a single word")]

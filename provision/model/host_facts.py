@@ -1,0 +1,128 @@
+"""What one host is like right now."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from ipaddress import IPv4Address, IPv4Interface, IPv4Network
+
+from provision.model.version import Version
+
+
+@dataclass(frozen=True)
+class System:
+    hostname: str
+    description: str
+    families: tuple[str, ...]
+    """The distribution's id, then those that it is like."""
+    architecture: str
+    cpus: int
+    memory_mb: int
+    boot_id: str
+    clock_offset: float
+    """How many seconds the host's clock is ahead of this computer's."""
+    has_systemd: bool
+    cgroup_v2: bool
+    has_overlayfs: bool
+    may_lower_oom_score: bool
+
+
+@dataclass(frozen=True)
+class Account:
+    name: str
+    home: str
+
+
+@dataclass(frozen=True)
+class Link:
+    name: str
+    kind: str
+    mtu: int
+    up: bool
+    addresses: tuple[IPv4Interface, ...] = ()
+    dhcp: bool = False
+
+
+@dataclass(frozen=True)
+class Route:
+    network: IPv4Network
+    link: str | None
+    via: IPv4Address | None = None
+    protocol: str = ""
+    table: str = "main"
+
+
+@dataclass(frozen=True)
+class Swap:
+    active: tuple[str, ...]
+    units: Mapping[str, str]
+    """The swap units that the next boot would start, with their state."""
+
+
+@dataclass(frozen=True)
+class Package:
+    version: str
+    held: bool
+
+
+@dataclass(frozen=True)
+class Service:
+    enabled: bool = False
+    active: bool = False
+
+
+@dataclass(frozen=True)
+class ControlPlane:
+    """The control plane that kubeadm wrote on a host, read from its files, so known while the API is down."""
+
+    version: Version | None
+    address: IPv4Address | None
+    pod_cidr: IPv4Network | None
+    service_cidr: IPv4Network | None
+    server: str
+    has_local_etcd: bool
+
+
+@dataclass(frozen=True)
+class Kubernetes:
+    """What kubeadm has done on a host."""
+
+    joined: bool = False
+    node_name: str | None = None
+    node_ip: IPv4Address | None = None
+    ca_certificate: str | None = None
+    cgroup_driver: str | None = None
+    control_plane: ControlPlane | None = None
+    current_kubeconfigs: tuple[str, ...] = ()
+    """The users' kubeconfigs that hold this cluster's admin certificate."""
+
+
+@dataclass(frozen=True)
+class HostFacts:
+    name: str
+    ssh_address: str | None
+    login: Account
+    system: System
+    links: Mapping[str, Link]
+    routes: tuple[Route, ...]
+    resolvers: tuple[IPv4Address, ...]
+    swap: Swap
+    sysctls: Mapping[str, str]
+    packages: Mapping[str, Package]
+    programs: Mapping[str, Version | None]
+    """The programs of interest that are installed, with their version where it matters."""
+    services: Mapping[str, Service]
+    cni_plugins: tuple[str, ...]
+    images: tuple[str, ...]
+    kubeadm_images: tuple[str, ...]
+    """What the installed kubeadm would pull with its default settings."""
+    containerd_is_stale: bool
+    """Its settings changed after it started."""
+    kubernetes: Kubernetes
+    files: Mapping[str, str] = field(repr=False)
+    """The text of the files that are edited or parsed."""
+    digests: Mapping[str, str] = field(repr=False)
+    """The SHA-256 of the files that are only compared."""
+    unknown: tuple[str, ...] = ()
+    """The facts that could not be read."""
+
+    def service(self, name: str) -> Service:
+        return self.services.get(name, Service())

@@ -1,0 +1,158 @@
+"""What the user asks for. None means "not said": the cluster's own value, or else a default."""
+
+from enum import StrEnum
+from ipaddress import IPv4Address
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, model_validator
+
+from provision.model.documents import Document
+from provision.model.errors import InputError
+from provision.model.fields import (
+    Address,
+    AnyCase,
+    AutoBool,
+    AutoRange,
+    KubernetesVersion,
+    LocalPath,
+    Name,
+    Registry,
+    Source,
+    Url,
+    Word,
+)
+
+KubeadmKind = Literal[
+    "InitConfiguration", "ClusterConfiguration", "JoinConfiguration", "KubeletConfiguration", "KubeProxyConfiguration"
+]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+
+class Role(StrEnum):
+    CONTROL_PLANE = "control-plane"
+    WORKER = "worker"
+    LOAD_BALANCER = "load-balancer"
+
+
+class ClusterSettings(Settings):
+    name: Name = "lab"
+    kubernetes: KubernetesVersion = None
+    cni: Annotated[Literal["bridge"], AnyCase] | None = None
+    pod_cidr: AutoRange = None
+    service_cidr: AutoRange = None
+    untaint: AutoBool = None
+
+    @model_validator(mode="after")
+    def _kubernetes_can_use_the_ranges(self) -> Self:
+        if self.pod_cidr and not 8 <= self.pod_cidr.network.prefixlen <= 24:
+            raise ValueError(f"pod_cidr {self.pod_cidr.written} must be between a /8 and a /24: each node takes a /24")
+        if self.service_cidr and not 12 <= self.service_cidr.network.prefixlen <= 28:
+            raise ValueError(f"service_cidr {self.service_cidr.written} must be between a /12 and a /28")
+        return self
+
+
+class SshSettings(Settings):
+    user: str | None = None
+    port: Annotated[int, Field(ge=1, le=65535)] | None = None
+    key: LocalPath | None = None
+    password: SecretStr | None = None
+    sudo_password: SecretStr | None = None
+    host_keys: Annotated[Literal["accept-new", "strict"], AnyCase] = "accept-new"
+    known_hosts: LocalPath | None = None
+
+
+class HostSettings(SshSettings):
+    address: Address | None = None
+    node_ip: IPv4Address | None = None
+    cpus: Annotated[int, Field(ge=1)] | None = None
+    memory: Annotated[int, Field(ge=256)] | None = None
+    vars: dict[str, Any] = {}
+
+
+class Host(HostSettings):
+    """One machine, with the inventory's SSH defaults filled in."""
+
+    name: str
+    role: Role
+    also_worker: bool = False
+
+
+class Mirrors(Settings):
+    packages: Url = "https://pkgs.k8s.io"
+    registries: dict[Registry, Url] = {}
+
+
+class Proxy(Settings):
+    http: Url | None = Field(None, repr=False)
+    https: Url | None = Field(None, repr=False)
+    no_proxy: tuple[Word, ...] = ()
+
+    @model_validator(mode="after")
+    def _names_a_proxy(self) -> Self:
+        if not (self.http or self.https):
+            raise ValueError("give http or https, the URL of the proxy")
+        return self
+
+
+class SandboxSettings(Settings):
+    images: LocalPath | None = None
+    packages: tuple[Word, ...] = ()
+    upstream_urls: bool = False
+
+
+class LabSettings(Settings):
+    """Everything in an inventory but the hosts."""
+
+    cluster: ClusterSettings = ClusterSettings()
+    machines: Annotated[Literal["sandbox"], AnyCase] | None = None
+    sandbox: SandboxSettings = SandboxSettings()
+    mirrors: Mirrors = Mirrors()
+    proxy: Proxy | None = None
+    kubeadm: dict[KubeadmKind, Document] = {}
+    manifests: tuple[Source, ...] = ()
+    vars: dict[str, Any] = {}
+
+
+class Inventory(LabSettings):
+    path: Path
+    hosts: tuple[Host, ...]
+
+    @property
+    def control_planes(self) -> tuple[Host, ...]:
+        return self._with_role(Role.CONTROL_PLANE)
+
+    @property
+    def workers(self) -> tuple[Host, ...]:
+        return self._with_role(Role.WORKER)
+
+    @property
+    def load_balancers(self) -> tuple[Host, ...]:
+        return self._with_role(Role.LOAD_BALANCER)
+
+    @property
+    def nodes(self) -> tuple[Host, ...]:
+        return self.control_planes + self.workers
+
+    def select(self, pattern: str) -> tuple[Host, ...]:
+        """The hosts that a comma-separated list of host and group names stands for."""
+        known = {
+            "all": self.hosts,
+            "nodes": self.nodes,
+            "control_planes": self.control_planes,
+            "first_control_plane": self.control_planes[:1],
+            "workers": self.workers,
+            "load_balancer": self.load_balancers,
+        } | {host.name: (host,) for host in self.hosts}
+        chosen: set[str] = set()
+        for name in map(str.strip, pattern.split(",")):
+            if name not in known:
+                raise InputError(f"{self.path.name} has no host or group {name!r}. It has: {', '.join(known)}.")
+            chosen.update(host.name for host in known[name])
+        return tuple(host for host in self.hosts if host.name in chosen)
+
+    def _with_role(self, role: Role) -> tuple[Host, ...]:
+        return tuple(host for host in self.hosts if host.role is role)

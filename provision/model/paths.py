@@ -1,0 +1,16 @@
+"""Places on a node that more than one package needs to know."""
+
+ADMIN_CONF = "/etc/kubernetes/admin.conf"
+KUBELET_CONF = "/etc/kubernetes/kubelet.conf"
+CA_CERTIFICATE = "/etc/kubernetes/pki/ca.crt"
+STATIC_PODS = "/etc/kubernetes/manifests"
+KUBELET_CONFIG = "/var/lib/kubelet/config.yaml"
+CNI_CONFIGS = "/etc/cni/net.d"
+CNI_PROGRAMS = "/opt/cni/bin"
+CONTAINERD_CONFIG = "/etc/containerd/config.toml"
+CRI_SOCKET = "unix:///run/containerd/containerd.sock"
+
+PROXY_SETTINGS = "/etc/provision/proxy.env"
+BACKUPS = "/var/lib/provision/backups"
+
+KUBECTL = f"kubectl --kubeconfig {ADMIN_CONF}"

@@ -1,0 +1,80 @@
+"""What a run returns."""
+
+from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv4Network
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class ChangeRecord:
+    """One change that a run made, or that a plan would make."""
+
+    host: str
+    task: str
+    summary: str
+
+
+@dataclass(frozen=True)
+class Check:
+    """One part of the proof. A failed check lists the hosts that it points at."""
+
+    name: str
+    ok: bool
+    detail: str
+    hosts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class NodeInfo:
+    name: str
+    role: str
+    node_ip: IPv4Address | None
+
+
+@dataclass(frozen=True)
+class ClusterInfo:
+    name: str
+    kubernetes: str
+    cni: str
+    pod_cidr: IPv4Network | None
+    service_cidr: IPv4Network | None
+    nodes: tuple[NodeInfo, ...]
+
+
+@dataclass(frozen=True)
+class Result:
+    changes: tuple[ChangeRecord, ...] = ()
+    cluster: ClusterInfo | None = None
+    checks: tuple[Check, ...] = ()
+    unchecked: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    kubeconfig: Path | None = None
+    log: Path | None = None
+
+    @property
+    def changed(self) -> int:
+        return len(self.changes)
+
+
+@dataclass(frozen=True)
+class Output:
+    """How a command ended on one host."""
+
+    host: str
+    status: int
+    stdout: bytes
+    stderr: bytes
+
+    @property
+    def ok(self) -> bool:
+        return self.status == 0
+
+    @property
+    def text(self) -> str:
+        return self.stdout.decode(errors="replace")
+
+    @property
+    def complaint(self) -> str:
+        """The end of what the command said, where programs put the reason for a failure."""
+        lines = (self.stderr.strip() or self.stdout.strip()).decode(errors="replace").splitlines()
+        return "\n".join(lines[-15:])

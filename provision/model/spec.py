@@ -1,0 +1,57 @@
+"""The cluster that a run aims at: the inventory with every choice made."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv4Network
+
+from provision.model.documents import Document
+from provision.model.inventory import KubeadmKind, Mirrors, Proxy, Role
+from provision.model.version import Version
+
+
+@dataclass(frozen=True)
+class NodeSpec:
+    host: str
+    """Its name in the inventory."""
+    name: str
+    """Its name in Kubernetes."""
+    role: Role
+    node_ip: IPv4Address
+    network: IPv4Network
+    mtu: int
+    untaint: bool | None = None
+    """None leaves the taint as it is."""
+
+
+@dataclass(frozen=True)
+class Manifest:
+    source: str
+    objects: tuple[Document, ...]
+
+    @property
+    def name(self) -> str:
+        return self.source.replace("\\", "/").rpartition("/")[2]
+
+
+@dataclass(frozen=True)
+class ClusterSpec:
+    name: str
+    kubernetes: Version
+    """It has no patch only until kubeadm is installed."""
+    suitable_kubernetes: Version
+    """Installed programs that this version accepts are kept."""
+    cni: str
+    pod_cidr: IPv4Network
+    service_cidr: IPv4Network
+    nodes: tuple[NodeSpec, ...]
+    mirrors: Mirrors
+    proxy: Proxy | None
+    kubeadm: Mapping[KubeadmKind, Document]
+    manifests: tuple[Manifest, ...] = ()
+
+    @property
+    def first_control_plane(self) -> NodeSpec:
+        return self.nodes[0]
+
+    def node(self, host: str) -> NodeSpec:
+        return next(node for node in self.nodes if node.host == host)

@@ -1,0 +1,1 @@
+"""Choose node addresses and ranges. Pure."""

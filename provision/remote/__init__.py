@@ -1,0 +1,1 @@
+"""Reaching hosts: SSH, and kubectl over it."""

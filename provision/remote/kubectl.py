@@ -1,0 +1,25 @@
+"""kubectl, run on a control plane, so that this computer needs neither the program nor a route to the API."""
+
+import shlex
+from dataclasses import dataclass
+
+from provision.model.paths import KUBECTL
+from provision.model.result import Output
+from provision.remote.shell import Shell
+
+
+@dataclass(frozen=True)
+class Kubectl:
+    shell: Shell
+
+    def __call__(self, *arguments: str, stdin: str = "", seconds: int = 30) -> Output:
+        """Never raises for a failed or slow request: the caller judges the output."""
+        command = shlex.join(arguments)
+        return self.shell.run(
+            f'timeout {seconds} {KUBECTL} {command} || {{ status=$?; [ $status != 124 ] || echo "no answer in '
+            f'{seconds} s" >&2; exit $status; }}',
+            stdin,
+            timeout=seconds + 60,
+            check=False,
+            log_as=f"kubectl {command}",
+        )

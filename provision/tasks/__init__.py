@@ -1,0 +1,10 @@
+"""What playbooks name. Each task yields the changes that are still needed: none on a host that is already right.
+
+`plan` asks every task before anything has changed, and `up` asks each in its turn. So that both get the same
+answer, a task decides only from facts that earlier tasks leave alone, or else yields a `Later` value.
+"""
+
+from provision.engine.task import TaskTable, tasks_in
+from provision.tasks import access, bridge, builtin, host, images, kubeadm, manifests, packages, proxy, runtime
+
+TASKS: TaskTable = tasks_in(access, bridge, builtin, host, images, kubeadm, manifests, packages, proxy, runtime)

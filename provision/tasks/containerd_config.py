@@ -1,0 +1,104 @@
+"""Edit containerd's config: set what Kubernetes needs, and keep all else, comments too."""
+
+from collections.abc import Mapping, MutableMapping
+from dataclasses import dataclass
+from typing import Any
+
+import tomlkit
+
+from provision.model.documents import dig
+from provision.model.paths import CNI_PROGRAMS
+from provision.model.version import Version
+
+_HOSTS_DIRECTORY = "/etc/containerd/certs.d"
+_CRI = "io.containerd.grpc.v1.cri"
+_RUNTIME, _IMAGES = "io.containerd.cri.v1.runtime", "io.containerd.cri.v1.images"
+# A file with no version is in the first format, where plugins had short names.
+_LONG_NAMES = {
+    "cri": _CRI,
+    "opt": "io.containerd.internal.v1.opt",
+    "restart": "io.containerd.internal.v1.restart",
+    "scheduler": "io.containerd.gc.v1.scheduler",
+    "cgroups": "io.containerd.monitor.v1.cgroups",
+    "linux": "io.containerd.runtime.v1.linux",
+    "diff-service": "io.containerd.service.v1.diff-service",
+    **{name: f"io.containerd.snapshotter.v1.{name}" for name in ("aufs", "btrfs", "devmapper", "overlayfs", "zfs")},
+}
+
+
+@dataclass(frozen=True)
+class Needs:
+    pause_image: str
+    systemd_cgroups: bool
+    mirrors: Mapping[str, str]
+    restrict_oom_score: bool
+
+
+def edited(text: str, containerd: Version, needs: Needs) -> str:
+    """The same text, byte for byte, if it already meets the needs."""
+    config: Any = tomlkit.parse(text)
+    before = config.unwrap()
+    if config.get("version", 1) < 2:
+        _modernise(config, containerd)
+    if disabled := config.get("disabled_plugins"):  # Docker's package ships with CRI turned off.
+        _set(config, ("disabled_plugins",), [p for p in disabled if p not in ("cri", _CRI, _RUNTIME, _IMAGES)])
+    runtime, images = _sections(config)
+    name = dig(config, *runtime, "containerd", "default_runtime_name", default="runc")
+    handler = (*runtime, "containerd", "runtimes", name)
+    _set(config, (*handler, "runtime_type"), dig(config, *handler, "runtime_type", default="io.containerd.runc.v2"))
+    _set(config, (*handler, "options", "SystemdCgroup"), needs.systemd_cgroups)
+    pause = ("sandbox_image",) if config["version"] == 2 else ("pinned_images", "sandbox")
+    _set(config, (*images, *pause), needs.pause_image)
+    if needs.restrict_oom_score:
+        _set(config, (*runtime, "restrict_oom_score_adj"), True)
+    # Debian points this at /usr/lib/cni, while every pod network installs into the default.
+    if directories := dig(config, *runtime, "cni", "bin_dirs"):
+        if CNI_PROGRAMS not in directories:
+            _set(config, (*runtime, "cni", "bin_dirs"), [CNI_PROGRAMS, *directories])
+    elif dig(config, *runtime, "cni", "bin_dir"):
+        _set(config, (*runtime, "cni", "bin_dir"), CNI_PROGRAMS)
+    if dig(config, *images, "registry", "mirrors"):  # containerd refuses inline mirrors together with a directory.
+        for registry, url in needs.mirrors.items():
+            endpoints = (*images, "registry", "mirrors", registry, "endpoint")
+            _set(config, endpoints, list(dict.fromkeys([url, *dig(config, *endpoints, default=())])))
+    elif needs.mirrors:
+        # One directory: containerd 2.2 does not split the list that is its own default.
+        _set(config, (*images, "registry", "config_path"), hosts_directory(text))
+    return text if config.unwrap() == before else tomlkit.dumps(config)
+
+
+def hosts_directory(text: str) -> str:
+    """Where this containerd looks for each registry's mirrors."""
+    config = tomlkit.parse(text)
+    listed: str = dig(config, *_sections(config)[1], "registry", "config_path", default="")
+    return listed.partition(":")[0] or _HOSTS_DIRECTORY
+
+
+def _sections(config: Mapping[str, Any]) -> tuple[tuple[str, str], tuple[str, str]]:
+    """The tables for running containers and for images. The file's format decides, not the program's version."""
+    if config.get("version", 1) <= 2:
+        return ("plugins", _CRI), ("plugins", _CRI)
+    return ("plugins", _RUNTIME), ("plugins", _IMAGES)
+
+
+def _modernise(config: Any, containerd: Version) -> None:
+    plugins = config.pop("plugins").unwrap() if "plugins" in config else {}
+    config["version"] = 3 if containerd.major >= 2 and not plugins else 2
+    if plugins:
+        config["plugins"] = {_LONG_NAMES.get(name, name): settings for name, settings in plugins.items()}
+    for key in ("disabled_plugins", "required_plugins"):
+        if key in config:
+            config[key] = [_LONG_NAMES.get(name, name) for name in config[key]]
+
+
+def _set(table: MutableMapping[str, Any], path: tuple[str, ...], value: object) -> None:
+    key, *rest = path
+    if not rest:
+        if table.get(key) != value:
+            table[key] = value
+    elif key in table:
+        _set(table[key], tuple(rest), value)
+    else:
+        for part in reversed(rest):
+            value = {part: value}
+        table[key] = value

@@ -1,0 +1,51 @@
+"""Settings of the operating system that Kubernetes needs, made to last across reboots."""
+
+import re
+from collections.abc import Iterator
+
+from provision.engine.task import task
+from provision.model.change import Change, Run, WriteFile
+from provision.model.host_facts import HostFacts
+from provision.model.spec import ClusterSpec
+from provision.tasks.files import ensure_file
+
+_SYSCTL_FILE = "/etc/sysctl.d/99-zz-provision.conf"  # After 99-sysctl.conf, where hardening guides turn forwarding off.
+_SYSCTLS = ("net.ipv4.ip_forward", "net.bridge.bridge-nf-call-iptables", "net.bridge.bridge-nf-call-ip6tables")
+_BEGIN, _END = "# BEGIN provision: the cluster's nodes", "# END provision"
+
+
+@task
+def disable_swap(host: HostFacts) -> Iterator[Change]:
+    """The kubelet refuses to start while swap is on."""
+    if host.swap.active:
+        yield Run("swapoff", "--all")
+    fstab = host.files.get("/etc/fstab", "")
+    without_swap = re.sub(r"(?m)^(?=[ \t]*[^#\s]\S*[ \t]+\S+[ \t]+swap\b)", "# ", fstab)
+    if without_swap != fstab:
+        yield WriteFile("/etc/fstab", without_swap, backup=True, summary="comment out swap in /etc/fstab")
+    for unit, state in host.swap.units.items():
+        yield Run("systemctl", "mask" if state == "generated" else "disable", "--", unit)
+
+
+@task
+def configure_kernel(host: HostFacts) -> Iterator[Change]:
+    """Pods need overlay file systems, forwarding, and bridged traffic that passes through iptables."""
+    yield from ensure_file(host, "/etc/modules-load.d/provision.conf", "overlay\nbr_netfilter\n")
+    # Test for the feature, not the module: modprobe can fail for what is built in.
+    if not host.system.has_overlayfs:
+        yield Run("modprobe", "overlay")
+    if _SYSCTLS[1] not in host.sysctls:
+        yield Run("modprobe", "br_netfilter")
+    yield from ensure_file(host, _SYSCTL_FILE, "".join(f"{name} = 1\n" for name in _SYSCTLS))
+    if any(host.sysctls.get(name) != "1" for name in _SYSCTLS[:2]):
+        yield Run("sysctl", "--ignore", f"--load={_SYSCTL_FILE}", summary="turn on forwarding and bridge filtering")
+
+
+@task
+def name_nodes(host: HostFacts, cluster: ClusterSpec) -> Iterator[Change]:
+    """Let each node find the others by name."""
+    entries = "".join(f"{node.node_ip} {node.name}\n" for node in cluster.nodes)
+    block, old = f"{_BEGIN}\n{entries}{_END}\n", host.files.get("/etc/hosts", "")
+    new, replaced = re.subn(rf"(?ms)^{re.escape(_BEGIN)}\n.*?^{_END}$\n?", lambda _: block, old)
+    # First in the file, ahead of the line that puts the host's own name on 127.0.1.1.
+    yield from ensure_file(host, "/etc/hosts", new if replaced else block + old, backup=True)

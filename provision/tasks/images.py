@@ -1,0 +1,64 @@
+"""Pull every image before it is needed, on all nodes at once."""
+
+import shlex
+from collections.abc import Iterator
+
+from provision.engine.task import task
+from provision.model.change import Change, NotYetError, now_or_later
+from provision.model.documents import dig
+from provision.model.host_facts import HostFacts
+from provision.model.images import PROBE_IMAGE, qualified
+from provision.model.inventory import Role
+from provision.model.paths import CONTAINERD_CONFIG, CRI_SOCKET
+from provision.model.snapshot import Snapshot
+from provision.model.spec import ClusterSpec, NodeSpec
+from provision.tasks.containerd_config import hosts_directory
+from provision.tasks.kubeadm_config import cluster_configuration, exact_version
+from provision.tasks.packages import NETWORK_HICCUP
+
+_ON_WORKERS = ("kube-proxy", "pause", "coredns")
+
+
+def kubeadm_images(cluster: ClusterSpec, snapshot: Snapshot) -> dict[str, str]:
+    """By component. The tags are the installed kubeadm's, since they change between patches."""
+    version = exact_version(cluster, snapshot)
+    config = cluster_configuration(cluster, version)
+    images = {}
+    for default in snapshot.hosts[cluster.first_control_plane.host].kubeadm_images:
+        name, _, tag = default.rpartition("/")[2].partition(":")
+        own = dig(config, *{"etcd": ("etcd", "local"), "coredns": ("dns",)}.get(name, (name,)), default={})
+        tag = f"v{version}" if name.startswith("kube-") else own.get("imageTag", tag)
+        images[name] = qualified(f"{own.get('imageRepository', config['imageRepository'])}/{name}:{tag}")
+    if not images:
+        raise NotYetError
+    return images
+
+
+@task
+def pull_images(host: HostFacts, node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Change]:
+    """kubeadm would pull one image at a time, and only on the control plane."""
+
+    def script(now: Snapshot) -> str:
+        facts = now.hosts[host.name]
+        missing = [image for image in _wanted(facts, node, cluster, now) if image not in facts.images]
+        return _pull(facts, missing) if missing else ""
+
+    if pull := now_or_later("the list of images", script, snapshot):
+        yield Change(pull, "pull images", timeout=3600, use_proxy=True, retry_on=NETWORK_HICCUP)
+
+
+def _wanted(host: HostFacts, node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot) -> list[str]:
+    images = kubeadm_images(cluster, snapshot)
+    if host.kubernetes.joined:  # Its kubelet looks after the rest.
+        return [images["pause"], PROBE_IMAGE]
+    needed = [image for name, image in images.items() if node.role is Role.CONTROL_PLANE or name in _ON_WORKERS]
+    return [*needed, PROBE_IMAGE]
+
+
+def _pull(host: HostFacts, images: list[str]) -> str:
+    if "crictl" in host.programs:
+        pull = f"crictl --runtime-endpoint {CRI_SOCKET} --image-endpoint {CRI_SOCKET} pull"
+    else:
+        directory = hosts_directory(host.files.get(CONTAINERD_CONFIG, ""))
+        pull = f"ctr --namespace k8s.io images pull --hosts-dir {shlex.quote(directory)}"
+    return f"printf '%s\\n' {shlex.join(images)} |\n    xargs -n 1 -P 3 {pull} > /dev/null"

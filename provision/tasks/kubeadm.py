@@ -1,0 +1,101 @@
+"""kubeadm init and join, and the control plane's taint."""
+
+import base64
+import json
+import secrets
+import shlex
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+
+from provision.engine.task import task
+from provision.model.change import API_IS_STARTING, Change, Later, NotYetError, WriteFile, now_or_later
+from provision.model.host_facts import HostFacts
+from provision.model.paths import KUBECTL
+from provision.model.snapshot import Snapshot
+from provision.model.spec import ClusterSpec, NodeSpec
+from provision.tasks.kubeadm_config import DISCOVERY_FILE, TOKEN_MINUTES, exact_version, init_config, join_config
+
+_INIT_CONFIG = "/etc/provision/kubeadm-init.yaml"
+_JOIN_CONFIG = "/etc/provision/kubeadm-join.yaml"
+# 1.24 sets both; later versions only the first.
+_TAINTS = ("node-role.kubernetes.io/control-plane:NoSchedule", "node-role.kubernetes.io/master:NoSchedule")
+
+
+def _validation(cluster: ClusterSpec) -> str | None:
+    """init and join only warn of a misspelt override. This command refuses it, and came with 1.28."""
+    return "kubeadm config validate --config" if cluster.kubernetes.series >= (1, 28) else None
+
+
+@task
+def kubeadm_init(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Iterator[Change]:
+    """Create the cluster's certificates, and start its control plane."""
+    if not host.kubernetes.joined:
+        config = Later("kubeadm's version", lambda now: init_config(cluster, node, exact_version(cluster, now)))
+        yield WriteFile(_INIT_CONFIG, config, mode=0o600, validate=_validation(cluster))
+        yield Change(f"kubeadm init --config {_INIT_CONFIG} --skip-token-print", "kubeadm init", timeout=1800)
+
+
+@task
+def kubeadm_join(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Iterator[Change]:
+    """Join with a token that is this node's alone, and that is deleted once it has served."""
+    if host.kubernetes.joined:
+        return
+    first = cluster.first_control_plane.host
+    token_id, secret = secrets.token_hex(3), secrets.token_hex(8)
+    yield Change(
+        f"{KUBECTL} apply --server-side -f -",
+        f"create a join token for {node.name}",
+        stdin=Later("the token", lambda now: _token(token_id, secret, now.hosts[first])),
+        on=first,
+        retry_on=API_IS_STARTING,
+    )
+    yield WriteFile(DISCOVERY_FILE, Later("the cluster's CA", lambda now: _discovery(now.hosts[first])))
+    config = join_config(cluster, node, cluster.kubernetes, f"{token_id}.{secret}")
+    yield WriteFile(_JOIN_CONFIG, config, mode=0o600, validate=_validation(cluster))
+    join = f"trap 'rm -f {_JOIN_CONFIG} {DISCOVERY_FILE}' EXIT\nkubeadm join --config {_JOIN_CONFIG}"
+    yield Change(join, "kubeadm join", timeout=1800)
+    delete = f"{KUBECTL} --namespace kube-system delete secret bootstrap-token-{token_id} --ignore-not-found"
+    yield Change(delete, f"delete the join token of {node.name}", on=first, retry_on=API_IS_STARTING)
+
+
+def _token(token_id: str, secret: str, control_plane: HostFacts) -> str:
+    """What `kubeadm token create` makes, without the token on a command line."""
+    now = datetime.fromtimestamp(time.time() + control_plane.system.clock_offset, UTC)
+    fields = {
+        "token-id": token_id,
+        "token-secret": secret,
+        "expiration": f"{now + timedelta(minutes=TOKEN_MINUTES):%Y-%m-%dT%H:%M:%SZ}",
+        "usage-bootstrap-authentication": "true",
+        "auth-extra-groups": "system:bootstrappers:kubeadm:default-node-token",
+    }
+    metadata = {"name": f"bootstrap-token-{token_id}", "namespace": "kube-system"}
+    kind = {"apiVersion": "v1", "kind": "Secret", "type": "bootstrap.kubernetes.io/token"}
+    return json.dumps({**kind, "metadata": metadata, "stringData": fields})
+
+
+def _discovery(control_plane: HostFacts) -> str:
+    kubernetes = control_plane.kubernetes
+    if not (kubernetes.control_plane and kubernetes.ca_certificate):
+        raise NotYetError
+    authority = base64.b64encode(kubernetes.ca_certificate.encode()).decode()
+    cluster = {"server": kubernetes.control_plane.server, "certificate-authority-data": authority}
+    return json.dumps({"apiVersion": "v1", "kind": "Config", "clusters": [{"name": "", "cluster": cluster}]})
+
+
+@task
+def untaint(node: NodeSpec, snapshot: Snapshot) -> Iterator[Change]:
+    """Workloads need somewhere to run: a control plane takes them if it is a worker too, or if there is no worker."""
+    taint = f"{KUBECTL} taint node {shlex.quote(node.name)}"
+
+    def removal(now: Snapshot) -> str:
+        if not (now.cluster and node.name in now.cluster.nodes):
+            raise NotYetError
+        present = [f"{name}-" for name in _TAINTS if name in now.cluster.nodes[node.name].taints]
+        return f"{taint} {shlex.join(present)}" if present else ""
+
+    seen = snapshot.cluster.nodes.get(node.name) if snapshot.cluster else None
+    if node.untaint and (script := now_or_later(f"the node {node.name}", removal, snapshot)):
+        yield Change(script, f"let workloads run on {node.name}", retry_on=f"{API_IS_STARTING}|has been modified")
+    elif node.untaint is False and seen and not set(_TAINTS) & set(seen.taints):
+        yield Change(f"{taint} {_TAINTS[0]}", f"keep new workloads off {node.name}")

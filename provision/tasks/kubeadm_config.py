@@ -1,0 +1,104 @@
+"""kubeadm's config: v1beta3 up to Kubernetes 1.30 and v1beta4 after, with the user's overrides on top."""
+
+from typing import Any
+
+import yaml
+
+from provision.model.change import NotYetError
+from provision.model.documents import Document, merged
+from provision.model.inventory import KubeadmKind
+from provision.model.paths import CRI_SOCKET
+from provision.model.snapshot import Snapshot
+from provision.model.spec import ClusterSpec, NodeSpec
+from provision.model.version import Version
+
+TOKEN_MINUTES = 15
+DISCOVERY_FILE = "/etc/provision/discovery.conf"
+
+_REGISTRY = "registry.k8s.io"
+_FLAG_KEYS = ("extraArgs", "kubeletExtraArgs")
+_COMPONENT_APIS = {
+    "KubeletConfiguration": "kubelet.config.k8s.io/v1beta1",
+    "KubeProxyConfiguration": "kubeproxy.config.k8s.io/v1alpha1",
+}
+
+
+def exact_version(cluster: ClusterSpec, snapshot: Snapshot) -> Version:
+    """With its patch, and only once the control plane has its kubeadm."""
+    first = snapshot.hosts[cluster.first_control_plane.host]
+    installed = first.programs.get("kubeadm")
+    if not installed or not (first.kubernetes.joined or cluster.suitable_kubernetes.accepts(installed)):
+        raise NotYetError
+    return installed if cluster.kubernetes.patch is None else cluster.kubernetes
+
+
+def cluster_configuration(cluster: ClusterSpec, version: Version) -> Document:
+    overrides = cluster.kubeadm.get("ClusterConfiguration", {})
+    # kubeadm adds CoreDNS's extra path only to its own default registry, which for 1.24 is another.
+    own_registry = overrides.get("imageRepository", _REGISTRY) != _REGISTRY
+    config = {
+        "clusterName": cluster.name,
+        "kubernetesVersion": f"v{version}",  # Or kubeadm would ask the internet.
+        "imageRepository": _REGISTRY,
+        "dns": {} if own_registry else {"imageRepository": f"{_REGISTRY}/coredns"},
+        "networking": {"podSubnet": str(cluster.pod_cidr), "serviceSubnet": str(cluster.service_cidr)},
+    }
+    return _document("ClusterConfiguration", config, cluster, version)
+
+
+def init_config(cluster: ClusterSpec, node: NodeSpec, version: Version) -> str:
+    init = {
+        "bootstrapTokens": [{"ttl": f"{TOKEN_MINUTES}m"}],
+        "localAPIEndpoint": {"advertiseAddress": str(node.node_ip)},
+        "nodeRegistration": _registration(node),
+    }
+    documents = [
+        _document("InitConfiguration", init, cluster, version),
+        cluster_configuration(cluster, version),
+        _document("KubeletConfiguration", {"cgroupDriver": "systemd"}, cluster, version),
+        _document("KubeProxyConfiguration", {}, cluster, version),
+    ]
+    return yaml.safe_dump_all(documents, sort_keys=False)
+
+
+def join_config(cluster: ClusterSpec, node: NodeSpec, version: Version, token: str) -> str:
+    # The file holds the CA, read over SSH, so the node trusts no other API server. It is also quicker than
+    # discovery by token, which polls every five seconds.
+    join = {
+        "discovery": {"file": {"kubeConfigPath": DISCOVERY_FILE}, "tlsBootstrapToken": token},
+        "nodeRegistration": _registration(node),
+    }
+    return yaml.safe_dump(_document("JoinConfiguration", join, cluster, version), sort_keys=False)
+
+
+def _registration(node: NodeSpec) -> Document:
+    return {"name": node.name, "criSocket": CRI_SOCKET, "kubeletExtraArgs": {"node-ip": str(node.node_ip)}}
+
+
+def _document(kind: KubeadmKind, ours: Document, cluster: ClusterSpec, version: Version) -> Document:
+    flags_as_lists = version.series >= (1, 31)
+    api = _COMPONENT_APIS.get(kind, f"kubeadm.k8s.io/{'v1beta4' if flags_as_lists else 'v1beta3'}")
+    document = merged({"apiVersion": api, "kind": kind, **ours}, _flags_by_name(cluster.kubeadm.get(kind, {})))
+    return dict(_flags_for_kubeadm(document, flags_as_lists))
+
+
+def _flags_by_name(value: Any, key: str = "") -> Any:
+    """Users may write flags in either API's shape. As a mapping, theirs merge with ours."""
+    if key in _FLAG_KEYS and isinstance(value, list) and all(isinstance(flag, dict) for flag in value):
+        return {
+            flag.get("name"): [f.get("value") for f in value if f.get("name") == flag.get("name")] for flag in value
+        }
+    return {name: _flags_by_name(item, name) for name, item in value.items()} if isinstance(value, dict) else value
+
+
+def _flags_for_kubeadm(value: Any, as_lists: bool, key: str = "") -> Any:
+    if not isinstance(value, dict):
+        return value
+    if key not in _FLAG_KEYS:
+        return {name: _flags_for_kubeadm(item, as_lists, name) for name, item in value.items()}
+    flags = [
+        (name, str(item).lower() if isinstance(item, bool) else str(item))
+        for name, items in value.items()
+        for item in (items if isinstance(items, list) else [items])
+    ]
+    return [{"name": name, "value": item} for name, item in flags] if as_lists else dict(flags)

@@ -1,0 +1,1 @@
+"""Prove that a cluster works: wait for it to settle, then send real traffic."""

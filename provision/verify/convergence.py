@@ -1,0 +1,134 @@
+"""What a cluster has still to do before it counts as settled. Pure."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from provision.cni.footprints import is_network_pod
+from provision.model.cluster_facts import ClusterFacts, Container, Pod
+from provision.model.host_facts import HostFacts
+
+NODES, WORKLOADS, STABILITY = "nodes-ready", "system-workloads", "stability"
+
+_FRESH_LEASE_SECONDS = 25  # A kubelet renews every 10 s.
+_STEADY_SECONDS = 30
+_SHORT_RUN_SECONDS = 120
+_CONTROL_PLANE = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
+
+
+@dataclass(frozen=True)
+class Pending:
+    check: str
+    text: str
+    host: str | None = None
+
+
+@dataclass(frozen=True)
+class Expected:
+    hosts: Mapping[str, HostFacts]
+    """By node name."""
+    has_pod_network: bool = True
+
+    def host_of(self, node: str | None) -> str | None:
+        return self.hosts[node].name if node and node in self.hosts else None
+
+    def clock_of(self, node: str | None, now: float) -> float:
+        return now + (self.hosts[node].system.clock_offset if node and node in self.hosts else 0)
+
+
+def is_system(namespace: str) -> bool:
+    return namespace in ("kube-flannel", "tigera-operator", "local-path-storage") or namespace.endswith("-system")
+
+
+def system_pods(cluster: ClusterFacts) -> list[Pod]:
+    """Those that are meant to be running. A controller replaces the finished ones, and its own count says if it has."""
+    return [
+        pod
+        for pod in cluster.pods
+        if is_system(pod.namespace)
+        and not pod.terminating
+        and pod.owner != "Job"
+        and not (pod.phase == "Succeeded" or (pod.phase == "Failed" and pod.owner not in (None, "Node")))
+    ]
+
+
+def restart_counts(cluster: ClusterFacts) -> dict[str, int]:
+    """Two observations agree if this is equal."""
+    return {pod.uid: sum(container.restarts for container in pod.containers) for pod in system_pods(cluster)}
+
+
+def pending(cluster: ClusterFacts, expected: Expected, now: float) -> list[Pending]:
+    """Causes come before their effects."""
+    pods = [pod for pod in system_pods(cluster) if expected.has_pod_network or _needs_no_network(pod)]
+    return [
+        *_nodes(cluster, expected, now),
+        *_control_planes(cluster, expected),
+        *(Pending(WORKLOADS, _why_not_ready(pod), expected.host_of(pod.node)) for pod in pods if not pod.ready),
+        *_workloads(cluster, expected),
+        *(item for pod in pods for item in _unsteady(pod, expected, now)),
+    ]
+
+
+def _nodes(cluster: ClusterFacts, expected: Expected, now: float) -> Iterator[Pending]:
+    for name, host in expected.hosts.items():
+        node = cluster.nodes.get(name)
+        if node is None:
+            problem = "has not joined the cluster"
+        elif node.lease_renewed is None:
+            problem = "has no lease yet"
+        # Until its kubelet reports, a node and its pods keep whatever status they last had.
+        elif (age := expected.clock_of(name, now) - node.lease_renewed) > _FRESH_LEASE_SECONDS:
+            problem = f"is silent: its kubelet last renewed its lease {age // 5 * 5:.0f} s ago"
+        elif node.boot_id != host.system.boot_id:
+            problem = "has not reported since it rebooted"
+        elif not node.ready and expected.has_pod_network:
+            problem = f"is not Ready: {node.reason}"
+        else:
+            continue
+        yield Pending(NODES, f"{host.name} {problem}", host.name)
+
+
+def _control_planes(cluster: ClusterFacts, expected: Expected) -> Iterator[Pending]:
+    running = {(pod.node, pod.labels.get("component")) for pod in system_pods(cluster)}
+    for name, host in expected.hosts.items():
+        if control_plane := host.kubernetes.control_plane:
+            for component in (*_CONTROL_PLANE, *["etcd"] * control_plane.has_local_etcd):
+                if (name, component) not in running:
+                    yield Pending(WORKLOADS, f"{host.name} has no {component} pod", host.name)
+
+
+def _workloads(cluster: ClusterFacts, expected: Expected) -> Iterator[Pending]:
+    for workload in cluster.workloads:
+        counts = is_system(workload.namespace) if expected.has_pod_network else workload.name == "kube-proxy"
+        if counts and workload.available < workload.wanted:
+            text = f"{workload.kind} {workload.name} has {workload.available} of {workload.wanted} pods available"
+            yield Pending(WORKLOADS, text)
+
+
+def _why_not_ready(pod: Pod) -> str:
+    if pod.node is None:
+        return f"{pod.name} is not scheduled: {pod.unscheduled_because}".removesuffix(": ")
+    waiting = next((container.waiting for container in pod.containers if container.waiting), "")
+    return f"{pod.name} on {pod.node} is not ready: {waiting or pod.phase}"
+
+
+def _needs_no_network(pod: Pod) -> bool:
+    return pod.owner == "Node" or pod.labels.get("k8s-app") == "kube-proxy"
+
+
+def _unsteady(pod: Pod, expected: Expected, now: float) -> Iterator[Pending]:
+    for container in pod.containers:
+        if container.running_since is not None:
+            needed = _seconds_to_stay_up(pod, container)
+            if needed and expected.clock_of(pod.node, now) - container.running_since < needed:
+                since = f"restart {container.restarts}" if container.restarts else "its start"
+                text = f"{pod.name} on {pod.node} has to stay up for {needed:.0f} s after {since}"
+                yield Pending(STABILITY, text, expected.host_of(pod.node))
+
+
+def _seconds_to_stay_up(pod: Pod, container: Container) -> float:
+    if container.restarts:
+        last = container.previous_run_seconds or 0
+        return max(_STEADY_SECONDS, last + 10 if last < _SHORT_RUN_SECONDS else 0)
+    # The traffic exercises the cluster's own parts. For any other pod, only time can speak.
+    exercised = _needs_no_network(pod) or pod.labels.get("k8s-app") == "kube-dns" or is_network_pod(pod)
+    return 0 if exercised else _STEADY_SECONDS

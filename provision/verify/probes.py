@@ -1,0 +1,100 @@
+"""The short-lived pods and the Service that the traffic test uses."""
+
+import json
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from provision.facts.cluster import parse_pod
+from provision.model.cluster_facts import Pod
+from provision.model.documents import Document, dig
+from provision.model.errors import ClusterError
+from provision.model.images import PROBE_IMAGE
+from provision.remote.kubectl import Kubectl
+from provision.remote.waiting import poll
+
+# Every cluster has this namespace, and exercises leave it alone. One of our own would take seconds to delete.
+IN_NAMESPACE = "--namespace=kube-public"
+PORT = 8080
+PAYLOAD_BYTES = 131072  # Many full-size packets.
+GREETING = "probe started"
+
+_LABEL = "provision-probe"
+_SERVE = (
+    f"trap 'exit 0' TERM; head -c {PAYLOAD_BYTES} /dev/urandom > /tmp/payload; echo ok > /tmp/small; "
+    f"echo {GREETING}; httpd -f -p {PORT} -h /tmp & wait"
+)
+
+
+@dataclass(frozen=True)
+class Probes:
+    kubectl: Kubectl
+    run_id: str
+
+    def look(self) -> tuple[list[Pod], str | None]:
+        """The pods, and the Service's address."""
+        output = self.kubectl("get", "pods,services", IN_NAMESPACE, f"--selector={_LABEL}={self.run_id}", "-o=json")
+        items = json.loads(output.stdout)["items"] if output.ok else []
+        address = next((dig(item, "spec", "clusterIP") for item in items if item["kind"] == "Service"), None)
+        return [parse_pod(item) for item in items if item["kind"] == "Pod"], address
+
+    def last_event(self, pod: Pod) -> str:
+        selector = f"--field-selector=involvedObject.name={pod.name},type=Warning"
+        return self.kubectl("get", "events", IN_NAMESPACE, selector, "-o=jsonpath={.items[-1:].message}").text
+
+
+@contextmanager
+def probes_on(kubectl: Kubectl, nodes: Sequence[str]) -> Iterator[Probes]:
+    run_id = secrets.token_hex(3)
+    objects = [_service(run_id), *(_pod(run_id, index, node) for index, node in enumerate(nodes))]
+    manifest = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
+    try:
+        # A new cluster takes a moment to give its namespaces their service accounts.
+        created = poll(
+            lambda: kubectl("apply", IN_NAMESPACE, "--validate=false", "--server-side", "-f=-", stdin=manifest),
+            lambda output: output.ok,
+            seconds=30,
+        )
+        if not created.ok:
+            raise ClusterError(f"The API server would not create the probe pods.\n{created.complaint}")
+        yield Probes(kubectl, run_id)
+    finally:
+        # By the label alone, which also takes what an interrupted run left.
+        delete = ("delete", "pods,services", IN_NAMESPACE, f"--selector={_LABEL}")
+        if not kubectl(*delete, "--timeout=20s").ok:
+            kubectl(*delete, "--force", "--grace-period=0")  # A dead kubelet never confirms.
+
+
+def _service(run_id: str) -> Document:
+    return {
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {"name": f"{_LABEL}-{run_id}", "labels": {_LABEL: run_id}},
+        "spec": {"selector": {_LABEL: run_id}, "ports": [{"port": 80, "targetPort": PORT}]},
+    }
+
+
+def _pod(run_id: str, index: int, node: str) -> Document:
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": f"{_LABEL}-{run_id}-{index:03}", "labels": {_LABEL: run_id}},
+        "spec": {
+            "nodeName": node,
+            "tolerations": [{"operator": "Exists"}],
+            "restartPolicy": "Never",
+            "activeDeadlineSeconds": 1800,  # It ends by itself if this run is killed.
+            "terminationGracePeriodSeconds": 1,
+            "automountServiceAccountToken": False,
+            "securityContext": {"runAsNonRoot": True, "runAsUser": 65534, "seccompProfile": {"type": "RuntimeDefault"}},
+            "containers": [
+                {
+                    "name": "probe",
+                    "image": PROBE_IMAGE,
+                    "command": ["sh", "-c", _SERVE],
+                    "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+                }
+            ],
+        },
+    }

@@ -1,0 +1,126 @@
+"""The proof: the cluster settles, carries traffic, and is found unchanged afterwards."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+from provision.engine.reporter import Reporter
+from provision.facts.observer import Observer
+from provision.model.cluster_facts import ClusterFacts
+from provision.model.errors import ClusterError
+from provision.model.result import Check
+from provision.remote.waiting import poll
+from provision.verify.convergence import (
+    NODES,
+    STABILITY,
+    WORKLOADS,
+    Expected,
+    Pending,
+    pending,
+    restart_counts,
+    system_pods,
+)
+from provision.verify.traffic import TRAFFIC_CHECKS, send_traffic
+
+_API = "api-server"
+_PASSED = {
+    _API: "the API server answers",
+    NODES: "every node is Ready, with a fresh lease",
+    WORKLOADS: "every system workload is fully available",
+    STABILITY: "no system pod restarted or was replaced during the proof",
+}
+_CRASHES = 3  # A slow machine restarts a component once or twice; a third time is a loop.
+_LEAST_SECONDS_FOR_PROBES = 60
+
+
+@dataclass
+class Proof:
+    observer: Observer
+    expected: Expected
+    reporter: Reporter
+    seconds: float
+    _started: float = field(default_factory=time.monotonic)
+    _first_restarts: dict[str, int] = field(default_factory=dict)
+
+    def run(self) -> None:
+        """Records its checks in the run's result, and raises ClusterError if one fails."""
+        while True:
+            with self.reporter.step("Wait for system pods"):
+                before = self._settle()
+            if not self.expected.has_pod_network:
+                passed = _checks([])
+                passed[1] = Check(NODES, True, "every node has a fresh lease; none can be Ready without a pod network")
+                self._record(passed)
+                return
+            with self.reporter.step("Send traffic"):
+                seconds = max(self._seconds_left, min(self.seconds, _LEAST_SECONDS_FOR_PROBES))
+                traffic = send_traffic(self.observer.kubectl, self.expected, seconds, self.reporter.progress)
+                after, waiting = self._look()
+                if after and restart_counts(after) != restart_counts(before):
+                    waiting.append(Pending(STABILITY, "a system pod restarted or was replaced during the traffic test"))
+                if waiting and self._seconds_left > 0:
+                    continue
+                checks = [*_checks(waiting), *traffic]
+                if not all(check.ok for check in checks):
+                    self._fail("The cluster does not work", checks)
+                self._record(checks)
+                return
+
+    @property
+    def _seconds_left(self) -> float:
+        return self.seconds - (time.monotonic() - self._started)
+
+    def _settle(self) -> ClusterFacts:
+        cluster, waiting = poll(
+            self._look, lambda seen: not seen[1] or self._crash_loops(seen[0]), max(self._seconds_left, 0)
+        )
+        if loops := self._crash_loops(cluster):
+            self._fail("The cluster does not stay up", _checks([*loops, *waiting]))
+        if waiting or not cluster:
+            self._fail(f"Gave up after {self.seconds:.0f} s of waiting", _checks(waiting))
+        return cluster
+
+    def _look(self) -> tuple[ClusterFacts | None, list[Pending]]:
+        snapshot = self.observer.look_again()
+        if snapshot.cluster is None:
+            host = self.observer.kubectl.shell.name
+            waiting = [Pending(_API, f"the API server on {host} does not answer: {snapshot.api_error}", host)]
+            self.reporter.progress(waiting[0].text)
+            return None, waiting
+        if waiting := pending(snapshot.cluster, self.expected, time.time()):
+            pods = system_pods(snapshot.cluster)
+            self.reporter.progress(f"{sum(pod.ready for pod in pods)}/{len(pods)}: {waiting[0].text}")
+        self._first_restarts = restart_counts(snapshot.cluster) | self._first_restarts
+        return snapshot.cluster, waiting
+
+    def _crash_loops(self, cluster: ClusterFacts | None) -> list[Pending]:
+        counts = restart_counts(cluster) if cluster else {}
+        return [
+            Pending(WORKLOADS, f"{pod.name} on {pod.node} keeps crashing: {counts[pod.uid]} restarts", host)
+            for pod in (system_pods(cluster) if cluster else ())
+            for host in [self.expected.host_of(pod.node)]
+            if counts[pod.uid] - self._first_restarts[pod.uid] >= _CRASHES * max(len(pod.containers), 1)
+        ]
+
+    def _record(self, checks: Sequence[Check]) -> None:
+        made = {check.name for check in checks}
+        unchecked = tuple(name for name in (*_PASSED, *TRAFFIC_CHECKS) if name not in made)
+        self.reporter.record(checks=tuple(checks), unchecked=unchecked)
+
+    def _fail(self, headline: str, checks: Sequence[Check]) -> NoReturn:
+        self._record(checks)
+        failed = [check for check in checks if not check.ok]
+        # Later checks fail as an effect of the first, so only that one says where to look.
+        raise ClusterError(f"{headline}: " + "\n".join(check.detail for check in failed), failed[0].hosts)
+
+
+def _checks(waiting: Sequence[Pending]) -> list[Check]:
+    checks = []
+    for name, passed in _PASSED.items():
+        items = [item for item in waiting if item.check == name]
+        detail = "; ".join(item.text for item in items[:4]) + (f"; and {len(items) - 4} more" if items[4:] else "")
+        checks.append(Check(name, not items, detail or passed, tuple(dict.fromkeys(i.host for i in items if i.host))))
+        if items and name == _API:
+            break
+    return checks

@@ -1,0 +1,126 @@
+"""Send real traffic through the cluster: pod to pod, a Service, DNS, `logs` and `exec`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from provision.model.cluster_facts import Pod
+from provision.model.result import Check
+from provision.remote.fleet import in_parallel
+from provision.remote.kubectl import Kubectl
+from provision.remote.waiting import poll
+from provision.verify.convergence import Expected
+from provision.verify.probes import GREETING, IN_NAMESPACE, PAYLOAD_BYTES, PORT, Probes, probes_on
+
+TRAFFIC_CHECKS = ("probe-pods", "exec", "logs", "pod-to-pod", "service", "dns")
+
+_SETTLE_SECONDS = 20  # Routes and Service rules follow a new pod by a moment.
+# Prints a word for each thing that works. $1 is another probe, and $2 the Service.
+_TRY = f"""
+echo exec
+fetch() {{ timeout 4 wget -q -O - "http://$1" 2> /dev/null; }}
+whole() {{ [ "$(fetch "$1/payload" | wc -c)" -eq {PAYLOAD_BYTES} ]; }}
+domain=$(sed -n 's/^search [^ ]*\\.svc\\.\\([^ ]*\\).*/\\1/p' /etc/resolv.conf)
+(fetch "$1:{PORT}/small" | grep -q ok && echo small && whole "$1:{PORT}" && echo payload) &
+(fetch "$2/small" | grep -q ok && echo service) &
+(timeout 4 nslookup -type=a "kubernetes.default.svc.$domain." 2> /dev/null | grep -q '^Name:' && echo dns) &
+wait
+"""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """What one probe could do. It fetches from the next one, so a ring covers every node in both directions."""
+
+    host: str
+    peer: str
+    worked: frozenset[str]
+    exec_error: str = ""
+    logs_error: str = ""
+
+    @property
+    def ok(self) -> bool:
+        return self.worked >= {"exec", "logs", "payload", "service", "dns"}
+
+
+def send_traffic(kubectl: Kubectl, expected: Expected, seconds: float, progress: Callable[[str], None]) -> list[Check]:
+    nodes = list(expected.hosts) * (2 if len(expected.hosts) == 1 else 1)
+    progress("starting a probe pod on each node")
+    with probes_on(kubectl, nodes) as probes:
+        pods, service = poll(probes.look, lambda seen: _started(seen[0], len(nodes)), seconds, every=0.3)
+        if not (service and _started(pods, len(nodes))):
+            return [_not_started(probes, pods, expected, seconds)]
+        progress("pod to pod, Service, DNS, logs and exec")
+        attempts: dict[str, Attempt] = {}
+
+        def try_again() -> bool:
+            ring = zip(pods, [*pods[1:], pods[0]], strict=True)
+            left = [(pod, peer) for pod, peer in ring if not (pod.name in attempts and attempts[pod.name].ok)]
+            tried = in_parallel(lambda pair: _attempt(kubectl, expected, *pair, service), left)
+            attempts.update({pod.name: attempt for (pod, _), attempt in zip(left, tried, strict=True)})
+            return all(attempt.ok for attempt in tried)
+
+        poll(try_again, bool, min(seconds, _SETTLE_SECONDS), every=0.2)
+    return [Check("probe-pods", True, "a pod starts on every node"), *judge(list(attempts.values()))]
+
+
+def _started(pods: list[Pod], count: int) -> bool:
+    return len(pods) == count and all(pod.ready and pod.address for pod in pods)
+
+
+def _not_started(probes: Probes, pods: list[Pod], expected: Expected, seconds: float) -> Check:
+    stuck = {
+        str(expected.host_of(pod.node)): probes.last_event(pod)
+        or "".join(c.waiting for c in pod.containers)
+        or pod.phase
+        for pod in pods
+        if not pod.ready
+    }
+    reasons = "; ".join(f"on {host}: {reason}" for host, reason in stuck.items()) or "the pods have vanished"
+    return Check("probe-pods", False, f"waited {seconds:.0f} s for a pod to start {reasons}", tuple(stuck))
+
+
+def _attempt(kubectl: Kubectl, expected: Expected, pod: Pod, peer: Pod, service: str) -> Attempt:
+    commands = [
+        ("exec", IN_NAMESPACE, pod.name, "--", "sh", "-c", _TRY, "probe", str(peer.address), service),
+        ("logs", IN_NAMESPACE, pod.name),
+    ]
+    ran, logs = in_parallel(lambda command: kubectl(*command), commands)
+    worked = frozenset([*ran.text.split(), *["logs"] * (GREETING in logs.text)])
+    host, peer_host = (str(expected.host_of(each.node)) for each in (pod, peer))
+    return Attempt(host, peer_host, worked, ran.complaint, logs.complaint or "the log is empty")
+
+
+def judge(attempts: Sequence[Attempt]) -> list[Check]:
+    """What needs `exec` is judged only where that works, and left out if it works nowhere."""
+    ran = [attempt for attempt in attempts if "exec" in attempt.worked]
+    checks = [
+        _on_each(attempts, "exec", "kubectl exec", lambda attempt: attempt.exec_error),
+        _on_each(attempts, "logs", "kubectl logs", lambda attempt: attempt.logs_error),
+    ]
+    if ran:
+        checks += [_pod_to_pod(ran), _on_each(ran, "service", "a Service"), _on_each(ran, "dns", "cluster DNS")]
+    return checks
+
+
+def _on_each(
+    attempts: Sequence[Attempt], name: str, what: str, error: Callable[[Attempt], str] = lambda _: ""
+) -> Check:
+    failed = {attempt.host: error(attempt) for attempt in attempts if name not in attempt.worked}
+    if not failed:
+        return Check(name, True, f"{what} works on {', '.join(dict.fromkeys(a.host for a in attempts))}")
+    detail = f"{what} fails for pods on {', '.join(failed)}: {next(iter(failed.values()))}".removesuffix(": ")
+    return Check(name, False, detail, tuple(failed))
+
+
+def _pod_to_pod(attempts: Sequence[Attempt]) -> Check:
+    broken = [attempt for attempt in attempts if "payload" not in attempt.worked]
+    if not broken:
+        return Check("pod-to-pod", True, f"{PAYLOAD_BYTES // 1024} KiB passed on each of {len(attempts)} paths")
+    touched = dict.fromkeys(host for attempt in broken for host in (attempt.host, attempt.peer))
+    cleared = {host for attempt in attempts if attempt not in broken for host in (attempt.host, attempt.peer)}
+    # A node with no working path is the one to look at; its neighbours only failed to reach it.
+    suspects = tuple(host for host in touched if host not in cleared) or tuple(touched)
+    paths = ", ".join(f"{attempt.host} to {attempt.peer}" for attempt in broken)
+    only_large = all("small" in attempt.worked for attempt in broken)
+    problem = "get small packets but not full-size ones (check the MTU)" if only_large else "are cut off"
+    return Check("pod-to-pod", False, f"pods on {', '.join(suspects)} {problem}; failed: {paths}", suspects)
