@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(PATH):/usr/sbin:/sbin
+
+.PHONY: demo demo-down test test-unit lint sandbox-tools
+
+demo: sandbox-tools .venv/installed
+	$(BIN)/provision up inventories/sandbox.yml
+
+demo-down: .venv/installed
+	$(BIN)/provision sandbox down inventories/sandbox.yml
+
+test: sandbox-tools lint
+	$(BIN)/pytest $(PYTEST_ARGS)
+
+test-unit: lint
+	$(BIN)/pytest -m 'not nodes' $(PYTEST_ARGS)
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+sandbox-tools:
+	@sh scripts/install-sandbox-tools.sh $(PYTHON) $(MAKECMDGOALS)
+
+.venv/installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11 ...")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@

@@ -1,0 +1,30 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from provision.machines import can_run_sandbox
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_home(tmp_path_factory):
+    """Keep the tests' logs, kubeconfigs and host keys out of the developer's own."""
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(home / "state"))
+        patch.setenv("XDG_CACHE_HOME", str(home / "cache"))
+        patch.setenv("KUBECONFIG", str(home / "kubeconfig"))
+        patch.delenv("SSH_AUTH_SOCK", raising=False)
+        yield home
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent.name == "nodes":
+            item.add_marker(pytest.mark.nodes)
+            if not can_run_sandbox() and not os.environ.get("CI"):
+                item.add_marker(pytest.mark.skip(reason="real nodes need Linux and root"))
+    items.sort(key=lambda item: item.path.parent.name == "nodes")  # The quick tests first.

@@ -1,0 +1,35 @@
+"""The oldest Kubernetes, built by copies of provision that were installed outside the checkout."""
+
+import subprocess
+import sys
+
+import pytest
+from recorded import ROOT
+from running import proven, sandbox
+
+INVENTORY = "cluster: {name: test-old, kubernetes: 1.24, cni: bridge}\ncontrol_planes: [cp1]\nworkers: [cp1, w1]\n"
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    with sandbox(tmp_path_factory.mktemp("old"), INVENTORY) as machines:
+        yield machines
+
+
+def installed(folder, requirement):
+    subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
+    subprocess.run([folder / "venv/bin/pip", "install", "--quiet", "--no-compile", requirement], check=True)
+    return {"program": [folder / "venv/bin/provision"], "cwd": folder}
+
+
+def test_a_wheel_builds_1_24_and_removes_both_taints(lab, tmp_path):
+    subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, ROOT], check=True, capture_output=True)
+    result = lab.json("up", **installed(tmp_path, next(tmp_path.glob("*.whl"))))
+    assert proven(result)
+    node = lab.get("node cp1")
+    assert node["status"]["nodeInfo"]["kubeletVersion"].startswith("v1.24.")
+    assert "taints" not in node["spec"]
+
+
+def test_up_works_from_a_git_url(lab, tmp_path):
+    assert proven(lab.json("up", **installed(tmp_path, f"git+{ROOT.as_uri()}")))

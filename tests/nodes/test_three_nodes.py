@@ -1,0 +1,156 @@
+"""One cluster of a control plane and two workers, from bare machines on."""
+
+import base64
+import re
+import ssl
+import stat
+import urllib.request
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import yaml
+from running import changes, eventually, proven, sandbox
+
+INVENTORY = """\
+cluster: {name: test-three, cni: bridge}
+kubeadm:
+  KubeletConfiguration: {maxPods: 77}
+control_planes: [cp1]
+workers:
+  w1:
+  w2: {cpus: 1, memory: 1024}
+"""
+FINGERPRINT = "find /etc /opt /usr/bin -type f -printf '%p %T@\\n' | sort | sha256sum"
+PROCESSES = "pgrep -x 'containerd|kubelet|etcd|kube-.*|coredns' | xargs"
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    with sandbox(tmp_path_factory.mktemp("three"), INVENTORY) as lab:
+        lab.sh("w1", "ip route add 10.244.0.0/16 via 10.0.2.2")
+        lab.sh("w2", "echo '/swap.img none swap sw 0 0' >> /etc/fstab")
+        before = lab.sh("all", FINGERPRINT)
+        refused = lab.json("up", "--pod-cidr", "10.244.0.0/16", expect=2)
+        plan = lab.json("plan")
+        untouched = lab.sh("all", FINGERPRINT) == before
+        yield SimpleNamespace(lab=lab, refused=refused, plan=plan, untouched=untouched, up=lab.json("up"))
+
+
+@pytest.fixture
+def lab(built):
+    return built.lab
+
+
+def test_up_ends_in_a_proven_cluster_on_the_lab_addresses(built, lab):
+    assert proven(built.up)
+    addresses = {name: lab.address(name) for name in ("cp1", "w1", "w2")}
+    assert {node["name"]: node["node_ip"] for node in built.up["cluster"]["nodes"]} == addresses
+    nodes = {node["metadata"]["name"]: node["status"] for node in lab.get("nodes")["items"]}
+    assert {name: status["addresses"][0]["address"] for name, status in nodes.items()} == addresses
+    assert nodes["w1"]["nodeInfo"]["kubeletVersion"].startswith("v1.34.")
+    assert (nodes["w2"]["capacity"]["pods"], nodes["w2"]["capacity"]["memory"]) == ("77", "1048576Ki")
+
+
+def test_an_overlapping_range_is_refused_and_the_default_moves(built):
+    assert re.search(r"overlaps a route on w1.*10.245.0.0/16 is free", built.refused["error"]["message"])
+    assert built.up["cluster"]["pod_cidr"] == "10.245.0.0/16"
+
+
+def test_plan_changes_nothing_and_lists_what_up_then_does(built):
+    assert built.untouched
+    assert changes(built.plan) == changes(built.up) != []
+
+
+def test_the_hosts_are_prepared(lab):
+    assert lab.sh("w2", "apt-mark showhold").split() == ["kubeadm", "kubectl", "kubelet"]
+    assert lab.sh("w2", "tail -n 1 /etc/fstab") == "# /swap.img none swap sw 0 0"
+    assert lab.sh("w2", "getent hosts cp1").split()[0] == lab.address("cp1")
+
+
+def test_the_control_plane_keeps_its_taint(lab):
+    assert [taint["key"] for taint in lab.get("node cp1")["spec"]["taints"]] == [
+        "node-role.kubernetes.io/control-plane"
+    ]
+
+
+def test_kubectl_works_for_the_login_user_and_from_this_computer(built, lab, tmp_path):
+    assert "w2" in lab.sh("cp1", "runuser -l lab -c 'kubectl get nodes'")
+    path = Path(built.up["kubeconfig"])
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    config = yaml.safe_load(path.read_text())
+    cluster, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
+    (tmp_path / "user.pem").write_bytes(b"".join(base64.b64decode(value) for value in user.values()))
+    context = ssl.create_default_context(cadata=base64.b64decode(cluster["certificate-authority-data"]).decode())
+    context.load_cert_chain(tmp_path / "user.pem")
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context))
+    assert opener.open(f"{cluster['server']}/api/v1/nodes/w1").status == 200
+
+
+def test_no_token_outlives_the_join_or_reaches_the_log(built, lab):
+    (token,) = lab.get("-n kube-system secrets --field-selector type=bootstrap.kubernetes.io/token")["items"]
+    assert "expiration" in token["data"]  # kubeadm init's own; the workers' are gone.
+    log = Path(built.up["log"]).read_text()
+    assert "kubeadm join" in log
+    assert not re.search(r"\b[a-z0-9]{6}\.[a-z0-9]{16}\b|PRIVATE KEY|client-key-data", log)
+    assert lab.sh("w1", "ls /etc/provision") == ""
+
+
+def test_a_second_up_changes_and_restarts_nothing(lab):
+    lab.sh("w1", "ip route del 10.244.0.0/16")  # The default is free again, and the choice must stay.
+    before = lab.sh("all", f"{PROCESSES}; {FINGERPRINT}")
+    again = lab.json("up")
+    assert proven(again)
+    assert (again["changed"], again["cluster"]["pod_cidr"]) == (0, "10.245.0.0/16")
+    assert lab.sh("all", f"{PROCESSES}; {FINGERPRINT}") == before
+    assert lab.get("-n kube-public pods,services")["items"] == []
+
+
+def test_a_pod_reaches_the_mirror_by_name(lab):
+    lab.deploy("client")
+    ask = "kubectl exec deploy/client -- nslookup -type=a mirror.sandbox.test. | sed -n '/^Name:/{n;s/.* //p}'"
+    page = lab.sh("cp1", f"kubectl exec deploy/client -- wget -qO- http://$({ask})/")
+    assert page == "provision sandbox mirror"
+    assert "sandbox mirror" in lab.sh("cp1", "kubectl exec deploy/client -- wget -qO- http://mirror.sandbox.test/")
+
+
+def test_the_pause_image_has_no_shell(lab):
+    listing = lab.sh("w1", "ls /proc/$(pgrep -xo pause)/root/ /proc/$(pgrep -xo pause)/root/usr/*")
+    assert "pause" in listing.split()
+    assert not {"sh", "busybox", "sleep"} & set(listing.split())
+
+
+def test_blocked_forwarding_fails_verify_though_every_pod_runs(lab):
+    lab.sh("w1", "iptables -I FORWARD -i eth1 -j DROP; iptables -I FORWARD -o eth1 -j DROP")
+    try:
+        result = lab.json("verify", "--timeout", "8", expect=1)
+        assert {pod["status"]["phase"] for pod in lab.get("pods -A")["items"]} == {"Running"}
+    finally:
+        lab.sh("w1", "iptables -D FORWARD -i eth1 -j DROP; iptables -D FORWARD -o eth1 -j DROP")
+    assert result["error"]["hosts"] == ["w1"]
+    assert "pods on w1 are cut off" in result["error"]["message"]
+
+
+def test_a_system_pod_that_crashes_every_20_seconds_fails_verify(lab):
+    lab.deploy("flaky", "(sleep 20; exit 1)", "kube-system")
+    try:
+        result = lab.json("verify", "--timeout", "40", expect=1)
+    finally:
+        lab.sh("cp1", "kubectl -n kube-system delete deployment flaky")
+    assert re.search(r"Gave up after 40 s.*flaky", result["error"]["message"], re.DOTALL)
+    assert "pod-to-pod" in result["unchecked"]
+
+
+def test_the_routes_survive_a_restart_of_networkd(lab):
+    routes = lab.sh("w1", "ip route show proto 241")
+    assert len(routes.splitlines()) == 2
+    lab.sh("w1", "systemctl restart systemd-networkd; networkctl reconfigure eth1; ip route flush proto 241")
+    eventually(lambda: lab.sh("w1", "ip route show proto 241") == routes, 20)
+
+
+def test_verify_passes_unaided_after_every_node_reboots(lab):
+    boots = lab.sh("all", "cat /proc/sys/kernel/random/boot_id").split()
+    lab.json("sandbox reboot")
+    assert not set(boots) & set(lab.sh("all", "cat /proc/sys/kernel/random/boot_id").split())
+    assert proven(lab.json("verify"))
+    assert lab.json("plan")["changes"] == []

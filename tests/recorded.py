@@ -1,0 +1,47 @@
+"""Snapshots recorded from a sandbox of cp1, w1 and w2, and ways to vary them."""
+
+from dataclasses import replace
+from ipaddress import IPv4Interface, IPv4Network
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from provision.decide.cluster import decide
+from provision.inventory.native import load_inventory
+from provision.model.host_facts import Link, Route
+from provision.model.snapshot import Snapshot
+
+ROOT = Path(__file__).parent.parent
+HOSTS = "control_planes: [cp1]\nworkers: [w1, w2]\n"
+
+
+def snapshot(name):
+    return TypeAdapter(Snapshot).validate_json((ROOT / "tests" / "data" / f"{name}.json").read_bytes())
+
+
+def with_host(seen, name, **changes):
+    return replace(seen, hosts={**seen.hosts, name: replace(seen.hosts[name], **changes)})
+
+
+def with_route(seen, name, network, link="tun0"):
+    return with_host(seen, name, routes=(*seen.hosts[name].routes, Route(IPv4Network(network), link)))
+
+
+def with_link(seen, name, link, address, kind="ether"):
+    added = Link(link, kind, 1500, True, (IPv4Interface(address),))
+    return with_host(seen, name, links={**seen.hosts[name].links, link: added})
+
+
+def with_file(seen, name, path, text):
+    return with_host(seen, name, files={**seen.hosts[name].files, path: text})
+
+
+def inventory(folder, text):
+    path = folder / "inventory.yml"
+    path.write_text(text, encoding="utf-8")
+    return load_inventory(path, {})
+
+
+def decision(folder, seen, cluster="", hosts=HOSTS, laptop=(), extra="", **options):
+    routes = [Route(IPv4Network(network), "wlan0") for network in laptop]
+    return decide(inventory(folder, f"cluster: {{{cluster}}}\n{hosts}{extra}"), seen, routes, **options)

@@ -1,0 +1,113 @@
+"""Run the real command, and real sandboxes, the way a user does."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from provision import Lab
+from provision.model.images import PROBE_IMAGE
+from provision.remote.waiting import poll
+
+PROVISION = (sys.executable, "-m", "provision")
+
+
+def provision(*arguments, program=PROVISION, env=None, input="", **options):
+    text = isinstance(input, str)
+    command = [*program, *map(str, arguments)]
+    return subprocess.run(
+        command, capture_output=True, text=text, input=input, env=os.environ | (env or {}), timeout=1500, **options
+    )
+
+
+def provision_json(*arguments, expect=0, **options):
+    done = provision(*arguments, "--json", **options)
+    assert done.returncode == expect, done.stderr
+    assert "Traceback" not in done.stderr
+    result = json.loads(done.stdout)
+    assert result.get("ok", True) == (expect == 0)
+    return result
+
+
+def hand_built(name):
+    """A program or images that no package registry has, from the folder that PROVISION_TEST_BUILDS names."""
+    path = Path(os.environ.get("PROVISION_TEST_BUILDS", "/nonexistent")) / name
+    if not path.exists():
+        pytest.skip(f"needs {name} in the folder that PROVISION_TEST_BUILDS names; see docs/testing.md")
+    return path
+
+
+def eventually(look, seconds=90):
+    seen = poll(look, bool, seconds)
+    assert seen
+    return seen
+
+
+@dataclass
+class Machines:
+    inventory: Path
+
+    def json(self, command, *arguments, **options):
+        return provision_json(*command.split(), self.inventory, *arguments, **options)
+
+    def attempt(self, host, command):
+        (output,) = Lab.load(self.inventory).exec(host, command)
+        return output
+
+    def sh(self, hosts, command):
+        outputs = Lab.load(self.inventory).exec(hosts, f"set -e\n{command}")
+        assert all(output.ok for output in outputs), outputs
+        return "\n".join(output.text.strip() for output in outputs)
+
+    def put(self, host, path, content):
+        command = f"mkdir -p $(dirname {path}) && cat > {path} && chmod 755 {path}"
+        assert Lab.load(self.inventory).stream(host, command, stdin=[content], stdout=print, stderr=print) == 0
+
+    def get(self, what):
+        return json.loads(self.sh("cp1", f"kubectl get {what} -o json"))
+
+    def address(self, host):
+        return Lab.load(self.inventory).hosts(host)[0].address
+
+    def deploy(self, name, script="sleep 3600", namespace="default"):
+        """A Deployment that the scheduler places, as it would a user's."""
+        trap = 'trap "exit 0" TERM'
+        self.sh(
+            "cp1",
+            f"kubectl -n {namespace} create deployment {name} --image {PROBE_IMAGE} -- sh -c '{trap}; {script} & wait $!'\n"
+            f"kubectl -n {namespace} rollout status deployment/{name} --timeout=120s",
+        )
+
+    def variant(self, name, old, new):
+        """The same machines under an edited inventory."""
+        text = self.inventory.read_text()
+        assert old in text
+        path = self.inventory.with_name(name)
+        path.write_text(text.replace(old, new))
+        return Machines(path)
+
+
+@contextmanager
+def sandbox(folder, text):
+    machines = Machines(folder / "inventory.yml")
+    machines.inventory.write_text(f"machines: sandbox\n{text}")
+    machines.json("sandbox down")  # A killed run may have left it.
+    try:
+        machines.json("sandbox up")
+        yield machines
+    finally:
+        machines.json("sandbox down")
+
+
+def proven(result):
+    passed = {check["name"] for check in result["checks"] if check["ok"]}
+    return result["ok"] and not result["unchecked"] and passed >= {"pod-to-pod", "service", "dns", "exec", "logs"}
+
+
+def changes(result):
+    return sorted((change["host"], change["task"], change["summary"]) for change in result["changes"])

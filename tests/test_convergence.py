@@ -1,0 +1,67 @@
+from dataclasses import replace
+
+import pytest
+from recorded import snapshot
+
+from provision.verify.convergence import Expected, pending
+from provision.verify.traffic import Attempt, judge
+
+RUNNING = snapshot("running")
+CLUSTER, EXPECTED = RUNNING.cluster, Expected(RUNNING.hosts)
+NOW = max(node.lease_renewed for node in CLUSTER.nodes.values()) + 1
+DNS = next(pod for pod in CLUSTER.pods if pod.name.startswith("coredns"))
+ALL = frozenset({"exec", "logs", "small", "payload", "service", "dns"})
+
+
+def waiting(cluster):
+    return [item.text for item in pending(cluster, EXPECTED, NOW)]
+
+
+def with_node(name, **changes):
+    return replace(CLUSTER, nodes={**CLUSTER.nodes, name: replace(CLUSTER.nodes[name], **changes)})
+
+
+def with_pod(name="extra", **container):
+    pod = replace(DNS, name=name, labels={}, containers=(replace(DNS.containers[0], **container),))
+    return replace(CLUSTER, pods=(*CLUSTER.pods, pod))
+
+
+def test_a_healthy_cluster_has_settled():
+    assert waiting(CLUSTER) == []
+
+
+@pytest.mark.parametrize(
+    ("cluster", "text"),
+    [
+        (with_node("w1", lease_renewed=NOW - 35), "w1 is silent"),
+        (with_node("w1", boot_id="older"), "w1 has not reported since it rebooted"),
+        (with_node("w2", ready=False), "w2 is not Ready"),
+        (replace(CLUSTER, pods=tuple(p for p in CLUSTER.pods if "scheduler" not in p.name)), "no kube-scheduler pod"),
+        (replace(CLUSTER, workloads=(replace(CLUSTER.workloads[0], available=2),)), "has 2 of 3 pods"),
+        (with_pod(running_since=NOW - 5), "stay up for 30 s after its start"),
+        (with_pod(running_since=NOW - 19, restarts=4, previous_run_seconds=20), "stay up for 30 s after restart 4"),
+        (with_pod(running_since=NOW - 50, restarts=4, previous_run_seconds=60), "stay up for 70 s"),
+    ],
+)
+def test_what_keeps_a_cluster_from_settling(cluster, text):
+    (only,) = waiting(cluster)
+    assert text in only
+
+
+def test_an_old_restart_is_forgiven():
+    assert waiting(with_pod(running_since=NOW - 600, restarts=4, previous_run_seconds=20)) == []
+
+
+def failed(*attempts):
+    return [check for check in judge(attempts) if not check.ok]
+
+
+def test_the_node_with_no_working_path_is_blamed_and_not_its_neighbours():
+    cut = ALL - {"small", "payload"}
+    (check,) = failed(Attempt("cp1", "w1", cut), Attempt("w1", "w2", cut), Attempt("w2", "cp1", ALL))
+    assert (check.name, check.hosts) == ("pod-to-pod", ("w1",))
+
+
+def test_losing_only_large_packets_points_at_the_mtu():
+    (check,) = failed(Attempt("cp1", "w1", ALL - {"payload"}), Attempt("w1", "cp1", ALL))
+    assert "MTU" in check.detail
