@@ -76,10 +76,10 @@ class Machines:
 
     def deploy(self, name, script="sleep 3600", namespace="default"):
         """A Deployment that the scheduler places, as it would a user's."""
-        trap = 'trap "exit 0" TERM'
+        command = f"""sh -c 'trap "exit 0" TERM; {script} & wait $!'"""
         self.sh(
             "cp1",
-            f"kubectl -n {namespace} create deployment {name} --image {PROBE_IMAGE} -- sh -c '{trap}; {script} & wait $!'\n"
+            f"kubectl -n {namespace} create deployment {name} --image {PROBE_IMAGE} -- {command}\n"
             f"kubectl -n {namespace} rollout status deployment/{name} --timeout=120s",
         )
 

@@ -4,7 +4,7 @@ import asyncio
 import shutil
 from pathlib import Path
 
-from rattler import Client, Gateway, Platform, RepoDataRecord
+from rattler import Client, Gateway, RepoDataRecord, Subdir
 from rattler.package_streaming import download_and_extract
 
 from provision.machines.sandbox.debian import BUILT
@@ -52,7 +52,7 @@ def _newest(wanted: Version, versions: list[Version]) -> Version | None:
 def _records(*names: str) -> list[RepoDataRecord]:
     async def query() -> list[RepoDataRecord]:
         gateway = Gateway(cache_dir=BUILT / "conda-index")
-        found = await gateway.query(["conda-forge"], [Platform.current()], names, recursive=False)
+        found = await gateway.query(["conda-forge"], [Subdir.current()], names, recursive=False)
         return [record for records in found for record in records]
 
     try:
