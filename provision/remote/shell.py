@@ -142,7 +142,8 @@ class Shell:
             self._sudo, self._sudo_input = sudo, sudo_input
             return self._execute(transport, '[ "$(id -u)" = 0 ]', [], len, len, 60) == 0
 
-        if transport.get_username() == "root" and is_root("", []):
+        user = transport.get_username()
+        if user == "root" and is_root("", []):
             return
         password = self._host.sudo_password or self._host.password
         try:
@@ -159,7 +160,7 @@ class Shell:
             transport.close()
             raise UnreachableError(
                 f"{str(error) or f'{self.name}: sudo did not answer.'}\n"
-                f"{transport.get_username() or 'The user'} needs sudo. If it asks for a password, "
+                f"{user} needs sudo. If it asks for a password, "
                 "set sudo_password in the inventory.",
                 [self.name],
             ) from None

@@ -7,7 +7,7 @@ import yaml
 from recorded import decision, snapshot
 
 from provision.model.version import Version
-from provision.tasks.kubeadm_config import init_config, join_config
+from provision.tasks.kubeadm_config import DISCOVERY_FILE, init_config, join_config
 
 OVERRIDES = """\
 kubeadm:
@@ -30,7 +30,7 @@ def test_real_kubeadm_accepts_the_config(tmp_path, minor):
     join = join_config(cluster, cluster.nodes[1], version, "abcdef.0123456789abcdef")
 
     def accepts(text):
-        (tmp_path / "config.yml").write_text(text)
+        (tmp_path / "config.yml").write_text(text.replace(DISCOVERY_FILE, __file__))  # It only has to exist.
         # Before `validate` existed, `migrate` ran the same checks but only warned of unknown fields.
         how = ["validate", "--config"] if version.minor >= 28 else ["migrate", "--old-config"]
         command = [conda.kubernetes_programs(version) / "kubeadm", "config", *how, tmp_path / "config.yml"]
