@@ -12,6 +12,7 @@
     - install_kubernetes
     - configure_containerd
     - configure_crictl
+    - configure_network_manager
 
 - name: Pull images
   hosts: nodes

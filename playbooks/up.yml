@@ -1,7 +1,22 @@
-# From bare machines to a running cluster. `provision up` runs this, and then proves the result.
+# From bare or dirty machines to a running cluster. `provision up` runs this, and then proves the result.
 - version: 1
 
-- import_playbook: prepare.yml
+- import_playbook: prepare.yml    # A rebuild has everything in hand before it destroys anything.
+- import_playbook: save.yml
+
+- name: Record the settings
+  hosts: first_control_plane
+  quiet: true
+  tasks: [mark_unfinished]
+
+- name: Clear the way
+  hosts: nodes
+  quiet: true
+  tasks:
+    - reset_node
+    - finish_installing_kubernetes
+    - make_way_for_pod_network
+    - open_firewall
 
 - name: Start control plane
   hosts: first_control_plane
@@ -10,18 +25,20 @@
     - install_kubeconfigs
     - untaint
     - apply_system_settings
+    - apply_pod_network
 
 - name: Join workers
   hosts: workers
-  tasks:
-    - kubeadm_join
+  tasks: [kubeadm_join]
 
 - name: Connect pods
   hosts: nodes
-  tasks:
-    - bridge_network
+  quiet: true
+  tasks: [bridge_network]
 
-- name: Apply manifests
+- name: Finish the build
   hosts: first_control_plane
+  quiet: true
   tasks:
+    - mark_finished: {building: true}
     - apply_manifests

@@ -10,15 +10,18 @@ from provision.cli.inventory import inventory
 from provision.cli.output import print_json, result_json
 from provision.cli.plan import plan
 from provision.cli.prepare import prepare
+from provision.cli.reset import reset
+from provision.cli.restore import restore
 from provision.cli.run import run
 from provision.cli.sandbox import sandbox
+from provision.cli.save import save
 from provision.cli.up import up
 from provision.cli.verify import verify
 from provision.model.errors import InputError
 
 
 @click.group(
-    commands=[up, plan, prepare, verify, run, exec_, inventory, sandbox],
+    commands=[up, plan, prepare, verify, reset, save, restore, run, exec_, inventory, sandbox],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="provision-kubeadm", prog_name="provision")

@@ -43,6 +43,7 @@ def result_json(result: Result, error: ProvisionError | None = None) -> Document
         "notes": result.notes,
         "kubeconfig": result.kubeconfig,
         "log": result.log,
+        "save": result.save,
     }
 
 
@@ -63,4 +64,7 @@ def print_proof(result: Result) -> None:
     assert result.cluster
     cluster = result.cluster
     facts = f"Kubernetes {cluster.kubernetes}, {cluster.cni}, {count(len(cluster.nodes), 'node')}"
-    click.echo(f"\nThe cluster {cluster.name} works: {facts}.")
+    if result.unchecked:
+        click.echo(f"\nThe cluster {cluster.name} is up, but has no pod network, so no traffic was sent: {facts}.")
+    else:
+        click.echo(f"\nThe cluster {cluster.name} works: {facts}.")

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import click
 from rich.console import Console
 from rich.live import Live
 from rich.spinner import Spinner
@@ -22,6 +23,7 @@ class Display:
         self._console = Console(stderr=True, highlight=False, soft_wrap=True)
         self._spinner = Spinner("dots" if mark(True) == "✓" else "line", style="cyan")
         self._live: Live | None = None
+        self._asking = threading.Lock()
         self._hosts: list[HostFound] = []
         self._step, self._detail = "Connect", ""
         self._step_started = self._last_line = time.monotonic()
@@ -56,11 +58,25 @@ class Display:
                 self._detail = text
             case Changed(change) if not self._live:
                 self._print(f"    {change.host}: {change.summary}")
-            case StepFinished(name, ok, seconds, changed):
+            case StepFinished(name, ok, seconds, changed, quiet=False):
                 outcome = "no change" if ok and changed == 0 else f"{seconds:.0f} s"
                 outcome += f", {count(changed, 'change')}" if changed else ""
                 self._print(f"{mark(ok)} {name:<{_STEP_WIDTH}} {outcome}", "green" if ok else "red", styled=1)
                 self._step, self._detail, self._step_started = "Read the hosts", "", time.monotonic()
+
+    def ask(self, question: str) -> bool:
+        self._print_hosts()
+        if self._live:
+            self._live.stop()
+        with self._asking:
+            click.echo(f"\n{printable(question)}", err=True)
+            try:
+                agreed = click.confirm("Go ahead?", err=True)
+            except click.Abort:
+                agreed = False
+        if self._live:
+            self._live.start()
+        return agreed
 
     def _line(self) -> str:
         detail = " ".join(printable(self._detail).split())
@@ -72,7 +88,7 @@ class Display:
 
     def _heartbeat(self, finished: threading.Event) -> None:
         while not finished.wait(1):
-            if time.monotonic() - self._last_line >= _HEARTBEAT_SECONDS:
+            if time.monotonic() - self._last_line >= _HEARTBEAT_SECONDS and not self._asking.locked():
                 self._print(f"  {self._line()}")
 
     def _print_hosts(self) -> None:

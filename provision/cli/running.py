@@ -18,6 +18,9 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 inventory_argument = click.argument("inventory", type=click.Path(path_type=Path, readable=False))
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object on standard output.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Go ahead without asking.")
+no_save_option = click.option("--no-save", is_flag=True, help="Reset without saving the cluster first.")
+merge_option = click.option("--merge-kubeconfig", is_flag=True, help="Add the cluster to your own kubeconfig.")
 
 
 def timeout_option(default: int) -> Callable[[Command], Command]:
@@ -36,7 +39,7 @@ def cluster_options(command: Command) -> Command:
     for flag, metavar, text in (
         ("--service-cidr", "RANGE", "The Services' address range, or auto."),
         ("--pod-cidr", "RANGE", "The pods' address range, or auto."),
-        ("--cni", "NAME", "The pod network."),
+        ("--cni", "NAME", "The pod network: calico, flannel, bridge or none."),
         ("--kubernetes", "VERSION", "Such as 1.34 or 1.34.3."),
     ):
         command = click.option(flag, metavar=metavar, help=text)(command)
@@ -60,10 +63,11 @@ def perform(
     from provision.lab.lab import Lab
 
     display = Display()
+    ask = display.ask if sys.stdin and sys.stdin.isatty() else None
     try:
         try:
             with display.shown():
-                result = action(Lab.load(inventory, on_event=display, **overrides))
+                result = action(Lab.load(inventory, on_event=display, ask=ask, **overrides))
         except KeyboardInterrupt:
             raise _Interrupted("Interrupted. Run the same command again to carry on.") from None
         except OSError as error:  # A full disk here, say.

@@ -6,27 +6,55 @@ from pathlib import Path
 import click
 
 from provision.cli.output import print_proof
-from provision.cli.running import cluster_options, inventory_argument, json_option, perform, timeout_option
+from provision.cli.running import (
+    cluster_options,
+    inventory_argument,
+    json_option,
+    merge_option,
+    no_save_option,
+    perform,
+    timeout_option,
+)
 from provision.model.result import Result
 
 
 @click.command()
 @inventory_argument
 @cluster_options
+@click.option("--rebuild", is_flag=True, help="Reset the hosts and build the cluster afresh.")
+@click.option("--yes", "-y", is_flag=True, help="With --rebuild, go ahead without asking. Alone it resets nothing.")
+@no_save_option
+@merge_option
 @timeout_option(600)
-@click.option("--yes", "-y", is_flag=True, help="Do not ask. By itself it never resets a cluster.")
 @json_option
-def up(inventory: Path, timeout: int, yes: bool, as_json: bool, **overrides: str | None) -> None:
+def up(
+    inventory: Path,
+    rebuild: bool,
+    yes: bool,
+    no_save: bool,
+    merge_kubeconfig: bool,
+    timeout: int,
+    as_json: bool,
+    **overrides: str | None,
+) -> None:
     """Make the cluster match the inventory, then prove it."""
 
     def report(result: Result) -> None:
         print_proof(result)
-        print_next_steps(result, inventory)
+        _print_next_steps(result, inventory)
 
-    perform(lambda lab: lab.up(timeout=timeout), inventory, as_json, report, **overrides)
+    perform(
+        lambda lab: lab.up(
+            rebuild=rebuild, yes=yes, save=not no_save, merge_kubeconfig=merge_kubeconfig, timeout=timeout
+        ),
+        inventory,
+        as_json,
+        report,
+        **overrides,
+    )
 
 
-def print_next_steps(result: Result, inventory: Path) -> None:
+def _print_next_steps(result: Result, inventory: Path) -> None:
     assert result.cluster
     if sys.platform == "win32":
         use_kubeconfig, path = f'$env:KUBECONFIG = "{result.kubeconfig}"', f'"{inventory}"'

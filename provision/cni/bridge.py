@@ -17,7 +17,7 @@ UNIT_TEXT = f"""\
 [Unit]
 Description=Routes and masquerade for the cluster's pods
 Wants=network-online.target
-After=network-online.target
+After=network-online.target firewalld.service ufw.service
 Before=kubelet.service
 
 [Service]

@@ -20,7 +20,7 @@ def node_claims(host: HostFacts, own_pod_cidr: IPv4Network | None) -> Iterator[C
             # Any network, known or not, may give a link of its own an address from the node's share of the range.
             if not (is_own(address.network) and link.kind in ("bridge", "veth", "vxlan", "openvswitch", "dummy")):
                 yield Claim(address.network, f"an address on {host.name} ({link.name})", host.name)
-    for route in _claiming(host.routes):
+    for route in _claiming(host.routes, host.service("bird").active):
         if not (is_own(route.network) and route.network.prefixlen >= 24):
             yield Claim(route.network, f"a route on {host.name} ({route.link or 'blackhole'})", host.name)
     for route in host.routes:
@@ -35,10 +35,10 @@ def node_claims(host: HostFacts, own_pod_cidr: IPv4Network | None) -> Iterator[C
 
 
 def laptop_claims(routes: Iterable[Route]) -> Iterator[Claim]:
-    for route in _claiming(routes):
+    for route in _claiming(routes, runs_bird=True):
         yield Claim(route.network, f"a network of this computer ({route.link or 'blackhole'})", on_laptop=True)
 
 
-def _claiming(routes: Iterable[Route]) -> Iterator[Route]:
+def _claiming(routes: Iterable[Route], runs_bird: bool) -> Iterator[Route]:
     # A default route, or the halves that a VPN replaces it with, claims no particular address.
-    return (route for route in routes if route.network.prefixlen >= 8 and not is_cni_route(route))
+    return (route for route in routes if route.network.prefixlen >= 8 and not is_cni_route(route, runs_bird))

@@ -1,25 +1,26 @@
 """Make every choice that the inventory leaves open."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from ipaddress import IPv4Address
 
 from provision.cni.footprints import is_container_link
 from provision.decide.claims import laptop_claims, node_claims
-from provision.decide.existing import Existing, existing_cluster
+from provision.decide.existing import Existing, Member, existing_cluster, is_abandoned
 from provision.decide.manifests import read_manifest
+from provision.decide.pod_network import choose_cni, cni_conflicts, cni_manifest
 from provision.decide.suitability import check_fit, check_systems
+from provision.decide.teardown import at_stake
 from provision.decide.versions import choose_version
 from provision.model.errors import InputError
 from provision.model.events import Note
 from provision.model.host_facts import Route
 from provision.model.inventory import Host, Inventory, Role
+from provision.model.records import BuildSettings
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, NodeSpec
 from provision.network.addresses import choose_addresses
 from provision.network.ranges import Ranges, choose_ranges
-
-DEFAULT_CNI = "bridge"
 
 
 @dataclass(frozen=True)
@@ -27,25 +28,36 @@ class Decision:
     cluster: ClusterSpec
     notes: tuple[Note, ...]
     conflicts: tuple[str, ...]
-    """Why the cluster cannot be reached from what is there without a rebuild."""
+    """Why the cluster that is there cannot become this one without a rebuild."""
+    to_reset: tuple[str, ...]
+    """The hosts that have to be reset first."""
+    needs_consent: bool
 
 
-def decide(inventory: Inventory, snapshot: Snapshot, laptop: Iterable[Route]) -> Decision:
+def decide(inventory: Inventory, snapshot: Snapshot, laptop: Sequence[Route], rebuild: bool = False) -> Decision:
+    """With `rebuild`, the cluster that is there only supplies what the inventory omits."""
     wanted = inventory.cluster
     hosts = [snapshot.hosts[host.name] for host in inventory.nodes]
     check_systems(hosts)
     existing = existing_cluster(inventory, snapshot)
-    nodes, address_notes = _nodes(inventory, snapshot, existing)
-    ranges = _ranges(inventory, snapshot, existing, laptop)
-    current_version = existing.control_plane.version if existing else None
+    live = None if rebuild or is_abandoned(hosts[0], snapshot) else existing
+    unfinished = hosts[0].unfinished_build
+    # An unfinished build knows what was meant, until the cluster has a pod network to speak for itself.
+    current = unfinished if unfinished and not (live and live.cni != "none") else existing
+    staying = live.members if live else {}
+
+    nodes, address_notes = _nodes(inventory, snapshot, existing.members if existing else {}, staying)
+    ranges = _ranges(inventory, snapshot, laptop, current, existing, live is not None)
     version, version_notes = choose_version(
-        wanted.kubernetes, current_version, hosts[0].programs.get("kubeadm"), live=existing is not None
+        wanted.kubernetes, existing.version if existing else None, hosts[0].programs.get("kubeadm"), live is not None
     )
+    cni, encapsulation = choose_cni(wanted.cni, current, live is not None)
     cluster = ClusterSpec(
         name=wanted.name,
         kubernetes=version,
         suitable_kubernetes=version if wanted.kubernetes == version else version.without_patch,
-        cni=wanted.cni or (existing.cni if existing else DEFAULT_CNI),
+        cni=cni,
+        encapsulation=encapsulation,
         pod_cidr=ranges.pods,
         service_cidr=ranges.services,
         nodes=nodes,
@@ -53,24 +65,41 @@ def decide(inventory: Inventory, snapshot: Snapshot, laptop: Iterable[Route]) ->
         proxy=inventory.proxy,
         kubeadm=inventory.kubeadm,
         manifests=tuple(map(read_manifest, inventory.manifests)),
+        laptop_ip=next((route.source for route in laptop if route.source and route.source in nodes[0].network), None),
     )
-    check_fit(cluster, snapshot)
-    notes = (*address_notes, *_host_bits(inventory), *ranges.notes, *version_notes, *_strangers(cluster, snapshot))
-    return Decision(cluster, notes, tuple(_conflicts(cluster, snapshot, existing)))
+    check_fit(cluster, snapshot, staying)
+    # A pod network that runs is adopted as it is. An unfinished build may have applied only a part of its own.
+    if not live or live.cni == "none" or (unfinished and unfinished.cni == cni) or (wanted.cni and wanted.cni.manifest):
+        cluster = replace(cluster, cni_manifest=cni_manifest(cluster, wanted.cni))
+
+    to_reset = [host for host in hosts if host.name not in staying and at_stake(host)]
+    return Decision(
+        cluster,
+        notes=(
+            *address_notes,
+            *_host_bits(inventory),
+            *ranges.notes,
+            *version_notes,
+            *_remarks(cluster, snapshot, live),
+        ),
+        conflicts=tuple(_conflicts(cluster, snapshot, live)) if live else (),
+        to_reset=tuple(host.name for host in to_reset),
+        needs_consent=any(host.kubernetes.others or not is_abandoned(host, snapshot) for host in to_reset),
+    )
 
 
 def _nodes(
-    inventory: Inventory, snapshot: Snapshot, existing: Existing | None
+    inventory: Inventory, snapshot: Snapshot, members: Mapping[str, Member], staying: Mapping[str, Member]
 ) -> tuple[tuple[NodeSpec, ...], list[Note]]:
-    members = existing.members if existing else {}
     hosts = [snapshot.hosts[host.name] for host in inventory.nodes]
     fixed = {name: m.node_ip for name, m in members.items() if m.node_ip and _is_its_own(name, m.node_ip, snapshot)}
-    fixed |= {host.name: host.node_ip for host in inventory.nodes if host.node_ip}
-    attachments, notes = choose_addresses(hosts, fixed, is_container_link)
+    explicit = {host.name: host.node_ip for host in inventory.nodes if host.node_ip}
+    moving = not staying and any(fixed.get(name) != address for name, address in explicit.items())
+    attachments, notes = choose_addresses(hosts, explicit if moving else fixed | explicit, is_container_link)
     nodes = tuple(
         NodeSpec(
             host=host.name,
-            name=members[host.name].node_name if host.name in members else node_name(host),
+            name=staying[host.name].node_name if host.name in staying else _node_name(host),
             role=host.role,
             node_ip=attachments[host.name].interface.ip,
             network=attachments[host.name].interface.network,
@@ -85,7 +114,7 @@ def _nodes(
     return nodes, notes
 
 
-def node_name(host: Host) -> str:
+def _node_name(host: Host) -> str:
     """The inventory's name, not the host name: cloned machines often share one."""
     return host.name.lower().replace("_", "-")
 
@@ -107,17 +136,27 @@ def _untaint(inventory: Inventory, host: Host) -> bool | None:
     return True if host.also_worker or not inventory.workers else None
 
 
-def _ranges(inventory: Inventory, snapshot: Snapshot, existing: Existing | None, laptop: Iterable[Route]) -> Ranges:
+def _ranges(
+    inventory: Inventory,
+    snapshot: Snapshot,
+    laptop: Sequence[Route],
+    current: BuildSettings | Existing | None,
+    existing: Existing | None,
+    live: bool,
+) -> Ranges:
     pods, services = inventory.cluster.pod_cidr, inventory.cluster.service_cidr
-    current = (existing.control_plane.pod_cidr, existing.control_plane.service_cidr) if existing else (None, None)
-    members = existing.members if existing else {}
     claims = [
         claim
         for host in snapshot.hosts.values()
-        for claim in node_claims(host, current[0] if host.name in members else None)
+        for claim in node_claims(host, existing.pod_cidr if existing and host.name in existing.members else None)
     ]
-    explicit = (pods.network if pods else None, services.network if services else None)
-    return choose_ranges([*claims, *laptop_claims(laptop)], len(inventory.nodes), explicit, current, bool(existing))
+    return choose_ranges(
+        [*claims, *laptop_claims(laptop)],
+        len(inventory.nodes),
+        explicit=(pods.network if pods else None, services.network if services else None),
+        current=(current.pod_cidr, current.service_cidr) if current else (None, None),
+        live=live,
+    )
 
 
 def _host_bits(inventory: Inventory) -> Iterator[Note]:
@@ -126,27 +165,31 @@ def _host_bits(inventory: Inventory) -> Iterator[Note]:
             yield Note(f"{key} {given.written} has host bits set; it means {given.network}.")
 
 
-def _strangers(cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Note]:
+def _remarks(cluster: ClusterSpec, snapshot: Snapshot, live: Existing | None) -> Iterator[Note]:
     ours = {node.name for node in cluster.nodes}
-    for name in snapshot.cluster.nodes if snapshot.cluster else ():
+    for name in snapshot.cluster.nodes if snapshot.cluster and live else ():
         if name not in ours:
             yield Note(f"The cluster has a node {name} that the inventory does not list. It is left alone.", True)
+    if cluster.cni == "none":
+        yield Note("No pod network is installed, so nodes stay NotReady. Add your own, or use --cni.", True)
 
 
-def _conflicts(cluster: ClusterSpec, snapshot: Snapshot, existing: Existing | None) -> Iterator[str]:
+def _conflicts(cluster: ClusterSpec, snapshot: Snapshot, live: Existing) -> Iterator[str]:
+    if not live.is_whole:
+        yield f"kubeadm init never finished on {cluster.first_control_plane.host}"
     for node in cluster.nodes:
-        member = existing.members.get(node.host) if existing else None
-        if snapshot.hosts[node.host].kubernetes.joined and not member:
-            yield f"{node.host} belongs to another cluster"
-        elif member and member.node_ip and member.node_ip != node.node_ip:
+        member = live.members.get(node.host)
+        if member and member.node_ip and member.node_ip != node.node_ip:
             yield f"{node.host} is in the cluster as {member.node_ip}, not {node.node_ip}"
-    if existing:
-        now = existing.control_plane
-        for what, has, wants in (
-            ("Kubernetes", now.version, cluster.kubernetes),
-            ("pod range", now.pod_cidr, cluster.pod_cidr),
-            ("Service range", now.service_cidr, cluster.service_cidr),
-            ("pod network", cluster.cni if existing.cni == "none" else existing.cni, cluster.cni),
-        ):
-            if has != wants:
-                yield f"the cluster's {what} is {has or 'not set'}, not {wants}"
+        if member and node.role is Role.WORKER and snapshot.hosts[node.host].kubernetes.control_plane:
+            yield f"{node.host} is a control plane, not a worker"
+    # Only the bridge network and Flannel need kubeadm to have been given a pod range.
+    pods_matter = live.pod_cidr or cluster.cni in ("bridge", "flannel")
+    for what, has, wants in (
+        ("Kubernetes", live.version, cluster.kubernetes),
+        ("pod range", live.pod_cidr if pods_matter else cluster.pod_cidr, cluster.pod_cidr),
+        ("Service range", live.service_cidr, cluster.service_cidr),
+    ):
+        if has != wants:
+            yield f"the cluster's {what} is {has or 'not set'}, not {wants}"
+    yield from cni_conflicts(cluster, live, snapshot)

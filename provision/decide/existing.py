@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from ipaddress import IPv4Address
+from ipaddress import IPv4Address, IPv4Network
 
 from provision.cni.configs import running_cni
-from provision.model.host_facts import ControlPlane, HostFacts
-from provision.model.inventory import Inventory
+from provision.model.host_facts import HostFacts
+from provision.model.inventory import Encapsulation, Inventory
 from provision.model.snapshot import Snapshot
+from provision.model.version import Version
 
 
 @dataclass(frozen=True)
@@ -18,23 +19,56 @@ class Member:
 
 @dataclass(frozen=True)
 class Existing:
-    control_plane: ControlPlane
+    version: Version | None
+    pod_cidr: IPv4Network | None
+    service_cidr: IPv4Network | None
     cni: str
+    encapsulation: Encapsulation | None
     members: Mapping[str, Member]
     """By the hosts' names in the inventory."""
+    is_whole: bool
+    """kubeadm init ran to its end."""
 
 
 def existing_cluster(inventory: Inventory, snapshot: Snapshot) -> Existing | None:
     first = snapshot.hosts[inventory.control_planes[0].name]
-    if not first.kubernetes.control_plane:
+    if not (control_plane := first.kubernetes.control_plane):
         return None
     hosts = [snapshot.hosts[host.name] for host in inventory.nodes]
     members = {
         host.name: _member(host, snapshot)
         for host in hosts
-        if host.kubernetes.joined and host.kubernetes.ca_certificate == first.kubernetes.ca_certificate
+        if host.kubernetes.joined
+        and host.kubernetes.ca_certificate == first.kubernetes.ca_certificate
+        and (host is first or not is_abandoned(host, snapshot))
     }
-    return Existing(first.kubernetes.control_plane, running_cni(snapshot, first), members)
+    cni, pool = running_cni(snapshot, first), snapshot.cluster.calico_pool if snapshot.cluster else None
+    uses_ipip = pool.ipip if pool else bool("tunl0" in first.links and first.links["tunl0"].addresses) or None
+    return Existing(
+        version=control_plane.version,
+        pod_cidr=control_plane.pod_cidr or (pool.network if pool else None),
+        service_cidr=control_plane.service_cidr,
+        cni=cni,
+        encapsulation=None if cni != "calico" or uses_ipip is None else "ipip" if uses_ipip else "vxlan",
+        members=members,
+        is_whole=_is_whole(first, snapshot),
+    )
+
+
+def _is_whole(control_plane: HostFacts, snapshot: Snapshot) -> bool:
+    kubernetes = control_plane.kubernetes
+    if snapshot.cluster and any(workload.name in ("coredns", "kube-proxy") for workload in snapshot.cluster.workloads):
+        return kubernetes.joined
+    return kubernetes.init_finished and not kubernetes.interrupted
+
+
+def is_abandoned(host: HostFacts, snapshot: Snapshot) -> bool:
+    """Our own kubeadm run broke off here, and nobody has finished it by hand since."""
+    if not host.kubernetes.interrupted:
+        return False
+    if host.kubernetes.control_plane:
+        return not _is_whole(host, snapshot)
+    return not (snapshot.cluster and host.kubernetes.node_name in snapshot.cluster.nodes)
 
 
 def _member(host: HostFacts, snapshot: Snapshot) -> Member:

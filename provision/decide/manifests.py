@@ -10,7 +10,7 @@ from provision.model.documents import Document, dig
 from provision.model.errors import InputError
 from provision.model.fields import is_url
 from provision.model.spec import Manifest
-from provision.remote.downloads import download
+from provision.remote.downloads import check_digest, download
 from provision.remote.log import redact
 
 
@@ -22,9 +22,11 @@ for _tag in ("timestamp", "value", "binary"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: node.value)
 
 
-def read_manifest(source: str, sha256: str | None = None) -> Manifest:
-    path = download(source, sha256) if is_url(source) else Path(source)
-    return parse_manifest(redact(source), read_text(path))
+def read_manifest(source: str, sha256: str | None = None, cache_name: str | None = None) -> Manifest:
+    path = download(source, sha256, cache_name) if is_url(source) else Path(source)
+    text = read_text(path)
+    check_digest(source, path.read_bytes(), sha256)
+    return parse_manifest(redact(source), text)
 
 
 def parse_manifest(source: str, text: str) -> Manifest:

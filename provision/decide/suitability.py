@@ -1,15 +1,18 @@
 """Refuse, before anything changes, what is known not to work."""
 
-from collections.abc import Iterator
+import tomllib
+from collections.abc import Collection, Iterator
 
 from provision.model.documents import dig
 from provision.model.errors import InputError
 from provision.model.host_facts import HostFacts
 from provision.model.inventory import Inventory, Role
+from provision.model.paths import CONTAINERD_CONFIG
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, NodeSpec
 
-_ESSENTIAL_FACTS = {"system", "links", "routes", "swaps", "packages", "programs", "services", "digests"}
+_ESSENTIAL_FACTS = {"system", "links", "routes", "resolvers", "swaps", "swap_units", "packages", "programs", "services"}
+_EDITED_FILES = {"/etc/hosts", "/etc/fstab", "/etc/crictl.yaml", CONTAINERD_CONFIG}
 # What the inventory's own keys decide. An override would slip past the checks that they get.
 _DECIDED = {
     "ClusterConfiguration.kubernetesVersion": "cluster.kubernetes",
@@ -34,8 +37,9 @@ def check_systems(hosts: list[HostFacts]) -> None:
     _refuse({host.name: list(_system_problems(host)) for host in hosts})
 
 
-def check_fit(cluster: ClusterSpec, snapshot: Snapshot) -> None:
-    _refuse({node.host: list(_misfits(cluster, node, snapshot.hosts[node.host])) for node in cluster.nodes})
+def check_fit(cluster: ClusterSpec, snapshot: Snapshot, members: Collection[str]) -> None:
+    new = [node for node in cluster.nodes if node.host not in members]
+    _refuse({node.host: list(_misfits(cluster, node, snapshot.hosts[node.host])) for node in new})
 
 
 def _refuse(problems: dict[str, list[str]]) -> None:
@@ -51,13 +55,16 @@ def _system_problems(host: HostFacts) -> Iterator[str]:
         yield "it does not run systemd, which the kubelet's packages need."
     elif system.architecture not in ("amd64", "arm64"):
         yield f"its processor is {system.architecture}; provision supports amd64 and arm64."
-    elif unread := [name for name in host.unknown if name in _ESSENTIAL_FACTS or name.startswith("/")]:
+    elif unread := [name for name in host.unknown if name in _ESSENTIAL_FACTS or name in _EDITED_FILES]:
         yield f"these could not be read, so nothing safe can be planned: {', '.join(unread)}."
+    for path in (path for path in host.files if path.endswith(".toml")):
+        try:
+            tomllib.loads(host.files[path])
+        except tomllib.TOMLDecodeError as error:
+            yield f"{path} is not valid TOML: {error}."
 
 
 def _misfits(cluster: ClusterSpec, node: NodeSpec, host: HostFacts) -> Iterator[str]:
-    if host.kubernetes.joined:
-        return
     system = host.system
     ignored = dig(cluster.kubeadm, "InitConfiguration", "nodeRegistration", "ignorePreflightErrors", default=())
     if node.role is Role.CONTROL_PLANE:

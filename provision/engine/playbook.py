@@ -34,6 +34,7 @@ class Play:
     batches: tuple[tuple[str, ...], ...]
     """The hosts, in the groups that run at the same time."""
     steps: tuple[Step, ...]
+    quiet: bool
 
 
 class _PlayEntry(Settings):
@@ -41,6 +42,7 @@ class _PlayEntry(Settings):
     hosts: str
     serial: Annotated[int, Field(ge=1)] | None = None
     library: LocalPath | None = None
+    quiet: bool = False
     vars: dict[str, Any] = {}
     tasks: tuple[str | dict[str, Any], ...]
 
@@ -93,7 +95,7 @@ class PlaybookReader:
         )
         names, size = [host.name for host in hosts], entry.serial or len(hosts) or 1
         batches = tuple(tuple(names[start : start + size]) for start in range(0, len(names), size))
-        return Play(entry.name or f"Tasks on {entry.hosts}", batches, steps)
+        return Play(entry.name or f"Tasks on {entry.hosts}", batches, steps, entry.quiet)
 
     def _step(
         self,

@@ -44,7 +44,7 @@ class Reporter:
         self.emit(Progress(text))
 
     @contextmanager
-    def step(self, name: str, *, counts_changes: bool = False) -> Iterator[None]:
+    def step(self, name: str, *, counts_changes: bool = False, quiet: bool = False) -> Iterator[None]:
         started, before, ok = time.monotonic(), self.result.changed, False
         self.emit(StepStarted(name))
         try:
@@ -52,4 +52,4 @@ class Reporter:
             ok = True
         finally:
             changed = self.result.changed - before if counts_changes else None
-            self.emit(StepFinished(name, ok, time.monotonic() - started, changed))
+            self.emit(StepFinished(name, ok, time.monotonic() - started, changed, quiet and ok and not changed))

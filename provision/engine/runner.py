@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 
-from tenacity import Retrying, retry_if_result, stop_after_delay, wait_exponential
+from tenacity import Retrying, retry_if_result, stop_after_attempt, stop_after_delay, wait_exponential
 
 from provision.engine.playbook import Play, Step
 from provision.engine.reporter import Reporter
@@ -17,7 +17,7 @@ from provision.model.errors import ProvisionError, TaskError
 from provision.model.events import Changed
 from provision.model.result import ChangeRecord, Output
 from provision.model.snapshot import Snapshot
-from provision.model.spec import ClusterSpec
+from provision.model.spec import ClusterSpec, Teardown
 from provision.remote.fleet import Fleet, in_parallel
 from provision.remote.shell import failure
 from provision.remote.waiting import poll
@@ -38,22 +38,23 @@ class Runner:
     observer: Observer
     reporter: Reporter
     cluster: ClusterSpec | None
+    teardown: Teardown
 
     def plan(self, plays: Iterable[Play], snapshot: Snapshot) -> list[Planned]:
-        def needed(step: Step, host: str) -> list[Planned]:
-            return [planned for planned in self._ask(step, snapshot, host) if self._is_needed(planned)]
+        def needed(step: Step, seen: Snapshot, host: str) -> list[Planned]:
+            return [planned for planned in self._ask(step, seen, host) if self._is_needed(planned)]
 
-        return [
-            planned
-            for play in plays
-            for batch, step in _in_order(play)
-            for planned in chain.from_iterable(in_parallel(partial(needed, step), batch))
-        ]
+        plan: list[Planned] = []
+        for batch, step in chain.from_iterable(map(_in_order, plays)):
+            for planned in chain.from_iterable(in_parallel(partial(needed, step, snapshot), batch)):
+                plan.append(planned)
+                snapshot = planned.change.foresee(snapshot) if planned.change.foresee else snapshot
+        return plan
 
     def run(self, plays: Iterable[Play]) -> None:
         """Each task finishes on all hosts of a batch before the next starts, and sees what the last one changed."""
         for play in (play for play in plays if play.batches):
-            with self.reporter.step(play.name, counts_changes=True):
+            with self.reporter.step(play.name, counts_changes=True, quiet=play.quiet):
                 for batch, step in _in_order(play):
                     snapshot = self.observer.snapshot() if step.task.needs & {"host", "snapshot"} else Snapshot({})
                     in_parallel(self._apply_all, [self._ask(step, snapshot, host) for host in batch])
@@ -64,6 +65,7 @@ class Runner:
             "node": self.cluster.node(host) if self.cluster and "node" in step.task.needs else None,
             "cluster": self.cluster,
             "snapshot": snapshot,
+            "teardown": self.teardown,
         }
         try:
             changes = list(step.task(**{name: provided[name] for name in step.task.needs}, **step.arguments[host]))
@@ -105,7 +107,7 @@ class Runner:
 
         retrying = Retrying(
             retry=retry_if_result(may_pass),
-            stop=stop_after_delay(_RETRY_SECONDS),
+            stop=stop_after_delay(_RETRY_SECONDS) & stop_after_attempt(4),  # One slow download can use up the time.
             wait=wait_exponential(0.5, max=10),
             before_sleep=lambda _: self.reporter.progress(f"{host}: {change.summary} (trying again)"),
             retry_error_callback=lambda state: state.outcome and state.outcome.result(),
@@ -116,8 +118,12 @@ class Runner:
         finally:
             self.observer.outdate(host)
         if not output.ok:
-            raise failure(output, f'"{change.summary}"')
+            raise failure(output, f'"{change.summary}"', change.advice)
         self.reporter.emit(Changed(planned.record))
+        if change.note:
+            self.reporter.note(change.note)
+        if change.confirm and (wrong := change.confirm(self.observer.snapshot())):
+            raise TaskError(f"{host}: {wrong}\n{output.complaint}".strip(), [host])
 
     def _resolve(self, host: str, text: Text) -> str:
         if isinstance(text, str):
@@ -128,12 +134,16 @@ class Runner:
                 return text.resolve(self.observer.snapshot())
             except NotYetError:
                 self.reporter.progress(f"{host}: waiting for {text.name}")
-                self.observer.outdate()
+                for name in [None, *(h.name for h in self.observer.snapshot().hosts.values() if h.unknown)]:
+                    self.observer.outdate(name)
                 return None
 
         value = poll(attempt, lambda value: value is not None, _LATER_SECONDS, every=0.3)
         if value is None:
-            raise TaskError(f"{host}: gave up after {_LATER_SECONDS} s of waiting for {text.name}.", [host])
+            seen = self.observer.snapshot()
+            hints = [f"{h.name} cannot read: {', '.join(h.unknown)}" for h in seen.hosts.values() if h.unknown]
+            headline = f"{host}: gave up after {_LATER_SECONDS} s of waiting for {text.name}."
+            raise TaskError("\n".join([headline, *hints, seen.api_error]).strip(), [host])
         return value
 
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, create_model
 from provision.model.change import Change
 
 # A task asks for these by naming a parameter so. Its other parameters come from the playbook.
-PROVIDED = ("host", "node", "cluster", "snapshot")
+PROVIDED = ("host", "node", "cluster", "snapshot", "teardown")
 
 
 @dataclass(frozen=True)

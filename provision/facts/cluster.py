@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from ipaddress import IPv4Address, IPv4Network
 
-from provision.model.cluster_facts import ClusterFacts, Container, NodeFacts, Pod, Workload
+from provision.model.cluster_facts import CalicoPool, ClusterFacts, Container, NodeFacts, Pod, Workload
 from provision.model.documents import Document, dig
 from provision.remote.kubectl import Kubectl
 
@@ -19,6 +19,14 @@ def observe_cluster(kubectl: Kubectl) -> ClusterFacts | str:
     if not output.ok:
         return (output.complaint.splitlines() or ["kubectl failed"])[-1]
     return parse_cluster(json.loads(output.stdout)["items"])
+
+
+def observe_calico_pool(kubectl: Kubectl) -> CalicoPool | None:
+    """Calico keeps its own range, which need not be the one that kubeadm was given."""
+    output = kubectl("get", "ippools.crd.projectcalico.org", "--output=json")
+    pools = [pool["spec"] for pool in json.loads(output.stdout)["items"]] if output.ok else []
+    pool = next((pool for pool in pools if ":" not in pool["cidr"] and not pool.get("disabled")), None)
+    return CalicoPool(IPv4Network(pool["cidr"]), pool.get("ipipMode", "Never") != "Never") if pool else None
 
 
 def parse_cluster(objects: Iterable[Document]) -> ClusterFacts:

@@ -1,13 +1,17 @@
 """Run the facts script on a host, and parse what it prints."""
 
 import secrets
+import shlex
 import time
 from importlib.resources import files
 
+from provision.cni.footprints import STATE_PATHS
 from provision.facts.kubeadm_files import parse_kubernetes
-from provision.facts.networking import parse_links, parse_resolvers, parse_routes
+from provision.facts.networking import parse_links, parse_network_state, parse_resolvers, parse_routes
 from provision.facts.sections import Sections
 from provision.model.host_facts import Account, HostFacts, Package, Service, Swap, System
+from provision.model.paths import SAVES, UNFINISHED_BUILD
+from provision.model.records import BuildSettings, Save
 from provision.model.version import Version
 from provision.remote.shell import Shell
 
@@ -16,15 +20,13 @@ _CAP_SYS_RESOURCE = 24
 
 
 def observe_host(shell: Shell) -> HostFacts:
-    return parse_host(shell.name, shell.peer_address, run_script(shell, "host.sh"), time.time())
-
-
-def run_script(shell: Shell, name: str) -> Sections:
     boundary = secrets.token_hex(16)  # No file on the host can hold it.
-    script = files(__package__).joinpath(name).read_text(encoding="utf-8")
-    output = shell.run(f"BOUNDARY={boundary}\n{script}", timeout=300, log_as="read the facts")
+    settings = f"BOUNDARY={boundary}; STATE_PATHS={shlex.quote(' '.join(STATE_PATHS))}"
+    script = files("provision.facts").joinpath("host.sh").read_text(encoding="utf-8")
+    output = shell.run(f"{settings}\n{script}", timeout=300, log_as="read the facts")
     # Files are written back after an edit, so bytes that are not UTF-8 have to survive.
-    return Sections(output.stdout.decode(errors="surrogateescape"), boundary)
+    sections = Sections(output.stdout.decode(errors="surrogateescape"), boundary)
+    return parse_host(shell.name, shell.peer_address, sections, time.time())
 
 
 def parse_host(name: str, ssh_address: str | None, sections: Sections, received: float) -> HostFacts:
@@ -66,6 +68,12 @@ def parse_host(name: str, ssh_address: str | None, sections: Sections, received:
         kubernetes=parse_kubernetes(sections, digests),
         files={path: text for path, text in sections.texts.items() if path.startswith("/")},
         digests=digests,
+        kubernetes_sources=tuple(sections.text("apt_sources").split()),
+        network_state=parse_network_state(sections),
+        saves=tuple(
+            save for path, text in sections.texts.items() if path.startswith(SAVES) and (save := Save.read(text))
+        ),
+        unfinished_build=BuildSettings.read(sections.text(UNFINISHED_BUILD)),
         unknown=tuple(sections.unknown),
     )
 
@@ -82,6 +90,7 @@ def _system(values: dict[str, str], clock_offset: float) -> System:
         boot_id=values.get("boot_id", ""),
         clock_offset=clock_offset,
         has_systemd="systemd" in values,
+        ufw_is_on="ufw" in values,
         cgroup_v2="cgroup_v2" in values,
         has_overlayfs="overlayfs" in values,
         may_lower_oom_score=bool(int(values.get("capabilities", "0"), 16) >> _CAP_SYS_RESOURCE & 1),

@@ -25,6 +25,7 @@ system() {
     for settings in /etc/containerd/config.toml /etc/provision/proxy.env; do
         [ $settings -nt /run/containerd/containerd.sock ] && echo containerd_is_stale=yes
     done
+    grep -qs '^ENABLED=yes' /etc/ufw/ufw.conf && has ufw && echo ufw=yes
     echo "login=${SUDO_USER:-root}"
     echo "home=$login_home"
 }
@@ -51,19 +52,20 @@ fact swap_units swap_units
 
 packages() {
     ! has dpkg-query || dpkg-query --show --showformat '${Package} ${Version} ${Status}\n' \
-        kubeadm kubelet kubectl ca-certificates
+        kubeadm kubelet kubectl ca-certificates containerd.io
     [ $? -le 1 ]
 }
 fact packages packages
 programs() {
-    for program in curl iptables conntrack ethtool modprobe runc crictl ctr kubectl; do has $program && echo $program; done
+    for program in curl iptables conntrack ethtool ipset nft modprobe runc crictl ctr kubectl; do has $program && echo $program; done
     has containerd && echo "containerd $(containerd --version)"
     has kubelet && echo "kubelet $(kubelet --version)"
     [ -z "$kubeadm_version" ] || echo "kubeadm $kubeadm_version"
 }
 kubeadm_version=$(kubeadm version -o short 2> /dev/null)
 fact programs programs
-fact services systemctl show --property=Id,UnitFileState,ActiveState containerd kubelet provision-bridge
+fact services systemctl show --property=Id,UnitFileState,ActiveState containerd kubelet provision-bridge \
+    firewalld NetworkManager bird
 cni_plugins() { [ ! -d /opt/cni/bin ] || ls /opt/cni/bin; }
 fact cni_plugins cni_plugins
 
@@ -85,16 +87,63 @@ admin() {
     true
 }
 fact admin admin
+cluster_state() {
+    [ -z "$(find /etc/kubernetes/*.conf /etc/kubernetes/pki /etc/kubernetes/manifests -type f ! -name '.*')" ] || echo files
+    for data in /var/lib/etcd $(sed -n 's/.*--data-dir=//p' /etc/kubernetes/manifests/etcd.yaml); do
+        [ ! -d "$data/member" ] || echo etcd
+    done
+    # kubeadm init points the kubelet at its rotating certificate as one of its last steps.
+    ! grep -q kubelet-client-current /etc/kubernetes/kubelet.conf || echo finished
+    [ ! -e /etc/kubernetes/pki/.provision-unfinished ] || echo interrupted
+}
+fact cluster_state cluster_state
+other_kubernetes() {
+    for unit in k3s k3s-agent rke2-server rke2-agent k0scontroller k0sworker snap.microk8s.daemon-kubelite; do
+        if [ -L /etc/systemd/system/multi-user.target.wants/$unit.service ] ||
+            [ -L /run/systemd/units/invocation:$unit.service ]; then echo $unit.service; fi
+    done
+    for data in /var/lib/rancher/k3s /var/lib/rancher/rke2 /var/lib/k0s; do
+        [ ! -d $data ] || mountpoint -q $data || echo $data
+    done
+}
+fact other_kubernetes other_kubernetes
 
-for file in /etc/hosts /etc/fstab /etc/crictl.yaml /etc/containerd/config.toml /etc/kubernetes/pki/ca.crt \
+for program in iptables-nft iptables-legacy ip6tables-nft ip6tables-legacy; do
+    # Asking the legacy back end would load it, where nothing has used it.
+    case $program in *legacy) [ -e "/proc/net/$(echo $program | sed 's/tables-.*//')_tables_names" ] || continue ;; esac
+    ! has $program-save || fact $program $program-save
+done
+fact nft_tables if_installed nft list tables
+fact ipsets if_installed ipset list -name
+fact ip_rules ip -json -4 rule
+idle_namespaces() {
+    for file in /run/netns/cni-*; do
+        [ ! -e "$file" ] || [ -n "$(ip netns pids "${file##*/}")" ] || echo "${file##*/}"
+    done
+}
+fact idle_namespaces idle_namespaces
+fact mounts cut -d ' ' -f 5 /proc/self/mountinfo
+paths() { for path in $STATE_PATHS; do [ ! -e "$path" ] || echo "$path"; done; }
+fact paths paths
+
+mirror_directory=$(sed -n "s/^ *config_path *= *[\"']\([^:\"']*\).*/\1/p" /etc/containerd/config.toml 2> /dev/null | grep -m 1 .)
+apt_sources() { grep -rhsv '^ *#' /etc/apt/sources.list /etc/apt/sources.list.d --include '*.list' --include '*.sources' \
+    --exclude kubernetes.list | grep -o '[^ @]*/core:/stable:/v[0-9.]*/deb'; true; }
+fact apt_sources apt_sources
+
+for file in "${mirror_directory:-/etc/containerd/certs.d}"/*/hosts.toml /etc/cloud/templates/hosts.debian.tmpl \
+    /etc/hosts /etc/fstab /etc/crictl.yaml /etc/containerd/config.toml /etc/kubernetes/pki/ca.crt \
     /etc/kubernetes/manifests/*.yaml /var/lib/kubelet/config.yaml /var/lib/kubelet/kubeadm-flags.env \
-    /etc/default/kubelet /etc/cni/net.d/*.conf /etc/cni/net.d/*.conflist /etc/cni/net.d/*.json; do
+    /etc/default/kubelet /etc/cni/net.d/*.conf /etc/cni/net.d/*.conflist /etc/cni/net.d/*.json \
+    /etc/cni/net.d/*.cilium_bak /run/flannel/subnet.env /var/lib/provision/unfinished.json \
+    /var/lib/provision/saves/*/save.json; do
     [ ! -f "$file" ] || fact "$file" cat "$file"
 done
 digests() {
     for file in /etc/*/*provision* /etc/provision/* /etc/apt/*/*provision* /etc/apt/sources.list.d/kubernetes.list \
+        /etc/firewalld/policies/provision* /etc/NetworkManager/conf.d/provision* \
         /etc/systemd/system/provision* /etc/systemd/system/*.d/*provision* /usr/local/sbin/provision* \
-        /etc/containerd/certs.d/*/hosts.toml /etc/cni/net.d/* /etc/kubernetes/*.conf; do
+        /etc/cni/net.d/* /etc/kubernetes/*.conf; do
         [ ! -f "$file" ] || printf '%s\0' "$file"
     done | xargs -0 -r sha256sum
 }

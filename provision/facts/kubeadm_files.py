@@ -20,6 +20,7 @@ def parse_kubernetes(sections: Sections, digests: Mapping[str, str]) -> Kubernet
     server, *kubeconfigs = sections.text("admin").splitlines() or [""]
     kubelet_flags = sections.text("/var/lib/kubelet/kubeadm-flags.env") + sections.text("/etc/default/kubelet")
     driver = re.search(r"^cgroupDriver: *(\w+)", sections.text(KUBELET_CONFIG), re.M)
+    state = sections.text("cluster_state").split()
     return Kubernetes(
         joined=KUBELET_CONF in digests,
         node_name=_node_name(sections.text("kubelet_certificate")),
@@ -28,6 +29,11 @@ def parse_kubernetes(sections: Sections, digests: Mapping[str, str]) -> Kubernet
         cgroup_driver=driver[1] if driver else None,
         control_plane=_control_plane(sections, server),
         current_kubeconfigs=tuple(kubeconfigs),
+        has_files="files" in state,
+        has_etcd_data="etcd" in state,
+        init_finished="finished" in state,
+        interrupted="interrupted" in state,
+        others=tuple(sections.text("other_kubernetes").split()),
     )
 
 
@@ -43,6 +49,7 @@ def _control_plane(sections: Sections, server: str) -> ControlPlane | None:
         service_cidr=_flag(api_server, "service-cluster-ip-range", _network),
         server=server,
         has_local_etcd=f"{STATIC_PODS}/etcd.yaml" in sections.texts,
+        etcd_directory=_flag(sections.text(f"{STATIC_PODS}/etcd.yaml"), "data-dir", str) or "/var/lib/etcd",
     )
 
 

@@ -14,10 +14,11 @@ from provision.model.host_facts import Route
 def laptop_routes() -> tuple[Route, ...]:
     """The networks of its addresses and, on Linux, its other routes too."""
     attached = tuple(
-        Route(IPv4Interface((address.ip, address.network_prefix)).network, adapter.nice_name)
+        Route(interface.network, adapter.nice_name, source=interface.ip)
         for adapter in ifaddr.get_adapters()
         for address in adapter.ips
         if isinstance(address.ip, str)
+        for interface in [IPv4Interface((address.ip, address.network_prefix))]
     )
     if not (ip := shutil.which("ip") or shutil.which("ip", path="/usr/sbin:/sbin")):
         return attached

@@ -1,12 +1,13 @@
-"""Links, routes and resolvers, from what `ip -json` and resolv.conf say."""
+"""A host's links, routes, resolvers and packet rules."""
 
 import re
 from collections.abc import Iterable
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv4Interface, IPv4Network
 
+from provision.facts.sections import Sections
 from provision.model.documents import Document, dig
-from provision.model.host_facts import Link, Route
+from provision.model.host_facts import Link, NetworkState, Route
 
 
 def parse_links(listing: Iterable[Document]) -> dict[str, Link]:
@@ -32,6 +33,7 @@ def parse_routes(listing: Iterable[Document]) -> tuple[Route, ...]:
             via=IPv4Address(route["gateway"]) if "gateway" in route else None,
             protocol=str(route.get("protocol", "")),
             table=str(route.get("table", "main")),
+            source=IPv4Address(route["prefsrc"]) if "prefsrc" in route else None,
         )
         for route in listing
         if route.get("table") != "local"
@@ -44,3 +46,15 @@ def parse_resolvers(resolv_conf: str) -> tuple[IPv4Address, ...]:
         with suppress(ValueError):  # IPv6
             resolvers[IPv4Address(text)] = None
     return tuple(resolvers)
+
+
+def parse_network_state(sections: Sections) -> NetworkState:
+    return NetworkState(
+        iptables={name: text for name, text in sections.texts.items() if re.fullmatch(r"ip6?tables-\w+", name)},
+        nft_tables=tuple(" ".join(row[1:3]) for row in sections.rows("nft_tables")),
+        ipsets=tuple(sections.text("ipsets").split()),
+        ip_rules=tuple((rule["priority"], str(rule.get("table", ""))) for rule in sections.json("ip_rules")),
+        idle_namespaces=tuple(sections.text("idle_namespaces").split()),
+        mounts=tuple(sections.text("mounts").split()),
+        paths=tuple(sections.text("paths").splitlines()),
+    )

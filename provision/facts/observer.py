@@ -3,7 +3,7 @@
 import threading
 from dataclasses import replace
 
-from provision.facts.cluster import observe_cluster
+from provision.facts.cluster import observe_calico_pool, observe_cluster
 from provision.facts.host import observe_host
 from provision.model.snapshot import Snapshot
 from provision.remote.fleet import Fleet, in_parallel
@@ -49,4 +49,9 @@ class Observer:
         if not (self._control_plane in hosts and hosts[self._control_plane].kubernetes.control_plane):
             return Snapshot(hosts, api_error=f"{self._control_plane} has no control plane")
         seen = observe_cluster(self.kubectl)
-        return Snapshot(hosts, api_error=seen) if isinstance(seen, str) else Snapshot(hosts, seen)
+        if isinstance(seen, str):
+            return Snapshot(hosts, api_error=seen)
+        if any(workload.name == "calico-node" for workload in seen.workloads):
+            known = self._snapshot.cluster and self._snapshot.cluster.calico_pool  # It is set once, at the first start.
+            seen = replace(seen, calico_pool=known or observe_calico_pool(self.kubectl))
+        return Snapshot(hosts, seen)

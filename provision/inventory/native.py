@@ -9,7 +9,16 @@ from pydantic import ValidationError
 from provision.inventory.yaml_file import YamlFile, explain, read_yaml
 from provision.model.errors import InputError
 from provision.model.fields import Name
-from provision.model.inventory import ClusterSettings, Host, HostSettings, Inventory, LabSettings, Role, SshSettings
+from provision.model.inventory import (
+    GROUP_NAMES,
+    ClusterSettings,
+    Host,
+    HostSettings,
+    Inventory,
+    LabSettings,
+    Role,
+    SshSettings,
+)
 
 _GROUPS = {"control_planes": Role.CONTROL_PLANE, "workers": Role.WORKER, "load_balancer": Role.LOAD_BALANCER}
 
@@ -76,6 +85,8 @@ def _hosts(file: YamlFile, written: InventoryFile) -> tuple[Host, ...]:
     hosts: dict[str, Host] = {}
     for group, name, given in _entries(written):
         place = (group, name)
+        if name in GROUP_NAMES:
+            raise file.error(place, f"{name} is the name of a group, so a host cannot have it")
         if earlier := hosts.get(name.lower()):
             if (earlier.name, earlier.role, _GROUPS[group]) != (name, Role.CONTROL_PLANE, Role.WORKER):
                 raise file.error(place, f"{name} is given twice; names that differ only in case are the same name")

@@ -98,7 +98,11 @@ def read_yaml(path: Path, typed_under: Collection[str]) -> YamlFile:
             file.data = _Reader(file, loader, typed_under).value(root, ())
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        problem = "a tab; YAML needs spaces" if "'\\t'" in str(error.problem) else error.problem
+        problem = str(error.problem)
+        if "'\\t'" in problem:
+            problem = "a tab; YAML needs spaces"
+        elif "alias" in problem or "tag" in problem:  # PyYAML would quote the value, which may be a password.
+            problem = "an unknown alias or tag; a value that starts with * or ! needs quotes"
         raise InputError(f"{path}{line}: this is not valid YAML: {problem}.") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{path}: this is not valid YAML: {str(error).splitlines()[0]}.") from None
@@ -124,7 +128,7 @@ class _Reader:
         if isinstance(node, yaml.SequenceNode):
             return [self.value(item, (*place, index)) for index, item in enumerate(node.value)]
         if not node.tag.startswith(_TAG):
-            raise self.file.error(place, f"the YAML tag {node.tag} is not supported; put the value in quotes")
+            raise self.file.error(place, "a value that starts with ! needs quotes")
         typed = any(part in self.typed_under for part in place) and node.tag != f"{_TAG}timestamp"
         if not typed and node.tag != f"{_TAG}null":
             return node.value
@@ -140,6 +144,8 @@ class _Reader:
             if key.tag == f"{_TAG}merge":
                 parents = value.value if isinstance(value, yaml.SequenceNode) else [value]
                 for parent in parents:
+                    if not isinstance(parent, yaml.MappingNode):
+                        raise self.file.error(place, "<< needs keys and values, or an alias of some")
                     inherited = dict(self.value(parent, place)) | inherited
                 continue
             here = (*place, key.value)

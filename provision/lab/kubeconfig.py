@@ -15,13 +15,13 @@ from provision.remote.shell import Shell
 def laptop_kubeconfig(control_plane: Shell, name: str, routes: Iterable[Route]) -> Document:
     """The cluster's admin.conf under the cluster's own name, so that it can sit beside other clusters."""
     admin = yaml.safe_load(control_plane.run(f"cat {ADMIN_CONF}", log_as="read admin.conf").stdout)
-    cluster, user = admin["clusters"][0]["cluster"], f"{name}-admin"
+    cluster, entry = admin["clusters"][0]["cluster"], f"provision-{name}"
     return {
         "apiVersion": "v1",
         "kind": "Config",
-        "clusters": [{"name": name, "cluster": cluster | _detour(cluster["server"], control_plane, routes)}],
-        "users": [{"name": user, "user": admin["users"][0]["user"]}],
-        "contexts": [{"name": name, "context": {"cluster": name, "user": user}}],
+        "clusters": [{"name": entry, "cluster": cluster | _detour(cluster["server"], control_plane, routes)}],
+        "users": [{"name": entry, "user": admin["users"][0]["user"]}],
+        "contexts": [{"name": name, "context": {"cluster": entry, "user": entry}}],
         "current-context": name,
     }
 

@@ -8,22 +8,24 @@ from pathlib import Path
 from typing import Any, Self
 
 from provision.decide.suitability import check_inventory
-from provision.engine.playbook import Play, PlaybookReader, built_in_playbook, find_playbook
+from provision.decide.teardown import check_save_name
+from provision.engine.playbook import find_playbook
 from provision.engine.reporter import Reporter
 from provision.inventory.native import load_inventory
-from provision.lab.session import Session
+from provision.lab import resetting
+from provision.lab.building import Build, sparing_runner
+from provision.lab.consent import Consent
+from provision.lab.session import Session, read_plays
+from provision.lab.user_kubeconfig import read_user_kubeconfig, user_kubeconfig_path
 from provision.lab.workspace import Workspace
 from provision.machines import can_run_sandbox, sandbox_of
-from provision.model.errors import ConsentError, ProvisionError
+from provision.model.errors import InputError, ProvisionError, TaskError
 from provision.model.events import Listener
 from provision.model.inventory import Host, Inventory
 from provision.model.result import Output, Result
 from provision.remote.fleet import connected, in_parallel
 from provision.remote.host_keys import HostKeys
 from provision.remote.shell import Shell
-from provision.tasks import TASKS
-
-_API_SECONDS = 120
 
 
 def _ignore(_: object) -> None:
@@ -36,6 +38,7 @@ class Lab:
 
     _inventory: Inventory = field(repr=False)
     _on_event: Listener = field(repr=False)
+    _ask: Callable[[str], bool] | None = field(repr=False)
 
     @classmethod
     def load(
@@ -43,14 +46,18 @@ class Lab:
         path: str | os.PathLike[str],
         *,
         on_event: Listener = _ignore,
+        ask: Callable[[str], bool] | None = None,
         kubernetes: str | None = None,
         cni: str | None = None,
         pod_cidr: str | None = None,
         service_cidr: str | None = None,
     ) -> Self:
-        """Read an inventory. The last four arguments override the keys of its `cluster` section."""
+        """Read an inventory. The last four arguments override the keys of its `cluster` section.
+
+        `ask` gets a description of what would be destroyed, and returns whether to go ahead.
+        """
         overrides = {"kubernetes": kubernetes, "cni": cni, "pod_cidr": pod_cidr, "service_cidr": service_cidr}
-        return cls(load_inventory(Path(path), overrides), on_event)
+        return cls(load_inventory(Path(path), overrides), on_event, ask)
 
     def hosts(self, pattern: str = "all") -> tuple[Host, ...]:
         """The hosts as understood. Connects to nothing."""
@@ -59,30 +66,71 @@ class Lab:
             inventory = sandbox_of(inventory, _ignore).described()
         return inventory.select(pattern)
 
-    def up(self, *, timeout: float = 600) -> Result:
-        """Make the cluster match the inventory, then prove it. `timeout` is the proof's, in seconds."""
-        check_inventory(self._inventory)
+    def up(
+        self,
+        *,
+        rebuild: bool = False,
+        yes: bool = False,
+        save: bool = True,
+        merge_kubeconfig: bool = False,
+        timeout: float = 600,
+    ) -> Result:
+        """Make the cluster match the inventory, then prove it. `timeout` is the proof's, in seconds.
+
+        It resets a cluster only if `ask` agrees, or with both `rebuild` and `yes`.
+        """
+        self._check(merge_kubeconfig)
         with self._session("up", self._inventory.nodes, start=True) as session:
-            self._converge(session, self._plays(built_in_playbook("up.yml")))
-            session.fetch_kubeconfig()
-            session.prove(timeout)
+            build = Build.decided(session, rebuild=rebuild, save=save)
+            build.apply(Consent(rebuild and yes, self._ask, "--rebuild --yes"))
+            session.fetch_kubeconfig(merge_kubeconfig)
+            session.prove(timeout, build.decision.cluster.cni)
         return session.reporter.result
 
-    def plan(self) -> Result:
+    def plan(self, *, rebuild: bool = False, save: bool = True) -> Result:
         """The changes that `up` would make. Changes nothing."""
-        check_inventory(self._inventory)
+        self._check()
         with self._session("plan", self._inventory.nodes) as session:
-            snapshot = session.survey(_API_SECONDS)
-            runner = session.runner(session.decide(snapshot).cluster)
-            planned = runner.plan(self._plays(built_in_playbook("up.yml")), snapshot)
-            session.reporter.record(changes=tuple(item.record for item in planned))
+            Build.decided(session, rebuild=rebuild, save=save).plan()
         return session.reporter.result
 
     def prepare(self) -> Result:
         """Everything up to `kubeadm init`, image pulls included."""
-        check_inventory(self._inventory)
+        self._check()
         with self._session("prepare", self._inventory.nodes, start=True) as session:
-            self._converge(session, self._plays(built_in_playbook("prepare.yml")))
+            sparing_runner(session, refuse_conflicts=False).run(session.plays("prepare.yml"))
+        return session.reporter.result
+
+    def reset(self, *, yes: bool = False, save: bool = True) -> Result:
+        """Take the hosts back to prepared, and check that they are clean."""
+        self._check()
+        with self._session("reset", self._inventory.nodes) as session:
+            resetting.reset(session, Consent(yes, self._ask), save)
+        return session.reporter.result
+
+    def save(self, name: str, *, yes: bool = False) -> Result:
+        """Keep the cluster's state on its nodes. `yes` replaces a save of the same name."""
+        self._check()
+        check_save_name(name)
+        with self._session("save", self._inventory.nodes) as session:
+            resetting.save(session, name, Consent(yes, self._ask))
+        return session.reporter.result
+
+    def restore(
+        self,
+        name: str | None = None,
+        *,
+        yes: bool = False,
+        save: bool = True,
+        merge_kubeconfig: bool = False,
+        timeout: float = 600,
+    ) -> Result:
+        """Bring a save back, then prove it. Without a name, undo the last reset."""
+        self._check(merge_kubeconfig)
+        with self._session("restore", self._inventory.nodes) as session:
+            restored = resetting.restore(session, name, Consent(yes, self._ask), save)
+            session.fetch_kubeconfig(merge_kubeconfig)
+            session.prove(timeout, restored.cni)
         return session.reporter.result
 
     def verify(self, *, timeout: float = 180) -> Result:
@@ -93,17 +141,15 @@ class Lab:
 
     def run(self, playbook: str | os.PathLike[str], variables: Mapping[str, Any] | None = None) -> Result:
         """Run a playbook. `variables` win over the playbook's and the inventory's."""
-        plays = self._plays(find_playbook(Path(playbook), Path()), variables)
+        plays = read_plays(self._inventory, find_playbook(Path(playbook), Path()), variables)
         needs_cluster = any(step.task.needs & {"cluster", "node"} for play in plays for step in play.steps)
         named = {host for play in plays for batch in play.batches for host in batch}
         hosts = [h for h in self._inventory.hosts if h.name in named or (needs_cluster and h in self._inventory.nodes)]
         if needs_cluster:
-            check_inventory(self._inventory)
+            self._check()
         with self._session("run", hosts) as session:
-            if needs_cluster:
-                self._converge(session, plays)
-            else:
-                session.runner(None).run(plays)
+            runner = sparing_runner(session, refuse_conflicts=True) if needs_cluster else session.runner()
+            runner.run(plays)
         return session.reporter.result
 
     def exec(self, hosts: str, command: str) -> tuple[Output, ...]:
@@ -150,16 +196,10 @@ class Lab:
             sandbox_of(self._inventory, reporter.progress).reboot(self._inventory.select(hosts))
         return reporter.result
 
-    def _plays(self, path: Path, variables: Mapping[str, Any] | None = None) -> list[Play]:
-        return list(PlaybookReader(self._inventory, TASKS, variables or {}).read(path))
-
-    @staticmethod
-    def _converge(session: Session, plays: list[Play]) -> None:
-        snapshot = session.survey(_API_SECONDS)
-        decision = session.decide(snapshot)
-        if decision.conflicts:
-            raise ConsentError(f"This needs a rebuild: {'; '.join(decision.conflicts)}.")
-        session.runner(decision.cluster).run(plays)
+    def _check(self, merge_kubeconfig: bool = False) -> None:
+        check_inventory(self._inventory)
+        if merge_kubeconfig:
+            read_user_kubeconfig(user_kubeconfig_path())
 
     def _start_sandbox(self, reporter: Reporter) -> None:
         sandbox = sandbox_of(self._inventory, reporter.progress)
@@ -174,6 +214,10 @@ class Lab:
         except ProvisionError as error:
             reporter.log.write("-", f"{error.kind}: {error.message}")
             error.result = reporter.result
+            if isinstance(error, InputError) and reporter.result.changes:  # That kind promises that nothing changed.
+                late = TaskError(error.message, error.hosts)
+                late.result = reporter.result
+                raise late from error
             raise
 
     @contextmanager

@@ -1,17 +1,22 @@
 """One run against connected hosts: the steps that the commands share."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import yaml
 
-from provision.decide.cluster import Decision, decide
+from provision.decide.cluster import Decision
 from provision.decide.existing import Existing, existing_cluster
+from provision.engine.playbook import Play, PlaybookReader, built_in_playbook
 from provision.engine.reporter import Reporter
 from provision.engine.runner import Runner
 from provision.facts.laptop import laptop_routes
 from provision.facts.observer import Observer
+from provision.lab import user_kubeconfig
+from provision.lab.consent import VOLUMES
 from provision.lab.kubeconfig import laptop_kubeconfig
 from provision.lab.workspace import Workspace
 from provision.model.errors import ClusterError
@@ -19,12 +24,17 @@ from provision.model.events import HostFound
 from provision.model.inventory import Inventory
 from provision.model.result import ClusterInfo, NodeInfo
 from provision.model.snapshot import Snapshot
-from provision.model.spec import ClusterSpec
+from provision.model.spec import ClusterSpec, Teardown
 from provision.remote.fleet import Fleet
 from provision.remote.local_files import write_private
 from provision.remote.waiting import poll
+from provision.tasks import TASKS
 from provision.verify.convergence import Expected
 from provision.verify.proof import Proof
+
+
+def read_plays(inventory: Inventory, path: Path, variables: Mapping[str, Any] | None = None) -> list[Play]:
+    return list(PlaybookReader(inventory, TASKS, variables or {}).read(path))
 
 
 @dataclass(frozen=True)
@@ -38,66 +48,88 @@ class Session:
     def observer(self) -> Observer:
         return Observer(self.fleet, self.inventory.control_planes[0].name)
 
-    def runner(self, cluster: ClusterSpec | None) -> Runner:
-        return Runner(self.fleet, self.observer, self.reporter, cluster)
+    def runner(self, cluster: ClusterSpec | None = None, teardown: Teardown | None = None) -> Runner:
+        return Runner(self.fleet, self.observer, self.reporter, cluster, teardown or Teardown())
+
+    def plays(self, built_in: str) -> list[Play]:
+        return read_plays(self.inventory, built_in_playbook(built_in))
+
+    def run_with_save(self, runner: Runner, built_in: str) -> None:
+        """Run a playbook, and tell of its save even if a later step fails: that is when it is needed."""
+        try:
+            runner.run(self.plays(built_in))
+        finally:
+            save = runner.teardown.save
+            if save and any(change.task == "keep_copy" for change in self.reporter.result.changes):
+                self.reporter.record(save=save.name)
+                self.reporter.note(f"Saved on the nodes as {save.name}. {VOLUMES}")
 
     def survey(self, api_seconds: float) -> Snapshot:
         """Read the facts. A cluster that has just booted gets time to answer, since much is decided from it."""
         snapshot = self.observer.snapshot()
         first = snapshot.hosts[self.inventory.control_planes[0].name]
-        could_answer = first.kubernetes.control_plane and first.service("containerd").enabled
-        if snapshot.cluster is None and could_answer and first.service("kubelet").active and api_seconds:
+        could_answer = first.kubernetes.init_finished and all(
+            first.service(s).active for s in ("containerd", "kubelet")
+        )
+        if snapshot.cluster is None and first.kubernetes.control_plane and could_answer and api_seconds:
             with self.reporter.step("Wait for the API server"):
                 snapshot = poll(self.observer.look_again, lambda seen: seen.cluster, api_seconds)
         return snapshot
 
-    def decide(self, snapshot: Snapshot) -> Decision:
-        decision = decide(self.inventory, snapshot, laptop_routes())
+    def announce(self, decision: Decision, snapshot: Snapshot) -> None:
         cluster = decision.cluster
         nodes = tuple(NodeInfo(node.host, node.role.value, node.node_ip) for node in cluster.nodes)
-        self._introduce(nodes, snapshot)
+        for node in nodes:
+            system = snapshot.hosts[node.name].system
+            memory = f"{system.memory_mb} MB" if system.memory_mb < 900 else f"{system.memory_mb / 1024:.0f} GB"
+            size = f"{system.description}, {system.cpus} CPU, {memory}"
+            self.reporter.emit(HostFound(node.name, str(node.node_ip), node.role, size))
         for note in decision.notes:
             self.reporter.emit(note)
         version = str(cluster.kubernetes)
         self.reporter.record(
             cluster=ClusterInfo(cluster.name, version, cluster.cni, cluster.pod_cidr, cluster.service_cidr, nodes)
         )
-        return decision
 
-    def _introduce(self, nodes: Iterable[NodeInfo], snapshot: Snapshot) -> None:
-        for node in nodes:
-            system = snapshot.hosts[node.name].system
-            size = f"{system.description}, {system.cpus} CPU, {system.memory_mb / 1024:.{system.memory_mb < 900:d}f} GB"
-            self.reporter.emit(HostFound(node.name, str(node.node_ip), node.role, size))
+    def prove(self, seconds: float, cni: str | None = None) -> None:
+        """Prove the cluster that the hosts have, whatever the inventory would like it to be.
 
-    def prove(self, seconds: float) -> None:
-        """Prove the cluster that the hosts have, whatever the inventory would like it to be."""
+        `cni` is the pod network that this run saw to, which the cluster may not show yet.
+        """
         snapshot = self.survey(api_seconds=0)
-        existing = self._existing(snapshot)
-        self._describe(existing)
+        first = self.inventory.control_planes[0].name
+        if not (existing := existing_cluster(self.inventory, snapshot)):
+            raise ClusterError(
+                f"There is no cluster: {first} has no control plane. `provision up` builds one.", [first]
+            )
+        self._describe(existing, cni or existing.cni)
         if outside := [host.name for host in self.inventory.nodes if host.name not in existing.members]:
             raise ClusterError(f"Not in the cluster: {', '.join(outside)}. `provision up` joins new hosts.", outside)
-        expected = Expected({member.node_name: snapshot.hosts[host] for host, member in existing.members.items()})
-        Proof(self.observer, expected, self.reporter, seconds).run()
+        wanted = self.inventory.cluster.cni
+        meant_without = (cni or (wanted and wanted.name)) == "none" and existing.cni == "none"
+        nodes = snapshot.cluster.nodes.values() if snapshot.cluster else ()
+        if not cni and existing.cni == "none" and not meant_without and nodes and not any(n.ready for n in nodes):
+            raise ClusterError("No pod network is installed. `provision up --cni calico` installs one.")
+        members = {member.node_name: snapshot.hosts[host] for host, member in existing.members.items()}
+        Proof(self.observer, Expected(members, has_pod_network=not meant_without), self.reporter, seconds).run()
+        if proven := existing_cluster(self.inventory, self.observer.snapshot()):  # The API may have been down at first.
+            self._describe(proven, cni or proven.cni)
 
-    def _existing(self, snapshot: Snapshot) -> Existing:
-        if existing := existing_cluster(self.inventory, snapshot):
-            return existing
-        first = self.inventory.control_planes[0].name
-        raise ClusterError(f"There is no cluster: {first} has no control plane. `provision up` builds one.", [first])
-
-    def _describe(self, existing: Existing) -> None:
+    def _describe(self, existing: Existing, cni: str) -> None:
         nodes = tuple(
             NodeInfo(host.name, host.role.value, existing.members[host.name].node_ip)
             for host in self.inventory.nodes
             if host.name in existing.members
         )
-        now, name = existing.control_plane, self.inventory.cluster.name
-        self.reporter.record(
-            cluster=ClusterInfo(name, str(now.version), existing.cni, now.pod_cidr, now.service_cidr, nodes)
-        )
+        name, version = self.inventory.cluster.name, str(existing.version)
+        self.reporter.record(cluster=ClusterInfo(name, version, cni, existing.pod_cidr, existing.service_cidr, nodes))
 
-    def fetch_kubeconfig(self) -> None:
+    def fetch_kubeconfig(self, merge: bool) -> None:
         config = laptop_kubeconfig(self.observer.kubectl.shell, self.inventory.cluster.name, laptop_routes())
         write_private(self.workspace.kubeconfig, yaml.safe_dump(config, sort_keys=False).encode())
         self.reporter.record(kubeconfig=self.workspace.kubeconfig)
+        path = user_kubeconfig.user_kubeconfig_path()
+        if path.resolve() != self.workspace.kubeconfig.resolve() and (
+            merge or user_kubeconfig.was_merged(path, config)
+        ):
+            self.reporter.note(f"{path} has this cluster as the context {user_kubeconfig.merge(path, config)}.")

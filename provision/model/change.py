@@ -50,6 +50,14 @@ class Change:
     use_proxy: bool = False
     retry_on: str | None = None
     """A pattern in the output of a failure that is known to pass."""
+    confirm: Callable[[Snapshot], str] | None = None
+    """Gets the facts as they are afterwards, and returns what is still wrong."""
+    foresee: Callable[[Snapshot], Snapshot] | None = None
+    """For `plan`: the facts as later tasks will find them."""
+    note: str | None = None
+    """Something that the user has to be told."""
+    advice: str | None = None
+    """What to do if it fails."""
 
 
 class Options(TypedDict, total=False):

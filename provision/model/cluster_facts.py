@@ -56,7 +56,14 @@ class Workload:
 
 
 @dataclass(frozen=True)
+class CalicoPool:
+    network: IPv4Network
+    ipip: bool
+
+
+@dataclass(frozen=True)
 class ClusterFacts:
     nodes: Mapping[str, NodeFacts]
     pods: tuple[Pod, ...]
     workloads: tuple[Workload, ...]
+    calico_pool: CalicoPool | None = None

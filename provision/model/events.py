@@ -44,6 +44,8 @@ class StepFinished:
     seconds: float
     changed: int | None
     """How many changes it made; None for a step that only looks."""
+    quiet: bool = False
+    """It usually has nothing to do, and had nothing: not worth a line."""
 
 
 Event = HostFound | Note | StepStarted | Progress | Changed | StepFinished

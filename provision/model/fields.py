@@ -1,10 +1,12 @@
 """The kinds of value that an inventory holds, each with the check that keeps it sound."""
 
+import base64
 import re
 from dataclasses import dataclass
-from ipaddress import IPv4Interface, IPv4Network
+from ipaddress import IPv4Address, IPv4Interface, IPv4Network
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import unquote, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, PlainValidator, ValidationInfo
 
@@ -60,7 +62,10 @@ def _matching(pattern: str, expected: str) -> AfterValidator:
 
 def _local_path(value: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path.cwd())
-    return folder / value.expanduser()
+    try:
+        return folder / value.expanduser()
+    except RuntimeError:
+        raise ValueError(f"{value} starts with the home of a user that does not exist; is a / missing?") from None
 
 
 def _source(value: str, info: ValidationInfo) -> str:
@@ -69,6 +74,20 @@ def _source(value: str, info: ValidationInfo) -> str:
 
 def is_url(source: str) -> bool:
     return source.startswith(("http://", "https://"))
+
+
+def split_credentials(url: str) -> tuple[str, str | None]:
+    """The URL without its user and password, and those as the value of an Authorization header."""
+    parts = urlsplit(url)
+    login, _, host = parts.netloc.rpartition("@")
+    header = f"Basic {base64.b64encode(unquote(login).encode()).decode()}" if login else None
+    return parts._replace(netloc=host).geturl(), header
+
+
+def _address(text: str) -> str:
+    if re.fullmatch(r"[\d.]+", text):
+        IPv4Address(text)
+    return text
 
 
 def _word(value: Any) -> Any:
@@ -81,10 +100,15 @@ AutoBool = Annotated[bool | None, BeforeValidator(lambda value: None if _word(va
 KubernetesVersion = Annotated[Version | None, PlainValidator(_kubernetes)]
 LocalPath = Annotated[Path, AfterValidator(_local_path)]  # Relative to the file that names it.
 Source = Annotated[str, AfterValidator(_source)]  # A local path or a URL.
+_LABEL = r"[A-Za-z0-9]([A-Za-z0-9_-]*[A-Za-z0-9])?"
 Name = Annotated[
-    str, _matching(r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", "a name: use up to 63 letters, digits, dots and dashes")
+    str, _matching(rf"(?=.{{1,63}}$){_LABEL}(\.{_LABEL})*", "a name: use up to 63 letters, digits, dots and dashes")
 ]
-Address = Annotated[str, _matching(r"\w[\w.-]*|[0-9a-fA-F]*:[0-9a-fA-F]*:[\w:.%]*", "a host name or an IP address")]
+Address = Annotated[
+    str,
+    _matching(r"\w[\w.-]*|[0-9a-fA-F]*:[0-9a-fA-F]*:[\w:.%]*", "a host name or an IP address"),
+    AfterValidator(_address),
+]
 Url = Annotated[str, _matching(r"https?://[^\s\"'\\#]+", "a URL that starts with http:// or https://")]
 Registry = Annotated[str, _matching(r"\w[\w.-]*(:\d+)?", "the name of a registry, such as docker.io")]
 Word = Annotated[str, _matching(r"[\w.*/:][\w.*/:+-]*", "a single word")]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv4Interface, IPv4Network
 
+from provision.model.records import BuildSettings, Save
 from provision.model.version import Version
 
 
@@ -23,6 +24,7 @@ class System:
     cgroup_v2: bool
     has_overlayfs: bool
     may_lower_oom_score: bool
+    ufw_is_on: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Route:
     via: IPv4Address | None = None
     protocol: str = ""
     table: str = "main"
+    source: IPv4Address | None = None
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,7 @@ class ControlPlane:
     service_cidr: IPv4Network | None
     server: str
     has_local_etcd: bool
+    etcd_directory: str = "/var/lib/etcd"
 
 
 @dataclass(frozen=True)
@@ -93,6 +97,29 @@ class Kubernetes:
     control_plane: ControlPlane | None = None
     current_kubeconfigs: tuple[str, ...] = ()
     """The users' kubeconfigs that hold this cluster's admin certificate."""
+    has_files: bool = False
+    """There are certificates, kubeconfigs or static pods, however far kubeadm got."""
+    has_etcd_data: bool = False
+    init_finished: bool = False
+    interrupted: bool = False
+    """provision started kubeadm here, and never saw it end well."""
+    others: tuple[str, ...] = ()
+    """The services and data of other kinds of Kubernetes, such as k3s."""
+
+
+@dataclass(frozen=True)
+class NetworkState:
+    """Where pod networks leave things, besides links and routes. It is everyone's; `cni` tells whose is whose."""
+
+    iptables: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """What each `iptables-save` prints, by its name less that ending: iptables-nft, ip6tables-legacy."""
+    nft_tables: tuple[str, ...] = ()
+    ipsets: tuple[str, ...] = ()
+    ip_rules: tuple[tuple[int, str], ...] = ()
+    """Each policy rule's priority and table."""
+    idle_namespaces: tuple[str, ...] = ()
+    mounts: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -121,6 +148,11 @@ class HostFacts:
     """The text of the files that are edited or parsed."""
     digests: Mapping[str, str] = field(repr=False)
     """The SHA-256 of the files that are only compared."""
+    kubernetes_sources: tuple[str, ...] = ()
+    """The Kubernetes repositories that apt knows from files other than ours."""
+    network_state: NetworkState = field(default_factory=NetworkState, repr=False)
+    saves: tuple[Save, ...] = ()
+    unfinished_build: BuildSettings | None = None
     unknown: tuple[str, ...] = ()
     """The facts that could not be read."""
 

@@ -23,6 +23,8 @@ from provision.model.fields import (
     Word,
 )
 
+GROUP_NAMES = ("all", "nodes", "control_planes", "first_control_plane", "workers", "load_balancer")
+
 KubeadmKind = Literal[
     "InitConfiguration", "ClusterConfiguration", "JoinConfiguration", "KubeletConfiguration", "KubeProxyConfiguration"
 ]
@@ -38,10 +40,35 @@ class Role(StrEnum):
     LOAD_BALANCER = "load-balancer"
 
 
+Encapsulation = Literal["vxlan", "ipip"]
+
+
+class CniSettings(Settings):
+    name: Annotated[Literal["calico", "flannel", "bridge", "none"], AnyCase] | None = None
+    encapsulation: Annotated[Encapsulation, AnyCase] | None = None
+    manifest: Source | None = None
+    sha256: Annotated[str, AnyCase, Field(pattern="^[0-9a-f]{64}$")] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_bare_name_will_do(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _is_one_network(self) -> Self:
+        if bool(self.name) == bool(self.manifest):
+            raise ValueError("give either a name or a manifest")
+        if self.encapsulation and self.name != "calico":
+            raise ValueError("only calico has a choice of encapsulation")
+        if self.sha256 and not self.manifest:
+            raise ValueError("sha256 is for a manifest of your own")
+        return self
+
+
 class ClusterSettings(Settings):
     name: Name = "lab"
     kubernetes: KubernetesVersion = None
-    cni: Annotated[Literal["bridge"], AnyCase] | None = None
+    cni: CniSettings | None = None
     pod_cidr: AutoRange = None
     service_cidr: AutoRange = None
     untaint: AutoBool = None
@@ -139,14 +166,15 @@ class Inventory(LabSettings):
 
     def select(self, pattern: str) -> tuple[Host, ...]:
         """The hosts that a comma-separated list of host and group names stands for."""
-        known = {
-            "all": self.hosts,
-            "nodes": self.nodes,
-            "control_planes": self.control_planes,
-            "first_control_plane": self.control_planes[:1],
-            "workers": self.workers,
-            "load_balancer": self.load_balancers,
-        } | {host.name: (host,) for host in self.hosts}
+        groups = (
+            self.hosts,
+            self.nodes,
+            self.control_planes,
+            self.control_planes[:1],
+            self.workers,
+            self.load_balancers,
+        )
+        known = dict(zip(GROUP_NAMES, groups, strict=True)) | {host.name: (host,) for host in self.hosts}
         chosen: set[str] = set()
         for name in map(str.strip, pattern.split(",")):
             if name not in known:

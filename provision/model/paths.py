@@ -11,6 +11,10 @@ CONTAINERD_CONFIG = "/etc/containerd/config.toml"
 CRI_SOCKET = "unix:///run/containerd/containerd.sock"
 
 PROXY_SETTINGS = "/etc/provision/proxy.env"
+SAVES = "/var/lib/provision/saves"
+UNFINISHED_BUILD = "/var/lib/provision/unfinished.json"
+# In a folder that `kubeadm reset` empties, so that it cannot outlive the attempt that it marks.
+UNFINISHED_KUBEADM = "/etc/kubernetes/pki/.provision-unfinished"
 BACKUPS = "/var/lib/provision/backups"
 
 KUBECTL = f"kubectl --kubeconfig {ADMIN_CONF}"

@@ -50,6 +50,8 @@ class Result:
     notes: tuple[str, ...] = ()
     kubeconfig: Path | None = None
     log: Path | None = None
+    save: str | None = None
+    """The name of the save that this run made."""
 
     @property
     def changed(self) -> int:

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network
 
 from provision.model.documents import Document
-from provision.model.inventory import KubeadmKind, Mirrors, Proxy, Role
+from provision.model.host_facts import HostFacts
+from provision.model.inventory import Encapsulation, KubeadmKind, Mirrors, Proxy, Role
+from provision.model.records import Save
 from provision.model.version import Version
 
 
@@ -30,7 +32,7 @@ class Manifest:
 
     @property
     def name(self) -> str:
-        return self.source.replace("\\", "/").rpartition("/")[2]
+        return self.source.partition("?")[0].replace("\\", "/").rpartition("/")[2]
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,15 @@ class ClusterSpec:
     proxy: Proxy | None
     kubeadm: Mapping[KubeadmKind, Document]
     manifests: tuple[Manifest, ...] = ()
+    encapsulation: Encapsulation | None = None
+    cni_manifest: Manifest | None = None
+    """Set for this cluster, and there only when the pod network has still to be installed."""
+    laptop_ip: IPv4Address | None = None
+    """This computer's address on the nodes' network."""
+
+    @property
+    def mtu(self) -> int:
+        return min(node.mtu for node in self.nodes)
 
     @property
     def first_control_plane(self) -> NodeSpec:
@@ -55,3 +66,18 @@ class ClusterSpec:
 
     def node(self, host: str) -> NodeSpec:
         return next(node for node in self.nodes if node.host == host)
+
+
+@dataclass(frozen=True)
+class Teardown:
+    """What a run has leave to destroy, and what it keeps first. The default destroys nothing."""
+
+    hosts: tuple[str, ...] = ()
+    save: Save | None = None
+    old_saves: tuple[str, ...] = ()
+    """The automatic saves that the new one pushes out."""
+    restore: Save | None = None
+
+    def spares(self, host: HostFacts) -> bool:
+        """Whether the host is in a cluster and stays there."""
+        return host.kubernetes.joined and host.name not in self.hosts

@@ -3,6 +3,7 @@
 import hashlib
 import urllib.error
 import urllib.request
+from contextlib import suppress
 from http.client import HTTPException
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -11,20 +12,22 @@ from platformdirs import user_cache_path
 from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponential
 
 from provision.model.errors import InputError
+from provision.model.fields import split_credentials
 from provision.remote.local_files import write_private
 from provision.remote.log import redact
 
 _MOST_BYTES = 50 * 2**20
 
 
-def cached_copy(url: str) -> Path:
-    name = "".join(letter for letter in urlsplit(url).path.rpartition("/")[2] if letter.isalnum() or letter in ".-_")
-    return user_cache_path("provision") / "downloads" / f"{hashlib.sha256(url.encode()).hexdigest()[:12]}-{name}"
+def cached_copy(url: str, name: str | None = None) -> Path:
+    last = "".join(letter for letter in urlsplit(url).path.rpartition("/")[2] if letter.isalnum() or letter in ".-_")
+    name = name or f"{hashlib.sha256(url.encode()).hexdigest()[:12]}-{last}"
+    return user_cache_path("provision", appauthor=False) / "downloads" / name
 
 
-def download(url: str, sha256: str | None = None) -> Path:
+def download(url: str, sha256: str | None = None, name: str | None = None) -> Path:
     """The file at a URL. With a checksum a cached copy is as good as a new one; without, it is the fallback."""
-    copy = cached_copy(url)
+    copy = cached_copy(url, name)
     if sha256 and copy.exists() and hashlib.sha256(copy.read_bytes()).hexdigest() == sha256:
         return copy
     try:
@@ -32,15 +35,21 @@ def download(url: str, sha256: str | None = None) -> Path:
     except (OSError, HTTPException, ValueError) as error:
         if copy.exists() and not sha256:
             return copy
-        problem = "The copy there has the wrong checksum. " if copy.exists() else ""
+        with suppress(OSError):
+            copy.parent.mkdir(parents=True, exist_ok=True)
+        stale = "The cached copy has the wrong checksum (SHA-256). " if copy.exists() else ""
         raise InputError(
             redact(f"Cannot download {url}: {getattr(error, 'reason', error)}.\n")
-            + f"Fetch it another way and save it as {copy}\n{problem}".strip()
+            + f"{stale}Fetch it another way and save it as {copy}"
         ) from None
-    if sha256 and (found := hashlib.sha256(content).hexdigest()) != sha256:
-        raise InputError(redact(f"Refusing {url}: its checksum (SHA-256) is {found}, and should be {sha256}."))
+    check_digest(url, content, sha256)
     write_private(copy, content)
     return copy
+
+
+def check_digest(source: str, content: bytes, sha256: str | None) -> None:
+    if sha256 and (found := hashlib.sha256(content).hexdigest()) != sha256:
+        raise InputError(redact(f"Refusing {source}: its checksum (SHA-256) is {found}, and should be {sha256}."))
 
 
 def _may_pass(error: BaseException) -> bool:
@@ -51,7 +60,11 @@ def _may_pass(error: BaseException) -> bool:
 
 @retry(retry=retry_if_exception(_may_pass), stop=stop_after_attempt(3), wait=wait_exponential(), reraise=True)
 def _get(url: str) -> bytes:
-    with urllib.request.urlopen(url, timeout=30) as response:
+    address, authorization = split_credentials(url)
+    request = urllib.request.Request(address)
+    if authorization:
+        request.add_unredirected_header("Authorization", authorization)
+    with urllib.request.urlopen(request, timeout=30) as response:
         content: bytes = response.read(_MOST_BYTES + 1)
         if len(content) > _MOST_BYTES:
             raise ValueError(f"it is larger than {_MOST_BYTES // 2**20} MB")

@@ -15,6 +15,8 @@ def write_private(path: Path, content: bytes) -> None:
             file.write(content)
             file.flush()
             os.fsync(descriptor)
+        if path.exists() and hasattr(os, "chown") and os.geteuid() == 0:  # Under sudo, the file stays its user's.
+            os.chown(partial, path.stat().st_uid, path.stat().st_gid)
         Path(partial).replace(path)
     finally:
         Path(partial).unlink(missing_ok=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 _SECRETS = (
     re.compile(r"(?<=://)[^/\s]+(?=@)"),  # Credentials in a URL.
+    re.compile(r"(?<=[?&]token=)[^&\s]+"),
     re.compile(r"(?<=\b[a-z0-9]{6}\.)[a-z0-9]{16}\b"),  # The secret half of a bootstrap token.
     re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----.*?-----END [A-Z ]*PRIVATE KEY-----", re.DOTALL),
     re.compile(r"(?<=client-key-data: )\S+"),

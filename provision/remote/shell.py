@@ -177,8 +177,7 @@ class _NoShell(UnreachableError):
     """The login worked, but our script never started."""
 
 
-def failure(output: Output, what: str) -> TaskError:
+def failure(output: Output, what: str, advice: str | None = None) -> TaskError:
     """One line, then the failed command's own last words."""
-    return TaskError(
-        redact(f"{output.host}: {what} failed with status {output.status}\n{output.complaint}".strip()), [output.host]
-    )
+    lines = [f"{output.host}: {what} failed with status {output.status}", output.complaint, advice]
+    return TaskError(redact("\n".join(filter(None, lines))), [output.host])

@@ -4,7 +4,9 @@
 answer, a task decides only from facts that earlier tasks leave alone, or else yields a `Later` value.
 """
 
-from provision.engine.task import TaskTable, tasks_in
-from provision.tasks import access, bridge, builtin, host, images, kubeadm, manifests, packages, proxy, runtime
+from importlib import import_module
+from pkgutil import iter_modules
 
-TASKS: TaskTable = tasks_in(access, bridge, builtin, host, images, kubeadm, manifests, packages, proxy, runtime)
+from provision.engine.task import TaskTable, tasks_in
+
+TASKS: TaskTable = tasks_in(*(import_module(f"{__name__}.{module.name}") for module in iter_modules(__path__)))

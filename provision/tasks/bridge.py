@@ -23,7 +23,7 @@ def bridge_network(host: HostFacts, node: NodeSpec, cluster: ClusterSpec, snapsh
         return bridge.program(cluster.pod_cidr, others)
 
     def config(now: Snapshot) -> str:
-        return bridge.config(_share(node, now)[0], min(other.mtu for other in cluster.nodes))
+        return bridge.config(_share(node, now)[0], cluster.mtu)
 
     writes = [
         *ensure_file(host, bridge.PROGRAM, now_or_later("each node's pod range", program, snapshot), mode=0o755),
@@ -31,7 +31,8 @@ def bridge_network(host: HostFacts, node: NodeSpec, cluster: ClusterSpec, snapsh
     ]
     yield from writes
     service = host.service(bridge.SERVICE)
-    if writes or not (service.enabled and service.active):
+    has_rules = any("-j PROVISION-POSTROUTING" in saved for saved in host.network_state.iptables.values())
+    if writes or not (service.enabled and service.active and has_rules):
         script = f"systemctl enable {bridge.SERVICE}\nsystemctl restart {bridge.SERVICE}"
         yield Change(script, "start routing to the other nodes' pods")
     # Last, because pods start as soon as this file is there.

@@ -2,9 +2,10 @@
 
 import shlex
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from provision.decide.manifests import read_manifest
 from provision.engine.task import task
@@ -16,24 +17,31 @@ from provision.model.host_facts import HostFacts
 from provision.remote.log import redact
 
 
+def _existing(path: Path) -> Path:
+    if not path.is_file():
+        raise ValueError(f"{path} is not a file")
+    return path
+
+
 @task
 def shell(
     cmd: Annotated[str, ShellText, Field(pattern=r"\S")],
     creates: str | None = None,
     unless: Annotated[str | None, ShellText] = None,
+    stdin: str = "",
     timeout: float = 600,
 ) -> Iterator[Change]:
     """Run a script as root, unless the path `creates` exists or the script `unless` succeeds."""
     guards = [f"test -e {shlex.quote(creates)}" if creates else "", f"(\n{unless}\n)" if unless else ""]
     first, *more = cmd.strip().splitlines()
     summary = redact(first + (" ..." if more else ""))
-    yield Change(cmd, summary, unless=" || ".join(filter(None, guards)) or None, timeout=timeout, use_proxy=True)
+    yield Change(cmd, summary, stdin, unless=" || ".join(filter(None, guards)) or None, timeout=timeout, use_proxy=True)
 
 
 @task
 def copy(
     dest: Annotated[str, Field(pattern="^/.*[^/]$")],
-    src: LocalPath | None = None,
+    src: Annotated[LocalPath, AfterValidator(_existing)] | None = None,
     content: str | None = None,
     mode: Annotated[str, Field(pattern="^[0-7]{3,4}$")] | None = None,
 ) -> Iterator[Change]:

@@ -1,12 +1,16 @@
 """Edit containerd's config: set what Kubernetes needs, and keep all else, comments too."""
 
+import tomllib
 from collections.abc import Mapping, MutableMapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import tomlkit
+from tomlkit.exceptions import TOMLKitError
 
-from provision.model.documents import dig
+from provision.model.documents import dig, merged
+from provision.model.fields import split_credentials
 from provision.model.paths import CNI_PROGRAMS
 from provision.model.version import Version
 
@@ -36,8 +40,19 @@ class Needs:
 
 def edited(text: str, containerd: Version, needs: Needs) -> str:
     """The same text, byte for byte, if it already meets the needs."""
-    config: Any = tomlkit.parse(text)
-    before = config.unwrap()
+    wanted = tomllib.loads(text)
+    _edit(wanted, containerd, needs, hosts_directory(text))
+    if wanted == tomllib.loads(text):
+        return text
+    with suppress(TOMLKitError, tomllib.TOMLDecodeError):
+        document = tomlkit.parse(text)
+        _edit(document, containerd, needs, hosts_directory(text))
+        if tomllib.loads(with_comments := tomlkit.dumps(document)) == wanted:
+            return with_comments
+    return tomlkit.dumps(wanted)  # Some layouts, such as dotted keys, cannot be edited in place.
+
+
+def _edit(config: Any, containerd: Version, needs: Needs, directory: str) -> None:
     if config.get("version", 1) < 2:
         _modernise(config, containerd)
     if disabled := config.get("disabled_plugins"):  # Docker's package ships with CRI turned off.
@@ -47,6 +62,7 @@ def edited(text: str, containerd: Version, needs: Needs) -> str:
     handler = (*runtime, "containerd", "runtimes", name)
     _set(config, (*handler, "runtime_type"), dig(config, *handler, "runtime_type", default="io.containerd.runc.v2"))
     _set(config, (*handler, "options", "SystemdCgroup"), needs.systemd_cgroups)
+    dig(config, *runtime).pop("systemd_cgroup", None)  # The old spelling, which containerd now refuses.
     pause = ("sandbox_image",) if config["version"] == 2 else ("pinned_images", "sandbox")
     _set(config, (*images, *pause), needs.pause_image)
     if needs.restrict_oom_score:
@@ -63,15 +79,28 @@ def edited(text: str, containerd: Version, needs: Needs) -> str:
             _set(config, endpoints, list(dict.fromkeys([url, *dig(config, *endpoints, default=())])))
     elif needs.mirrors:
         # One directory: containerd 2.2 does not split the list that is its own default.
-        _set(config, (*images, "registry", "config_path"), hosts_directory(text))
-    return text if config.unwrap() == before else tomlkit.dumps(config)
+        _set(config, (*images, "registry", "config_path"), directory)
 
 
 def hosts_directory(text: str) -> str:
     """Where this containerd looks for each registry's mirrors."""
-    config = tomlkit.parse(text)
+    config = tomllib.loads(text)
     listed: str = dig(config, *_sections(config)[1], "registry", "config_path", default="")
     return listed.partition(":")[0] or _HOSTS_DIRECTORY
+
+
+def with_mirror(hosts_toml: str, url: str) -> str:
+    """A registry's hosts.toml with the mirror first, since they are tried in order."""
+    config = tomllib.loads(hosts_toml)
+    address, authorization = split_credentials(url)
+    ours: dict[str, Any] = {"capabilities": ["pull", "resolve"]}
+    if "/v2/" in f"{address}/":  # A path that has its own /v2, as a Harbor project's does, is used as it is.
+        ours["override_path"] = True
+    hosts = merged({address: ours}, config.get("host", {}))
+    if authorization:
+        hosts[address] = merged(hosts[address], {"header": {"authorization": authorization}})
+    unchanged = list(hosts.items()) == list(config.get("host", {}).items())
+    return hosts_toml if unchanged else tomlkit.dumps(config | {"host": hosts})
 
 
 def _sections(config: Mapping[str, Any]) -> tuple[tuple[str, str], tuple[str, str]]:
@@ -82,7 +111,7 @@ def _sections(config: Mapping[str, Any]) -> tuple[tuple[str, str], tuple[str, st
 
 
 def _modernise(config: Any, containerd: Version) -> None:
-    plugins = config.pop("plugins").unwrap() if "plugins" in config else {}
+    plugins = config.pop("plugins", {})
     config["version"] = 3 if containerd.major >= 2 and not plugins else 2
     if plugins:
         config["plugins"] = {_LONG_NAMES.get(name, name): settings for name, settings in plugins.items()}

@@ -1,6 +1,8 @@
-"""Files whose content the facts already hold, so that checking them costs no round trip."""
+"""Files on a host, and the longer scripts that tasks send there."""
 
+import shlex
 from collections.abc import Iterator
+from importlib.resources import files
 
 from provision.model.change import Change, Text, WriteFile, digest
 from provision.model.host_facts import HostFacts
@@ -13,5 +15,12 @@ def has_content(host: HostFacts, path: str, content: Text) -> bool:
 def ensure_file(
     host: HostFacts, path: str, content: Text, *, mode: int | None = None, backup: bool = False
 ) -> Iterator[Change]:
+    """For files that the facts cover, so that checking them costs no round trip."""
     if not has_content(host, path, content):
         yield WriteFile(path, content, mode=mode, backup=backup)
+
+
+def script_file(*names: str, **settings: str) -> str:
+    """Scripts that are kept beside the tasks, with the shell variables that they read."""
+    texts = (files("provision.tasks").joinpath(name).read_text(encoding="utf-8") for name in names)
+    return "\n".join([*(f"{name}={shlex.quote(value)}" for name, value in settings.items()), *texts])

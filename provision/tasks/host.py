@@ -11,6 +11,7 @@ from provision.tasks.files import ensure_file
 
 _SYSCTL_FILE = "/etc/sysctl.d/99-zz-provision.conf"  # After 99-sysctl.conf, where hardening guides turn forwarding off.
 _SYSCTLS = ("net.ipv4.ip_forward", "net.bridge.bridge-nf-call-iptables", "net.bridge.bridge-nf-call-ip6tables")
+_HOSTS_TEMPLATE = "/etc/cloud/templates/hosts.debian.tmpl"
 _BEGIN, _END = "# BEGIN provision: the cluster's nodes", "# END provision"
 
 
@@ -45,7 +46,11 @@ def configure_kernel(host: HostFacts) -> Iterator[Change]:
 def name_nodes(host: HostFacts, cluster: ClusterSpec) -> Iterator[Change]:
     """Let each node find the others by name."""
     entries = "".join(f"{node.node_ip} {node.name}\n" for node in cluster.nodes)
-    block, old = f"{_BEGIN}\n{entries}{_END}\n", host.files.get("/etc/hosts", "")
-    new, replaced = re.subn(rf"(?ms)^{re.escape(_BEGIN)}\n.*?^{_END}$\n?", lambda _: block, old)
-    # First in the file, ahead of the line that puts the host's own name on 127.0.1.1.
-    yield from ensure_file(host, "/etc/hosts", new if replaced else block + old, backup=True)
+    block = f"{_BEGIN}\n{entries}{_END}\n"
+    # cloud-init may write /etc/hosts afresh from its template at each boot.
+    for path in ("/etc/hosts", *[_HOSTS_TEMPLATE] * (_HOSTS_TEMPLATE in host.files)):
+        old = host.files.get(path, "")
+        new, replaced = re.subn(rf"(?ms)^{re.escape(_BEGIN)}\n.*?^{_END}$\n?", lambda _: block, old)
+        if not replaced:  # Ahead of the line that puts the host's own name on 127.0.1.1, but after a template's header.
+            new = re.sub(r"\A(## *template:.*\n)?", lambda header: header[0] + block, old)
+        yield from ensure_file(host, path, new, backup=True)

@@ -1,8 +1,10 @@
 """Pull every image before it is needed, on all nodes at once."""
 
+import re
 import shlex
 from collections.abc import Iterator
 
+from provision.cni.objects import images_of
 from provision.engine.task import task
 from provision.model.change import Change, NotYetError, now_or_later
 from provision.model.documents import dig
@@ -11,7 +13,7 @@ from provision.model.images import PROBE_IMAGE, qualified
 from provision.model.inventory import Role
 from provision.model.paths import CONTAINERD_CONFIG, CRI_SOCKET
 from provision.model.snapshot import Snapshot
-from provision.model.spec import ClusterSpec, NodeSpec
+from provision.model.spec import ClusterSpec, NodeSpec, Teardown
 from provision.tasks.containerd_config import hosts_directory
 from provision.tasks.kubeadm_config import cluster_configuration, exact_version
 from provision.tasks.packages import NETWORK_HICCUP
@@ -35,24 +37,33 @@ def kubeadm_images(cluster: ClusterSpec, snapshot: Snapshot) -> dict[str, str]:
 
 
 @task
-def pull_images(host: HostFacts, node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Change]:
+def pull_images(
+    host: HostFacts, node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot, teardown: Teardown
+) -> Iterator[Change]:
     """kubeadm would pull one image at a time, and only on the control plane."""
 
     def script(now: Snapshot) -> str:
         facts = now.hosts[host.name]
-        missing = [image for image in _wanted(facts, node, cluster, now) if image not in facts.images]
+        missing = [image for image in _wanted(node, cluster, now, teardown.spares(facts)) if image not in facts.images]
         return _pull(facts, missing) if missing else ""
 
     if pull := now_or_later("the list of images", script, snapshot):
-        yield Change(pull, "pull images", timeout=3600, use_proxy=True, retry_on=NETWORK_HICCUP)
+        advice = "The node has to reach that image's registry, directly or through `proxy` or `mirrors`."
+        advice += " `cni: bridge` needs no image for the pod network." if cluster.cni_manifest else ""
+        yield Change(pull, "pull images", timeout=3600, use_proxy=True, retry_on=NETWORK_HICCUP, advice=advice)
 
 
-def _wanted(host: HostFacts, node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot) -> list[str]:
-    images = kubeadm_images(cluster, snapshot)
-    if host.kubernetes.joined:  # Its kubelet looks after the rest.
-        return [images["pause"], PROBE_IMAGE]
-    needed = [image for name, image in images.items() if node.role is Role.CONTROL_PLANE or name in _ON_WORKERS]
-    return [*needed, PROBE_IMAGE]
+def _wanted(node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot, is_member: bool) -> list[str]:
+    # A member's kubelet looks after what already runs there.
+    names = ("pause",) if is_member else None if node.role is Role.CONTROL_PLANE else _ON_WORKERS
+    own = [image for name, image in kubeadm_images(cluster, snapshot).items() if names is None or name in names]
+    network = images_of(cluster.cni_manifest.objects if cluster.cni_manifest else ())
+    return [*own, PROBE_IMAGE, *map(_stored_as, network)]
+
+
+def _stored_as(image: str) -> str:
+    """The runtime drops the tag from a name that also has a digest."""
+    return re.sub(r":[^/@]*@", "@", image)
 
 
 def _pull(host: HostFacts, images: list[str]) -> str:

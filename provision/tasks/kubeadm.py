@@ -8,18 +8,28 @@ import time
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
+from provision.cni.objects import CONTROL_PLANE_TAINTS
 from provision.engine.task import task
-from provision.model.change import API_IS_STARTING, Change, Later, NotYetError, WriteFile, now_or_later
+from provision.model.change import API_IS_STARTING, Change, Later, NotYetError, Run, WriteFile, now_or_later
 from provision.model.host_facts import HostFacts
-from provision.model.paths import KUBECTL
+from provision.model.paths import KUBECTL, UNFINISHED_KUBEADM
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, NodeSpec
 from provision.tasks.kubeadm_config import DISCOVERY_FILE, TOKEN_MINUTES, exact_version, init_config, join_config
 
 _INIT_CONFIG = "/etc/provision/kubeadm-init.yaml"
 _JOIN_CONFIG = "/etc/provision/kubeadm-join.yaml"
-# 1.24 sets both; later versions only the first.
-_TAINTS = ("node-role.kubernetes.io/control-plane:NoSchedule", "node-role.kubernetes.io/master:NoSchedule")
+_TAINTS = tuple(f"{key}:NoSchedule" for key in CONTROL_PLANE_TAINTS)
+
+
+def _marked(command: str) -> str:
+    """Leave a mark while kubeadm runs, so that the next run knows a half-made node for its own."""
+    return f"install -D /dev/null {UNFINISHED_KUBEADM}\n{command}\nrm -f {UNFINISHED_KUBEADM}"
+
+
+def _finished_by_hand(host: HostFacts) -> Iterator[Change]:
+    if host.kubernetes.interrupted:
+        yield Run("rm", "-f", UNFINISHED_KUBEADM, summary="note that kubeadm did finish")
 
 
 def _validation(cluster: ClusterSpec) -> str | None:
@@ -30,16 +40,19 @@ def _validation(cluster: ClusterSpec) -> str | None:
 @task
 def kubeadm_init(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Iterator[Change]:
     """Create the cluster's certificates, and start its control plane."""
-    if not host.kubernetes.joined:
+    if host.kubernetes.joined:
+        yield from _finished_by_hand(host)
+    else:
         config = Later("kubeadm's version", lambda now: init_config(cluster, node, exact_version(cluster, now)))
         yield WriteFile(_INIT_CONFIG, config, mode=0o600, validate=_validation(cluster))
-        yield Change(f"kubeadm init --config {_INIT_CONFIG} --skip-token-print", "kubeadm init", timeout=1800)
+        yield Change(_marked(f"kubeadm init --config {_INIT_CONFIG} --skip-token-print"), "kubeadm init", timeout=1800)
 
 
 @task
 def kubeadm_join(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Iterator[Change]:
     """Join with a token that is this node's alone, and that is deleted once it has served."""
     if host.kubernetes.joined:
+        yield from _finished_by_hand(host)
         return
     first = cluster.first_control_plane.host
     token_id, secret = secrets.token_hex(3), secrets.token_hex(8)
@@ -53,7 +66,7 @@ def kubeadm_join(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Itera
     yield WriteFile(DISCOVERY_FILE, Later("the cluster's CA", lambda now: _discovery(now.hosts[first])))
     config = join_config(cluster, node, cluster.kubernetes, f"{token_id}.{secret}")
     yield WriteFile(_JOIN_CONFIG, config, mode=0o600, validate=_validation(cluster))
-    join = f"trap 'rm -f {_JOIN_CONFIG} {DISCOVERY_FILE}' EXIT\nkubeadm join --config {_JOIN_CONFIG}"
+    join = f"trap 'rm -f {_JOIN_CONFIG} {DISCOVERY_FILE}' EXIT\n" + _marked(f"kubeadm join --config {_JOIN_CONFIG}")
     yield Change(join, "kubeadm join", timeout=1800)
     delete = f"{KUBECTL} --namespace kube-system delete secret bootstrap-token-{token_id} --ignore-not-found"
     yield Change(delete, f"delete the join token of {node.name}", on=first, retry_on=API_IS_STARTING)

@@ -27,7 +27,8 @@ def exact_version(cluster: ClusterSpec, snapshot: Snapshot) -> Version:
     """With its patch, and only once the control plane has its kubeadm."""
     first = snapshot.hosts[cluster.first_control_plane.host]
     installed = first.programs.get("kubeadm")
-    if not installed or not (first.kubernetes.joined or cluster.suitable_kubernetes.accepts(installed)):
+    running = first.kubernetes.control_plane and first.kubernetes.control_plane.version == cluster.kubernetes
+    if not installed or not (running or cluster.suitable_kubernetes.accepts(installed)):
         raise NotYetError
     return installed if cluster.kubernetes.patch is None else cluster.kubernetes
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from provision.engine.task import task
 from provision.model.change import Change, Run
 from provision.model.host_facts import HostFacts
-from provision.model.spec import ClusterSpec
+from provision.model.spec import ClusterSpec, Teardown
 from provision.model.version import Version
 from provision.remote.log import redact
 from provision.tasks.files import ensure_file
@@ -20,7 +20,11 @@ _KEY = "/etc/apt/keyrings/provision-kubernetes.asc"
 _SOURCE = "/etc/apt/sources.list.d/kubernetes.list"
 _KUBERNETES = ("kubelet", "kubeadm", "kubectl")
 _PLUGINS = {"bridge", "host-local", "loopback", "portmap"}
-_TOOLS = {"curl": "curl", "iptables": "iptables", "conntrack": "conntrack", "ethtool": "ethtool", "modprobe": "kmod"}
+# By program. A reset needs ipset and nft to see what a pod network made from inside its container.
+_TOOLS = {name: name for name in ("curl", "iptables", "conntrack", "ethtool", "ipset")} | {
+    "nft": "nftables",
+    "modprobe": "kmod",
+}
 _LOCKED = "Could not get lock|Unable to acquire the dpkg"
 
 
@@ -39,11 +43,23 @@ def has_usable_containerd(host: HostFacts) -> bool:
     return version is not None and not version.is_older_than(Version(1, 6))  # The first with CRI v1.
 
 
-def has_usable_kubernetes(host: HostFacts, cluster: ClusterSpec) -> bool:
-    if host.kubernetes.joined:
-        return True  # Changing a member's programs is an upgrade, which has a procedure of its own.
+def _has_usable_kubernetes(host: HostFacts, cluster: ClusterSpec) -> bool:
     versions_fit = all(cluster.suitable_kubernetes.accepts(host.programs.get(name)) for name in ("kubeadm", "kubelet"))
     return versions_fit and "kubectl" in host.programs and set(host.cni_plugins) >= _PLUGINS
+
+
+def _pinned(version: Version, *names: str) -> list[str]:
+    return [f"{name}={version}{'.' if version.patch is None else '-'}*" for name in names]
+
+
+def _install_all(version: Version, verb: str, *options: str) -> Change:
+    # The pattern takes crictl where the repository has it, and is no error where it does not.
+    packages = (*_pinned(version, *_KUBERNETES), "kubernetes-cni", "?exact-name(cri-tools)")
+    return apt_install(f"{verb} Kubernetes {version}", *options, *packages)
+
+
+def _hold(*names: str) -> Change:
+    return Run("apt-mark", "hold", *names, retry_on=_LOCKED)
 
 
 @task
@@ -60,27 +76,46 @@ def install_runtime(host: HostFacts) -> Iterator[Change]:
 
 
 @task
-def install_kubernetes(host: HostFacts, cluster: ClusterSpec) -> Iterator[Change]:
+def install_kubernetes(host: HostFacts, cluster: ClusterSpec, teardown: Teardown) -> Iterator[Change]:
     """Install kubeadm, the kubelet and kubectl, and hold them: an unplanned upgrade breaks a cluster."""
-    installing = not has_usable_kubernetes(host, cluster)
+    version = cluster.kubernetes
+    # Changing a member's programs is an upgrade, which has a procedure of its own.
+    installing = not (teardown.spares(host) or _has_usable_kubernetes(host, cluster))
     if installing:
-        version = cluster.kubernetes
-        repository = f"{cluster.mirrors.packages.rstrip('/')}/core:/stable:/v{version.without_patch}/deb/"
-        yield Change(
-            f"mkdir -p /etc/apt/keyrings\ncurl -fsSL --connect-timeout 30 -o {_KEY} -K -",
-            redact(f"fetch the signing key of {repository}"),
-            stdin=f'url = "{repository}Release.key"\n',  # Not an argument, since it may hold a password.
-            use_proxy=True,
-            retry_on=NETWORK_HICCUP,
+        yield from _add_repository(
+            host, f"{cluster.mirrors.packages.rstrip('/')}/core:/stable:/v{version.without_patch}/deb/"
         )
-        source = f"deb [signed-by={_KEY}] {repository} /\n"
-        yield from ensure_file(host, _SOURCE, source, mode=0o600 if "@" in source else 0o644, backup=True)
-        pinned = [f"{name}={version}{'.' if version.patch is None else '-'}*" for name in _KUBERNETES]
-        # The pattern takes crictl where the repository has it, and is no error where it does not.
-        yield apt_install(f"install Kubernetes {version}", *pinned, "kubernetes-cni", "?exact-name(cri-tools)")
+        if host.name in teardown.hosts:  # The old cluster keeps its kubelet until everything is in hand.
+            yield apt_install(f"install kubeadm {version}", *_pinned(version, "kubeadm"))
+            yield _install_all(version, "download", "--download-only")
+            return
+        yield _install_all(version, "install")
     if unheld := [n for n in _KUBERNETES if installing or (n in host.packages and not host.packages[n].held)]:
-        yield Run("apt-mark", "hold", *unheld, retry_on=_LOCKED)
+        yield _hold(*unheld)
     if installing or not host.service("kubelet").enabled:
         yield Run("systemctl", "enable", "kubelet")
-    if host.kubernetes.joined and not host.service("kubelet").active:
+    if teardown.spares(host) and not host.service("kubelet").active:
         yield Run("systemctl", "restart", "kubelet")
+
+
+@task
+def finish_installing_kubernetes(host: HostFacts, cluster: ClusterSpec, teardown: Teardown) -> Iterator[Change]:
+    """After a reset, install what was only downloaded while the old cluster ran."""
+    if host.name in teardown.hosts and not _has_usable_kubernetes(host, cluster):
+        yield _install_all(cluster.kubernetes, "install")
+        yield _hold(*_KUBERNETES)
+        yield Run("systemctl", "enable", "kubelet")
+
+
+def _add_repository(host: HostFacts, url: str) -> Iterator[Change]:
+    if any(url.rstrip("/").endswith(known) for known in host.kubernetes_sources):
+        return  # apt refuses to work at all with one repository listed twice under different keys.
+    yield Change(
+        f"mkdir -p /etc/apt/keyrings\ncurl -fsSL --connect-timeout 30 -o {_KEY} -K -",
+        redact(f"fetch the signing key of {url}"),
+        stdin=f'url = "{url}Release.key"\n',  # Not an argument, since it may hold a password.
+        use_proxy=True,
+        retry_on=NETWORK_HICCUP,
+    )
+    source = f"deb [signed-by={_KEY}] {url} /\n"
+    yield from ensure_file(host, _SOURCE, source, mode=0o600 if "@" in source else 0o644, backup=True)

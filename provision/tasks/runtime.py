@@ -2,19 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from urllib.parse import urlsplit
-
-import tomlkit
-from tomlkit.exceptions import TOMLKitError
 
 from provision.engine.task import task
 from provision.model.change import Change, NotYetError, WriteFile, now_or_later
 from provision.model.documents import dig
-from provision.model.errors import InputError
 from provision.model.host_facts import HostFacts
 from provision.model.paths import CONTAINERD_CONFIG, CRI_SOCKET
 from provision.model.snapshot import Snapshot
-from provision.model.spec import ClusterSpec
+from provision.model.spec import ClusterSpec, Teardown
 from provision.tasks import containerd_config
 from provision.tasks.files import ensure_file, has_content
 from provision.tasks.images import kubeadm_images
@@ -23,16 +18,18 @@ from provision.tasks.proxy import proxy_will_change
 
 
 @task
-def configure_containerd(host: HostFacts, cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Change]:
+def configure_containerd(
+    host: HostFacts, cluster: ClusterSpec, snapshot: Snapshot, teardown: Teardown
+) -> Iterator[Change]:
     """containerd has to agree with the kubelet on cgroups, the pause image and where network plugins are."""
-    try:
-        directory = containerd_config.hosts_directory(host.files.get(CONTAINERD_CONFIG, ""))
-    except TOMLKitError as error:
-        raise InputError(f"{host.name}: {CONTAINERD_CONFIG} is not valid TOML: {error}", [host.name]) from None
+    directory = containerd_config.hosts_directory(host.files.get(CONTAINERD_CONFIG, ""))
     for registry, url in cluster.mirrors.registries.items():
         path = f"{directory}/{registry}/hosts.toml"
-        yield from ensure_file(host, path, _mirror(url), mode=0o600 if "@" in url else None, backup=True)
-    config = now_or_later("containerd's config", lambda now: _config(now.hosts[host.name], cluster, now), snapshot)
+        content = containerd_config.with_mirror(host.files.get(path, ""), url)
+        yield from ensure_file(host, path, content, mode=0o600 if "@" in url else None, backup=True)
+    config = now_or_later(
+        "containerd's config", lambda now: _config(now.hosts[host.name], cluster, now, teardown), snapshot
+    )
     rewriting = not has_content(host, CONTAINERD_CONFIG, config)
     if rewriting:
         check = "sh -c 'containerd --config \"$0\" config dump'"
@@ -44,12 +41,12 @@ def configure_containerd(host: HostFacts, cluster: ClusterSpec, snapshot: Snapsh
         yield Change(script, "enable and restart containerd")
 
 
-def _config(host: HostFacts, cluster: ClusterSpec, snapshot: Snapshot) -> str:
+def _config(host: HostFacts, cluster: ClusterSpec, snapshot: Snapshot, teardown: Teardown) -> str:
     version = host.programs.get("containerd")
     if not (version and has_usable_containerd(host)):
         raise NotYetError
     # A member keeps the driver that its kubelet runs with.
-    driver = host.kubernetes.cgroup_driver if host.kubernetes.joined else None
+    driver = host.kubernetes.cgroup_driver if teardown.spares(host) else None
     needs = containerd_config.Needs(
         pause_image=kubeadm_images(cluster, snapshot)["pause"],
         systemd_cgroups=(driver or dig(cluster.kubeadm, "KubeletConfiguration", "cgroupDriver")) != "cgroupfs",
@@ -57,12 +54,6 @@ def _config(host: HostFacts, cluster: ClusterSpec, snapshot: Snapshot) -> str:
         restrict_oom_score=not host.system.may_lower_oom_score,  # As inside LXC; no pod would start otherwise.
     )
     return containerd_config.edited(host.files.get(CONTAINERD_CONFIG, ""), version, needs)
-
-
-def _mirror(url: str) -> str:
-    # A path that has its own /v2, as a Harbor project's does, is used as it is.
-    own_path = {"override_path": True} if "/v2/" in f"{urlsplit(url).path}/" else {}
-    return tomlkit.dumps({"host": {url: {"capabilities": ["pull", "resolve"], **own_path}}})
 
 
 @task

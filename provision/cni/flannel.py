@@ -1,0 +1,30 @@
+"""Flannel, over VXLAN."""
+
+import json
+from collections.abc import Sequence
+
+from provision.cni.objects import Release, container, named
+from provision.model.documents import Document
+from provision.model.spec import ClusterSpec
+
+UDP_PORT = 8472
+
+# One release suits every supported Kubernetes.
+RELEASE = Release(
+    "kube-flannel-v0.28.9.yml",
+    "https://raw.githubusercontent.com/flannel-io/flannel/v0.28.9/Documentation/kube-flannel.yml",
+    "e875824be2f552b45711dbda91af81b17eb961d00025d914d9fef18fad8f09c0",
+)
+
+
+def configure(objects: Sequence[Document], cluster: ClusterSpec) -> None:
+    data = named(objects, "ConfigMap", "kube-flannel-cfg")["data"]
+    network = json.loads(data["net-conf.json"])
+    network["Network"] = str(cluster.pod_cidr)
+    network["Backend"]["MTU"] = cluster.mtu  # The card's figure; Flannel subtracts its own overhead.
+    data["net-conf.json"] = json.dumps(network, indent=2)
+
+    # Left alone it takes the card with the default route, which under NAT has one address on every node.
+    agent = container(named(objects, "DaemonSet", "kube-flannel-ds"), "kube-flannel")
+    agent["env"].append({"name": "NODE_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.hostIP"}}})
+    agent["args"].append("--iface=$(NODE_IP)")

@@ -1,0 +1,149 @@
+"""What a reset would destroy, and the save that comes before it."""
+
+import re
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from typing import Literal
+
+from pydantic import TypeAdapter, ValidationError
+
+from provision.decide.existing import Existing, existing_cluster
+from provision.model.errors import ClusterError, InputError
+from provision.model.fields import Name
+from provision.model.host_facts import HostFacts
+from provision.model.inventory import Inventory
+from provision.model.records import Save, SavedNode
+from provision.model.snapshot import Snapshot
+from provision.model.spec import Teardown
+
+_AUTOMATIC_SAVES_KEPT = 3
+_SHOW_CLUSTER_STATE = ("cluster_state", "other_kubernetes", "digests", "admin", "mounts")
+
+
+def at_stake(host: HostFacts) -> list[str]:
+    """What nobody may reset on this host without consent. A pod network's leftovers are not among it."""
+    kubernetes = host.kubernetes
+    found = {
+        "a node's identity (kubelet.conf)": kubernetes.joined,
+        "certificates or static pods in /etc/kubernetes": kubernetes.has_files and not kubernetes.joined,
+        "a cluster's database (etcd)": kubernetes.has_etcd_data,
+        f"another Kubernetes ({', '.join(kubernetes.others)})": kubernetes.others,
+    }
+    unread = [name for name in host.unknown if name in _SHOW_CLUSTER_STATE or name.startswith("/etc/kubernetes")]
+    return [what for what, there in found.items() if there] + [f"{name}, which cannot be read" for name in unread]
+
+
+def plan_teardown(
+    inventory: Inventory, snapshot: Snapshot, hosts: Iterable[str], save: bool, restore: Save | None = None
+) -> Teardown:
+    doomed = tuple(name for name in hosts if at_stake(snapshot.hosts[name]))
+    with_data = [name for name in doomed if _has_data(snapshot.hosts[name])]
+    if not (save and with_data):
+        return Teardown(doomed, restore=restore)
+    existing = existing_cluster(inventory, snapshot)
+    first = snapshot.hosts[inventory.control_planes[0].name]
+    # A half-built cluster is kept too, but apart, so that it never pushes a good save out.
+    whole = existing and existing.is_whole and first.name in doomed and not first.unfinished_build
+    kind: Literal["auto", "partial"] = "auto" if whole else "partial"
+    earlier = [old.name for old in all_saves(snapshot) if old.kind == kind]
+    pushed_out = tuple(name for name in earlier[: 1 - _AUTOMATIC_SAVES_KEPT] if not restore or name != restore.name)
+    return Teardown(doomed, _new_save(snapshot, existing, with_data, kind), pushed_out, restore)
+
+
+def named_save(inventory: Inventory, snapshot: Snapshot, name: str) -> Save:
+    existing = existing_cluster(inventory, snapshot)
+    if not (existing and existing.is_whole):
+        first = inventory.control_planes[0].name
+        raise ClusterError(f"There is no cluster to save: {first} has no finished control plane.", [first])
+    return _new_save(snapshot, existing, existing.members, "named", name)
+
+
+def check_save_name(name: str) -> None:
+    try:
+        TypeAdapter(Name).validate_python(name)
+    except ValidationError:
+        raise InputError(f"{name!r} cannot name a save: use up to 63 letters, digits, dots and dashes.") from None
+    if re.fullmatch(r"(auto|partial)-\d+", name):
+        raise InputError(f"Names like {name} are for the automatic saves. Choose another.")
+
+
+def all_saves(snapshot: Snapshot) -> list[Save]:
+    """Oldest first."""
+    saves = sorted((save for host in snapshot.hosts.values() for save in host.saves), key=lambda save: save.number)
+    return sorted({save.name: save for save in saves}.values(), key=lambda save: save.number)
+
+
+def _has_data(host: HostFacts) -> bool:
+    return host.kubernetes.has_files or host.kubernetes.has_etcd_data or bool(host.unknown)
+
+
+def _new_save(
+    snapshot: Snapshot,
+    existing: Existing | None,
+    hosts: Iterable[str],
+    kind: Literal["named", "auto", "partial"],
+    name: str | None = None,
+) -> Save:
+    number = max((save.number for save in all_saves(snapshot)), default=0) + 1
+    nodes = {}
+    for host in (snapshot.hosts[name] for name in hosts):
+        control_plane = host.kubernetes.control_plane
+        if kind != "partial" and control_plane and not (control_plane.has_local_etcd or host.kubernetes.has_etcd_data):
+            raise InputError(
+                f"{host.name} has no etcd of its own, so it cannot be saved. A reset can do without: --no-save.",
+                [host.name],
+            )
+        directory = control_plane.etcd_directory if control_plane else "/var/lib/etcd"
+        member = existing.members.get(host.name) if existing else None
+        nodes[host.name] = SavedNode(
+            node_ip=member.node_ip if member else host.kubernetes.node_ip,
+            kubelet=str(version) if (version := host.programs.get("kubelet")) else None,
+            etcd_directory=directory if host.kubernetes.has_etcd_data else None,
+        )
+    return Save(
+        name=name or f"{kind}-{number}",
+        kind=kind,
+        number=number,
+        created=datetime.now(UTC).replace(microsecond=0),
+        kubernetes=str(existing.version) if existing else None,
+        cni=existing.cni if existing else None,
+        nodes=nodes,
+    )
+
+
+def save_to_restore(inventory: Inventory, snapshot: Snapshot, name: str | None) -> Save:
+    """The save of that name, or else the one from the last reset, if these hosts can take it back."""
+    saves = all_saves(snapshot)
+    candidates = [save for save in saves if (save.name == name if name else save.kind == "auto")]
+    if not candidates:
+        listed = "".join(
+            f"\n{s.name}: {s.created:%Y-%m-%d %H:%M} UTC, Kubernetes {s.kubernetes}, {s.cni}" for s in saves
+        )
+        missing = f"There is no save named {name}." if name else "There is no reset to undo."
+        raise InputError(f"{missing} The hosts have {'these saves:' if saves else 'no saves.'}{listed}")
+    save = candidates[-1]
+    if problems := list(_misfits(save, inventory, snapshot)):
+        raise InputError("\n".join([f"The save {save.name} cannot be restored here.", *problems]))
+    return save
+
+
+def _misfits(save: Save, inventory: Inventory, snapshot: Snapshot) -> Iterator[str]:
+    names = [host.name for host in inventory.nodes]
+    if set(names) != set(save.nodes):
+        yield f"Its members are {', '.join(save.nodes)}, and the inventory's are {', '.join(names)}."
+        return
+    if not save.nodes[names[0]].etcd_directory:
+        yield f"It holds no etcd from {names[0]}."
+    for name, saved in save.nodes.items():
+        host = snapshot.hosts[name]
+        installed = host.programs.get("kubelet")
+        addresses = [interface.ip for link in host.links.values() for interface in link.addresses]
+        if save not in host.saves:
+            yield f"{name} does not have its part of the save."
+        elif saved.kubelet != str(installed):
+            yield (
+                f"It is of version {saved.kubelet}, and {name} has {installed or 'none'}. "
+                f"First run `provision up --rebuild --kubernetes {saved.kubelet}`, then restore {save.name} by name."
+            )
+        elif saved.node_ip and saved.node_ip not in addresses:
+            yield f"{name} had the address {saved.node_ip}, and no longer has."

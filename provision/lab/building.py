@@ -1,0 +1,67 @@
+"""From the hosts as they are to the cluster that the inventory asks for."""
+
+from dataclasses import dataclass
+
+from provision.decide.cluster import Decision, decide
+from provision.decide.teardown import plan_teardown
+from provision.engine.runner import Runner
+from provision.facts.laptop import laptop_routes
+from provision.lab.consent import Consent
+from provision.lab.session import Session
+from provision.model.errors import ConsentError
+from provision.model.snapshot import Snapshot
+from provision.model.spec import Teardown
+
+_API_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Build:
+    """A decided `up`, which has changed nothing so far."""
+
+    session: Session
+    snapshot: Snapshot
+    decision: Decision
+    teardown: Teardown
+    why: str
+    """Why hosts have to be reset."""
+
+    @classmethod
+    def decided(cls, session: Session, *, rebuild: bool, save: bool) -> "Build":
+        inventory, laptop = session.inventory, laptop_routes()
+        snapshot = session.survey(0 if rebuild else _API_SECONDS)
+        decision = decide(inventory, snapshot, laptop, rebuild)
+        why = "You asked for a rebuild." if rebuild else "Some hosts hold what is not of this cluster."
+        if decision.conflicts:
+            why = f"This needs a rebuild: {'; '.join(decision.conflicts)}."
+            decision = decide(inventory, snapshot, laptop, rebuild=True)
+        session.announce(decision, snapshot)
+        return cls(session, snapshot, decision, plan_teardown(inventory, snapshot, decision.to_reset, save), why)
+
+    @property
+    def _runner(self) -> Runner:
+        return self.session.runner(self.decision.cluster, self.teardown)
+
+    def plan(self) -> None:
+        if self.decision.needs_consent:
+            self.session.reporter.note(f"{self.why} `up` asks before it resets {', '.join(self.teardown.hosts)}.", True)
+        planned = self._runner.plan(self.session.plays("up.yml"), self.snapshot)
+        self.session.reporter.record(changes=tuple(item.record for item in planned))
+
+    def apply(self, consent: Consent) -> None:
+        if self.decision.needs_consent:
+            consent.require_for(self.teardown, self.snapshot, self.why)
+        self.session.run_with_save(self._runner, "up.yml")
+
+
+def sparing_runner(session: Session, *, refuse_conflicts: bool) -> Runner:
+    """A runner for playbooks that work towards the cluster but have no leave to reset anything."""
+    snapshot = session.survey(_API_SECONDS)
+    decision = decide(session.inventory, snapshot, laptop_routes())
+    session.announce(decision, snapshot)
+    if reasons := [*decision.conflicts, *(f"{name} holds what is not of this cluster" for name in decision.to_reset)]:
+        text = f"`provision up` has to reset hosts first: {'; '.join(reasons)}."
+        if refuse_conflicts:
+            raise ConsentError(text, decision.to_reset)
+        session.reporter.note(text, warning=True)
+    return session.runner(decision.cluster)

@@ -1,0 +1,59 @@
+"""What is stored on the nodes. Each record states the version of its format."""
+
+from datetime import datetime
+from ipaddress import IPv4Address, IPv4Network
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from provision.model.fields import Name
+from provision.model.inventory import Encapsulation
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    version: Literal[1] = 1
+
+    @classmethod
+    def read(cls, text: str) -> Self | None:
+        """None for what is damaged, or of a newer format. Such a record is left alone."""
+        try:
+            return cls.model_validate_json(text)
+        except ValidationError:
+            return None
+
+    @property
+    def text(self) -> str:
+        return self.model_dump_json(indent=2) + "\n"
+
+
+class BuildSettings(Record):
+    """The choices of an `up` that has not finished, which the cluster cannot yet be asked for."""
+
+    cni: str
+    encapsulation: Encapsulation | None
+    pod_cidr: IPv4Network
+    service_cidr: IPv4Network
+
+
+class SavedNode(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    node_ip: IPv4Address | None
+    kubelet: str | None
+    etcd_directory: str | None
+
+
+class Save(Record):
+    """Describes a save. Every node that has a part of the save has this same record beside it."""
+
+    name: Name
+    kind: Literal["named", "auto", "partial"]
+    """`auto` is a whole cluster before a reset; `partial`, whatever else a reset found."""
+    number: int
+    """Counts up from save to save, which clocks on suspended machines do not."""
+    created: datetime
+    kubernetes: str | None
+    cni: str | None
+    nodes: dict[str, SavedNode]

@@ -1,0 +1,111 @@
+"""Open what the cluster needs in a firewall that is on, to its nodes and pods alone."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from provision.cni import calico, flannel
+from provision.engine.task import task
+from provision.model.change import Change, Run
+from provision.model.documents import dig
+from provision.model.host_facts import HostFacts
+from provision.model.inventory import Role
+from provision.model.spec import ClusterSpec, NodeSpec
+from provision.tasks.files import ensure_file
+
+_KUBELET_PORT = 10250
+_IPIP = "ipencap"  # IP protocol 4, which has no ports.
+
+# Reads the rules wanted, and prints the arguments for each ufw command still needed.
+_UFW_DIFFERENCE = """{
+    wanted=$(cat); added=$(ufw show added | sed -n 's/^ufw //p')
+    echo "$added" | sed -n "s/ comment 'provision'$//p" | grep -vxF "$wanted" |
+        sed 's/^allow/delete allow/; s/^route allow/route delete allow/'
+    echo "$wanted" | grep -vxF "$(echo "$added" | sed 's/ comment .*//')" | sed 's/$/ comment provision/'
+}"""
+
+
+@dataclass(frozen=True)
+class Opening:
+    source: str
+    protocol: str
+    port: int | None = None
+
+
+def openings(node: NodeSpec, cluster: ClusterSpec) -> list[Opening]:
+    nodes = [str(other.node_ip) for other in cluster.nodes if other is not node]
+    inside = [*nodes, str(cluster.pod_cidr)]
+    needed = [Opening(source, "tcp", _KUBELET_PORT) for source in inside]
+    if node.role is Role.CONTROL_PLANE:
+        port = dig(cluster.kubeadm, "InitConfiguration", "localAPIEndpoint", "bindPort", default=6443)
+        laptop = [str(cluster.laptop_ip)] if cluster.laptop_ip else []
+        needed += [Opening(source, "tcp", int(port)) for source in (*inside, *laptop)]
+    between_nodes: list[tuple[str, int | None]] = []
+    if cluster.cni == "flannel":
+        between_nodes = [("udp", flannel.UDP_PORT)]
+    elif cluster.encapsulation == "vxlan":
+        between_nodes = [("udp", calico.VXLAN_PORT)]
+    elif cluster.encapsulation == "ipip":
+        between_nodes = [("tcp", calico.BGP_PORT), (_IPIP, None)]
+    return needed + [Opening(source, *what) for source in nodes for what in between_nodes]
+
+
+def _forwarded(cluster: ClusterSpec) -> list[tuple[str, str | None]]:
+    """Sources and destinations: pods reach anything, and nodes reach pods."""
+    pods = str(cluster.pod_cidr)
+    return [(pods, None), *((str(node.node_ip), pods) for node in cluster.nodes)]
+
+
+@task
+def open_firewall(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Iterator[Change]:
+    """A firewall that blocks the nodes' ports or forwarding leaves every pod Running and cut off."""
+    if host.system.ufw_is_on:
+        yield _ufw(node, cluster)
+    if host.service("firewalld").active:
+        yield from _firewalld(host, node, cluster)
+
+
+def _ufw(node: NodeSpec, cluster: ClusterSpec) -> Change:
+    """Rules are written as `ufw show added` prints them. Only those with our comment are ever deleted."""
+    # ufw has no name for IPIP, so that takes every protocol from the other nodes.
+    rules = [
+        f"allow from {o.source}" + (f" to any port {o.port} proto {o.protocol}" if o.port else "")
+        for o in openings(node, cluster)
+    ]
+    rules += [f"route allow from {source}" + (f" to {to}" if to else "") for source, to in _forwarded(cluster)]
+    return Change(
+        f"{_UFW_DIFFERENCE} | xargs -r -L 1 ufw",
+        "open the cluster's ports in ufw",
+        stdin="".join(f"{rule}\n" for rule in dict.fromkeys(rules)),
+        unless=f'[ -z "$({_UFW_DIFFERENCE})" ]',
+    )
+
+
+def _firewalld(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Iterator[Change]:
+    """Two policies of our own, so the user's zones stay as they are."""
+    to_host = [
+        f'<source address="{o.source}"/>'
+        + (f'<port port="{o.port}" protocol="{o.protocol}"/>' if o.port else f'<protocol value="{o.protocol}"/>')
+        for o in openings(node, cluster)
+    ]
+    through_host = [
+        f'<source address="{source}"/>' + (f'<destination address="{destination}"/>' if destination else "")
+        for source, destination in _forwarded(cluster)
+    ]
+    writes = [
+        *ensure_file(host, "/etc/firewalld/policies/provision-in.xml", _policy("HOST", to_host)),
+        *ensure_file(host, "/etc/firewalld/policies/provision-pods.xml", _policy("ANY", through_host)),
+    ]
+    if writes:
+        yield from writes
+        yield Run("firewall-cmd", "--reload")
+
+
+def _policy(egress: str, rules: list[str]) -> str:
+    lines = [
+        '<?xml version="1.0" encoding="utf-8"?>',
+        '<policy target="CONTINUE">',
+        f'  <ingress-zone name="ANY"/><egress-zone name="{egress}"/>',
+        *(f'  <rule family="ipv4">{rule}<accept/></rule>' for rule in rules),
+        "</policy>",
+    ]
+    return "\n".join(lines) + "\n"

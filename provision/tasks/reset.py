@@ -1,0 +1,117 @@
+"""Take Kubernetes and every pod network's leftovers off a host, and check that they are gone."""
+
+import shlex
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from provision.cni import bridge
+from provision.cni.configs import PLACEHOLDER, PLACEHOLDER_TEXT, cni_configs
+from provision.cni.leftovers import holds_a_mount, leftovers
+from provision.decide.teardown import at_stake
+from provision.engine.task import task
+from provision.model.change import Change, Later
+from provision.model.host_facts import HostFacts, Kubernetes
+from provision.model.paths import CRI_SOCKET
+from provision.model.snapshot import Snapshot
+from provision.model.spec import Teardown
+from provision.tasks.files import script_file
+from provision.tasks.pod_network import set_aside_shadows
+
+_SHOW_LEFTOVERS = (
+    "iptables-",
+    "ip6tables-",
+    "nft_tables",
+    "ipsets",
+    "ip_rules",
+    "idle_namespaces",
+    "paths",
+    "/etc/cni",
+)
+
+
+@task
+def reset_node(host: HostFacts, teardown: Teardown) -> Iterator[Change]:
+    """kubeadm reset leaves the pod network's files, links, routes and rules, and those break the next cluster."""
+    doomed = host.name in teardown.hosts
+    if doomed:
+        yield from _stop_others(host)
+        yield _kubeadm_reset(host)
+    if doomed or (not at_stake(host) and _remaining(host)):
+        yield Change(
+            Later("what is left", lambda now: _removal(now.hosts[host.name])),
+            "remove what pod networks left",
+            confirm=lambda now: _complaint(now.hosts[host.name]),
+            foresee=_after(host.name, _cleaned),
+        )
+
+
+@task
+def set_aside_foreign_configs(host: HostFacts) -> Iterator[Change]:
+    """Another program's CNI config must not sort before the next pod network's."""
+    if not at_stake(host):
+        yield from set_aside_shadows(host)
+
+
+def _stop_others(host: HostFacts) -> Iterator[Change]:
+    """Another Kubernetes holds the ports that kubeadm needs. It is stopped, and its data is kept."""
+    for other in host.kubernetes.others:
+        if other.startswith("/"):
+            note = f"{host.name}: the data in {other} is now in {other}.set-aside."
+            yield Change(f"mv -T --backup=numbered {other} {other}.set-aside", f"set aside {other}", note=note)
+        elif "microk8s" in other:
+            yield Change("snap stop --disable microk8s", "stop microk8s")
+        else:
+            # Stopping their service leaves their pods running; each ships a script for those.
+            killall = f"{other.removesuffix('.service').partition('-')[0]}-killall.sh"
+            script = f"systemctl disable --now {other}\nif command -v {killall}; then {killall} || true; fi"
+            yield Change(script, f"stop {other}")
+
+
+def _kubeadm_reset(host: HostFacts) -> Change:
+    control_plane = host.kubernetes.control_plane
+    settings = {
+        "CRI_SOCKET": CRI_SOCKET,
+        "PLACEHOLDER_TEXT": PLACEHOLDER_TEXT,
+        "ETCD_DIRECTORY": control_plane.etcd_directory if control_plane else "/var/lib/etcd",
+    }
+    return Change(
+        script_file("remove.sh", "reset.sh", **settings),
+        "kubeadm reset",
+        foresee=_after(host.name, lambda facts: replace(facts, kubernetes=Kubernetes())),
+    )
+
+
+def _remaining(host: HostFacts) -> list[str]:
+    return [leftover.what for leftover in leftovers(host) if not holds_a_mount(host, leftover)]
+
+
+def _removal(host: HostFacts) -> str:
+    # One that fails must not stop the rest: the facts afterwards are the judge.
+    lines = ["set +e", *(leftover.removal for leftover in leftovers(host)), f"rm -f {shlex.quote(PLACEHOLDER)}"]
+    tidy = "rmdir /var/lib/cni/networks /var/lib/cni/results 2> /dev/null"
+    reload = ["systemctl daemon-reload"] if bridge.UNIT in host.network_state.paths else []
+    return "\n".join([script_file("remove.sh"), *lines, tidy, *reload, "true"])
+
+
+def _complaint(host: HostFacts) -> str:
+    unread = [f"{name}, which cannot be read" for name in host.unknown if name.startswith(_SHOW_LEFTOVERS)]
+    left = [*at_stake(host), *_remaining(host), *unread]
+    return "\n".join(["these remain after cleaning:", *(f"- {what}" for what in left)]) if left else ""
+
+
+def _after(name: str, change: Callable[[HostFacts], HostFacts]) -> Callable[[Snapshot], Snapshot]:
+    def foresee(snapshot: Snapshot) -> Snapshot:
+        hosts = {**snapshot.hosts, name: change(snapshot.hosts[name])}
+        alive = any(host.kubernetes.control_plane for host in hosts.values())
+        return replace(snapshot, hosts=hosts, cluster=snapshot.cluster if alive else None)
+
+    return foresee
+
+
+def _cleaned(host: HostFacts) -> HostFacts:
+    gone = {PLACEHOLDER, bridge.UNIT, bridge.PROGRAM, *(config.path for config in cni_configs(host) if config.owner)}
+    return replace(
+        host,
+        files={path: text for path, text in host.files.items() if path not in gone},
+        digests={path: text for path, text in host.digests.items() if path not in gone},
+    )

@@ -1,0 +1,40 @@
+# Take Kubernetes off a host, whatever state it is in. Nothing here needs the API server.
+if [ -n "$(mounts_below /etc/kubernetes/pki)$(mounts_below /etc/kubernetes/manifests)" ]; then
+    echo "Something is mounted inside /etc/kubernetes, and kubeadm would delete through it. Unmount it first." >&2
+    exit 1
+fi
+systemctl stop kubelet 2> /dev/null || true
+
+# Stopping a pod asks its network to let go of it, which fails or hangs once the API server has gone. Until the
+# pods are gone, the first config is one that always agrees.
+first_config=/etc/cni/net.d/00-00-provision-reset.conflist
+trap 'rm -f $first_config' EXIT
+mkdir -p /etc/cni/net.d
+echo "$PLACEHOLDER_TEXT" > $first_config
+! command -v containerd > /dev/null || systemctl start containerd || true
+
+# Volumes. Detached here, because kubeadm empties this folder even when it could not unmount them.
+kubelet=$(readlink -m /var/lib/kubelet)
+mounts_below "$kubelet" | sort -r | while IFS= read -r point; do umount --lazy "$point" || true; done
+[ -z "$(mounts_below "$kubelet")" ] || { echo "Cannot unmount: $(mounts_below "$kubelet")" >&2; exit 1; }
+
+# With no kubeconfig it does not wait for the API. Its exit status says little, so the facts are read again later.
+if command -v kubeadm > /dev/null; then
+    timeout 300 kubeadm reset --force --cri-socket "$CRI_SOCKET" --kubeconfig /nonexistent \
+        --skip-phases remove-etcd-member || true
+fi
+
+# Before 1.32, kubeadm leaves the containers running where crictl is missing.
+containers=$(ctr --namespace k8s.io containers list --quiet 2> /dev/null || true)
+if [ -n "$containers" ]; then
+    for id in $containers; do ctr --namespace k8s.io tasks delete --force "$id" > /dev/null 2>&1 & done
+    wait
+    ctr --namespace k8s.io containers delete $containers || true
+    systemctl restart containerd # It remembers pods that were deleted behind its back.
+fi
+
+for path in "$ETCD_DIRECTORY/member" /var/lib/etcd/member /etc/kubernetes/*.conf /etc/kubernetes/pki/* \
+    /etc/kubernetes/pki/.provision-unfinished /etc/kubernetes/manifests/* /etc/kubernetes/tmp "$kubelet"/* \
+    /var/log/pods/* /var/log/containers/*; do
+    remove "$path"
+done

@@ -1,0 +1,67 @@
+"""Keep a cluster's state on its nodes, and bring it back."""
+
+import shlex
+from collections.abc import Iterator
+
+from provision.cni import bridge
+from provision.cni.configs import PLACEHOLDER, cni_configs
+from provision.engine.task import task
+from provision.model.change import Change
+from provision.model.host_facts import HostFacts
+from provision.model.paths import SAVES
+from provision.model.records import Save
+from provision.model.spec import Teardown
+from provision.tasks.files import script_file
+
+_INCOMPLETE = f"{SAVES}/.incomplete"
+# Flannel and Calico write their own files again from what is in etcd. The bridge network has only its files.
+_FILES = (
+    *("/etc/kubernetes/", "/var/lib/kubelet/pki", "/var/lib/kubelet/*.yaml", "/var/lib/kubelet/*.env"),
+    *(bridge.CONFIG, bridge.PROGRAM, bridge.UNIT, PLACEHOLDER),
+)
+
+
+@task
+def copy_state(host: HostFacts, teardown: Teardown) -> Iterator[Change]:
+    """Copy etcd, and the node's Kubernetes config and certificates."""
+    if (save := teardown.save) and host.name in save.nodes:
+        own_configs = [config.path for config in cni_configs(host) if config.shadows and save.cni == "custom"]
+        settings = {
+            "TARGET": _INCOMPLETE,
+            "FILES": " ".join([*_FILES, *own_configs]),
+            "ETCD_DIRECTORY": save.nodes[host.name].etcd_directory or "",
+        }
+        advice = "Nothing was reset. To go on without a save, add --no-save." if teardown.hosts else None
+        yield Change(script_file("save.sh", **settings), "save its part of the cluster", stdin=save.text, advice=advice)
+
+
+@task
+def keep_copy(host: HostFacts, teardown: Teardown) -> Iterator[Change]:
+    """Only when every node has its copy does it take its name, and push older ones out."""
+    if (save := teardown.save) and host.name in save.nodes:
+        target, old = f"{SAVES}/{save.name}", f"{SAVES}/.replaced"
+        script = f"rm -rf {old}\n[ ! -e {target} ] || mv {target} {old}\nmv {_INCOMPLETE} {target}\nrm -rf {old}"
+        yield Change(script, f"keep it as {save.name}")
+    for name in teardown.old_saves:
+        if any(kept.name == name for kept in host.saves):
+            yield Change(f"rm -rf {SAVES}/{name}", f"delete the old save {name}")
+
+
+def integrity_script(save: Save, host: str) -> str:
+    etcd = "etcd.tar.gz" if save.nodes[host].etcd_directory else ""
+    return f"cd {SAVES}/{save.name}\ngzip --test files.tar.gz {etcd}"
+
+
+@task
+def unpack_save(host: HostFacts, teardown: Teardown) -> Iterator[Change]:
+    """Put the saved files back on a node that has been reset. Its kubelet starts everything else."""
+    if not (save := teardown.restore):
+        return
+    source = f"{SAVES}/{save.name}"
+    lines = [f"tar --extract --keep-directory-symlink --file {source}/files.tar.gz --directory /"]
+    if directory := save.nodes[host.name].etcd_directory:
+        quoted = shlex.quote(directory)
+        lines += [f"mkdir -p -m 700 {quoted}", f"tar --extract --file {source}/etcd.tar.gz --directory {quoted}"]
+    if save.cni == "bridge":
+        lines += [f"[ ! -e {bridge.UNIT} ] || systemctl enable --now {bridge.SERVICE}"]
+    yield Change("\n".join([*lines, "systemctl restart kubelet"]), f"restore {save.name}")
