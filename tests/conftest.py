@@ -2,6 +2,7 @@ import os
 
 import pytest
 from hypothesis import settings
+from running import seed_manifests
 
 from provision.machines import can_run_sandbox
 
@@ -18,6 +19,7 @@ def private_home(tmp_path_factory):
         patch.setenv("XDG_CACHE_HOME", str(home / "cache"))
         patch.setenv("KUBECONFIG", str(home / "kubeconfig"))
         patch.delenv("SSH_AUTH_SOCK", raising=False)
+        seed_manifests()
         yield home
 
 

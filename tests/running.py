@@ -12,6 +12,8 @@ import pytest
 
 from provision import Lab
 from provision.model.images import PROBE_IMAGE
+from provision.remote.downloads import cached_copy
+from provision.remote.local_files import write_private
 from provision.remote.waiting import poll
 
 PROVISION = (sys.executable, "-m", "provision")
@@ -111,3 +113,10 @@ def proven(result):
 
 def changes(result):
     return sorted((change["host"], change["task"], change["summary"]) for change in result["changes"])
+
+
+def seed_manifests():
+    """Where there is no network, take upstream's manifests from a folder of copies, as a user would."""
+    copies = Path(os.environ.get("PROVISION_TEST_MANIFESTS", Path(__file__).parents[2] / "shared" / "manifests"))
+    for copy in copies.glob("*.y*ml"):
+        write_private(cached_copy("", copy.name), copy.read_bytes())

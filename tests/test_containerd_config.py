@@ -3,7 +3,7 @@ import tomllib
 import pytest
 
 from provision.model.version import Version
-from provision.tasks.containerd_config import Needs, edited
+from provision.tasks.containerd_config import Needs, edited, with_mirror
 
 ONE, TWO = Version(1, 7, 24), Version(2, 2, 1)
 NEEDS = Needs("registry.k8s.io/pause:3.10", True, {"docker.io": "http://mirror.test"}, False)
@@ -50,3 +50,18 @@ def test_inline_mirrors_stay_inline():
 def test_the_first_format_is_carried_over():
     config = settle("[plugins.cri]\nenable_selinux = true\n", ONE)
     assert config["plugins"][CRI]["enable_selinux"] is True
+
+
+def test_dotted_keys_keep_their_meaning():
+    text = f'version = 2\n[plugins."{CRI}"]\ncontainerd.snapshotter = "zfs"\ncontainerd.default_runtime_name = "runc"\n'
+    settings = settle(text, ONE)["plugins"][CRI]["containerd"]
+    assert (settings["snapshotter"], settings["runtimes"]["runc"]["options"]) == ("zfs", {"SystemdCgroup": True})
+
+
+def test_a_mirror_goes_ahead_of_the_users_own_and_its_password_becomes_a_header():
+    url = "https://a:b@new.test"
+    text = with_mirror('server = "https://x.test"\n[host."https://old.test"]\nskip_verify = true\n', url)
+    assert with_mirror(text, url) == text
+    new, old = tomllib.loads(text)["host"].items()
+    assert (new[0], new[1]["header"]) == ("https://new.test", {"authorization": "Basic YTpi"})
+    assert old == ("https://old.test", {"skip_verify": True})

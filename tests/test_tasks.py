@@ -5,7 +5,7 @@ from dataclasses import replace
 from recorded import decision, snapshot
 
 from provision.model.host_facts import Swap
-from provision.tasks.host import configure_kernel, disable_swap
+from provision.tasks.host import configure_kernel, disable_swap, name_nodes
 from provision.tasks.images import kubeadm_images
 
 BARE, RUNNING = snapshot("bare"), snapshot("running")
@@ -35,3 +35,9 @@ def test_images_follow_an_overridden_registry(tmp_path):
     images = kubeadm_images(decision(tmp_path, RUNNING, extra=extra).cluster, RUNNING)
     assert images["pause"] == "registry.test/k8s/pause:3.10.1"
     assert images["coredns"] == "registry.test/k8s/coredns:v1.12.1"
+
+
+def test_cloud_inits_template_gets_the_nodes_below_its_header(tmp_path):
+    files = {"/etc/cloud/templates/hosts.debian.tmpl": "## template:jinja\n127.0.1.1 {{hostname}}\n"}
+    _, template = name_nodes(replace(BARE.hosts["w1"], files=files), decision(tmp_path, BARE, "cni: bridge").cluster)
+    assert "\n## template:jinja\n# BEGIN provision" in template.stdin

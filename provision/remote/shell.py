@@ -51,6 +51,7 @@ class Shell:
                 raise UnreachableError(f"{self.name}: the run is over.", [self.name])
             transport = self._client.get_transport() if self._client else None
             if not (transport and transport.is_active()):
+                self._log.write(self.name, f"connect to {self._host.address}")
                 self._client = log_in(self._host, self._host_keys)
                 transport = self._client.get_transport()
                 assert transport

@@ -20,11 +20,15 @@ from provision.tasks.kubeadm_config import DISCOVERY_FILE, TOKEN_MINUTES, exact_
 _INIT_CONFIG = "/etc/provision/kubeadm-init.yaml"
 _JOIN_CONFIG = "/etc/provision/kubeadm-join.yaml"
 _TAINTS = tuple(f"{key}:NoSchedule" for key in CONTROL_PLANE_TAINTS)
+# When kubeadm gives up waiting, it cannot say why. The kubelet usually can.
+_LAST_WORDS = (
+    "{ status=$?; journalctl -u kubelet -o cat --since -2min | grep '^[EF][0-9]' | tail -n 3 >&2; exit $status; }"
+)
 
 
 def _marked(command: str) -> str:
     """Leave a mark while kubeadm runs, so that the next run knows a half-made node for its own."""
-    return f"install -D /dev/null {UNFINISHED_KUBEADM}\n{command}\nrm -f {UNFINISHED_KUBEADM}"
+    return f"install -D /dev/null {UNFINISHED_KUBEADM}\n{command} || {_LAST_WORDS}\nrm -f {UNFINISHED_KUBEADM}"
 
 
 def _finished_by_hand(host: HostFacts) -> Iterator[Change]:

@@ -24,6 +24,7 @@ cat /proc/sys/kernel/random/uuid | cover /proc/sys/kernel/random/boot_id
 [ ! -e /proc/swaps ] || head -n 1 /proc/swaps | cover /proc/swaps
 [ ! -e /proc/sysrq-trigger ] || cover /proc/sysrq-trigger < /dev/null
 [ -z "$MEMORY_KB" ] || sed -E "s/^(MemTotal|MemFree|MemAvailable):.*/\1: $MEMORY_KB kB/" /proc/meminfo | cover /proc/meminfo
+sed -n 's/^Cpus_allowed_list:[[:space:]]*//p' /proc/self/status | cover /sys/devices/system/cpu/online
 ln -s null /dev/kmsg # The kubelet opens it.
 
 # A new namespace inherits these from the computer; a new VM has forwarding off.
