@@ -104,6 +104,7 @@ class WriteFile(Change):
     """Replace a file in one step, unless it is already so. An existing file keeps its owner, and its mode by default.
 
     `validate` is a command that gets the new file's path as its last argument, and can veto the change.
+    `compare=False` is for a task that already knows that the file differs.
     """
 
     def __init__(
@@ -115,6 +116,7 @@ class WriteFile(Change):
         backup: bool = False,
         validate: str | None = None,
         summary: str | None = None,
+        compare: bool = True,
     ) -> None:
         quoted = shlex.quote(path)
         finish = [
@@ -131,7 +133,7 @@ class WriteFile(Change):
         unless = f'read -r digest; [ "$(sha256sum < {quoted})" = "$digest  -" ]'
         if mode is not None:
             unless += f'\n[ "$(stat -L -c %a {quoted})" = {mode:o} ]'
-        super().__init__(script, summary, _sealed(content), unless)
+        super().__init__(script, summary, _sealed(content), unless if compare else None)
 
 
 def digest(content: str) -> str:

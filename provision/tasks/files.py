@@ -17,7 +17,7 @@ def ensure_file(
 ) -> Iterator[Change]:
     """For files that the facts cover, so that checking them costs no round trip."""
     if not has_content(host, path, content):
-        yield WriteFile(path, content, mode=mode, backup=backup)
+        yield WriteFile(path, content, mode=mode, backup=backup, compare=False)
 
 
 def script_file(*names: str, **settings: str) -> str:
