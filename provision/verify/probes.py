@@ -28,16 +28,27 @@ _SERVE = (
 
 
 @dataclass(frozen=True)
+class ProbeState:
+    pods: list[Pod]
+    service_address: str | None
+    endpoints: int
+
+
+@dataclass(frozen=True)
 class Probes:
     kubectl: Kubectl
     run_id: str
 
-    def look(self) -> tuple[list[Pod], str | None]:
-        """The pods, and the Service's address."""
-        output = self.kubectl("get", "pods,services", IN_NAMESPACE, f"--selector={_LABEL}={self.run_id}", "-o=json")
+    def look(self) -> ProbeState:
+        selector = f"--selector={_LABEL}={self.run_id}"
+        output = self.kubectl("get", "pods,services,endpointslices", IN_NAMESPACE, selector, "-o=json")
         items = json.loads(output.stdout)["items"] if output.ok else []
-        address = next((dig(item, "spec", "clusterIP") for item in items if item["kind"] == "Service"), None)
-        return [parse_pod(item) for item in items if item["kind"] == "Pod"], address
+        endpoints = [endpoint for item in items for endpoint in item.get("endpoints") or ()]
+        return ProbeState(
+            pods=[parse_pod(item) for item in items if item["kind"] == "Pod"],
+            service_address=next((dig(item, "spec", "clusterIP") for item in items if item["kind"] == "Service"), None),
+            endpoints=sum(bool(dig(endpoint, "conditions", "ready")) for endpoint in endpoints),
+        )
 
     def last_event(self, pod: Pod) -> str:
         selector = f"--field-selector=involvedObject.name={pod.name},type=Warning"

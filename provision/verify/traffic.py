@@ -46,7 +46,9 @@ def send_traffic(kubectl: Kubectl, expected: Expected, seconds: float, progress:
     nodes = list(expected.hosts) * (2 if len(expected.hosts) == 1 else 1)
     progress("starting a probe pod on each node")
     with probes_on(kubectl, nodes) as probes:
-        pods, service = poll(probes.look, lambda seen: _started(seen[0], len(nodes)), seconds, every=0.3)
+        # After a reboot or a restore, the Service has no endpoints until the controller manager leads again.
+        state = poll(probes.look, lambda seen: _started(seen.pods, len(nodes)) and seen.endpoints, seconds, every=0.3)
+        pods, service = state.pods, state.service_address
         if not (service and _started(pods, len(nodes))):
             return [_not_started(probes, pods, expected, seconds)]
         progress("pod to pod, Service, DNS, logs and exec")
