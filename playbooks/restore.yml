@@ -1,11 +1,18 @@
 # Return to a saved state. `provision restore` runs this, and then proves the result.
 - version: 1
 
-- import_playbook: reset.yml
+- import_playbook: save.yml
+
+- name: Record the restore
+  hosts: first_control_plane
+  quiet: true
+  tasks: [mark_restoring]
 
 - name: Restore
   hosts: nodes
   tasks:
+    - reset_node
+    - set_aside_foreign_configs
     - unpack_save
 
 - name: Update kubeconfigs

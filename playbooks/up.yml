@@ -36,9 +36,7 @@
   quiet: true
   tasks: [bridge_network]
 
-- name: Finish the build
+- name: Apply manifests
   hosts: first_control_plane
   quiet: true
-  tasks:
-    - mark_finished: {building: true}
-    - apply_manifests
+  tasks: [apply_manifests]

@@ -6,9 +6,11 @@ import pytest
 from recorded import HOSTS, decision, inventory, snapshot, with_host
 
 from provision import InputError
+from provision.cni.leftovers import leftovers
 from provision.cni.objects import container, images_of, named
 from provision.decide.teardown import plan_teardown, save_to_restore
 from provision.model.cluster_facts import CalicoPool, Workload
+from provision.model.host_facts import NetworkState, Route
 from provision.model.records import Save
 from provision.model.version import Version
 
@@ -118,3 +120,28 @@ def test_restore_refuses_another_version_or_a_missing_part(tmp_path):
         save_to_restore(hosts, with_host(seen, "w1", programs={"kubelet": Version(1, 33, 4)}), None)
     with pytest.raises(InputError, match="w2 does not have its part"):
         save_to_restore(hosts, with_host(seen, "w2", saves=()), None)
+
+
+def test_a_reset_that_broke_off_or_an_unproven_cluster_pushes_no_save_out(tmp_path):
+    hosts = inventory(tmp_path, HOSTS)
+    seen = after_resets(hosts, 3)
+    half_reset = with_host(seen, "w1", kubernetes=BARE.hosts["w1"].kubernetes)
+    unproven = with_host(seen, "cp1", unfinished_restore=seen.hosts["cp1"].saves[0])
+    for state in (half_reset, unproven):
+        teardown = plan_teardown(hosts, state, state.hosts, save=True)
+        assert (teardown.save.name, teardown.old_saves) == ("partial-4", ())
+    assert save_to_restore(hosts, unproven, None).name == "auto-1"
+
+
+def test_a_rebuild_that_was_not_asked_for_never_downgrades(tmp_path):
+    settings = "kubernetes: 1.33, pod_cidr: 10.50.0.0/16"
+    assert str(decision(tmp_path, RUNNING, settings, rebuild=True, may_downgrade=False).cluster.kubernetes) == "1.34.3"
+    assert str(decision(tmp_path, RUNNING, settings, rebuild=True).cluster.kubernetes) == "1.33"
+
+
+def test_birds_routes_are_leftovers_only_where_calico_has_been():
+    routes = [Route(IPv4Network(network), "eth1", protocol="bird") for network in ("0.0.0.0/0", "10.7.0.0/24")]
+    host = replace(BARE.hosts["w1"], routes=routes)
+    assert leftovers(host) == []
+    host = replace(host, network_state=NetworkState(paths=("/var/lib/calico",)))
+    assert [leftover.what for leftover in leftovers(host)] == ["route 10.7.0.0/24", "/var/lib/calico"]

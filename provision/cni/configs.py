@@ -65,7 +65,8 @@ def running_cni(snapshot: Snapshot, control_plane: HostFacts) -> str:
     """The pod network that a cluster has: one of the known names, "custom" or "none"."""
     configs = [config for config in cni_configs(control_plane) if not config.is_hidden]
     if snapshot.cluster is None:
-        return next((config.owner for config in configs if config.owner), "none")
+        unknown = "custom" if configs and configs[0].shadows else "none"
+        return next((config.owner for config in configs if config.owner), unknown)
     daemon_sets = {workload.name for workload in snapshot.cluster.workloads if workload.kind == "DaemonSet"}
     for footprint in FOOTPRINTS:
         if any(matches(name, footprint.daemon_sets) for name in daemon_sets):

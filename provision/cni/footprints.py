@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from provision.cni import bridge
 from provision.model.cluster_facts import Pod
 from provision.model.host_facts import Link, Route
-from provision.model.paths import CNI_CONFIGS
+from provision.model.paths import CNI_CONFIGS, RESET_CONFIG
 
 Patterns = tuple[str, ...]
 
@@ -96,6 +96,7 @@ FOOTPRINTS = (
     Footprint(
         "kubernetes",
         links=("kube-ipvs0",),
+        paths=(RESET_CONFIG,),
         chains=("KUBE-*",),
         nft_tables=("kube-proxy",),
         ipsets=("KUBE-*",),

@@ -70,15 +70,26 @@ def _routing(host: HostFacts) -> Iterator[Leftover]:
         # Without a rule for the local table, even for a moment, the host would drop off the network.
         restore = "" if (0, "local") in rules else "ip rule add pref 0 table local && "
         yield Leftover("ip rule 100 to table local", f"{restore}ip rule del pref 100 table local")
+    had_calico = _had_calico(host)
     flannel = re.search(r"FLANNEL_NETWORK=([\d./]+)", host.files.get("/run/flannel/subnet.env", ""))
     for route in host.routes:
         if is_cni_link(route.link) and route.link != "tunl0":
             continue  # It goes with its link.
+        if (route.protocol == "bird" or route.link == "tunl0") and not (had_calico and route.network.prefixlen):
+            continue
         from_flannel = flannel and _is_share_of(route, IPv4Network(flannel[1], strict=False))
         if is_cni_route(route, host.service("bird").active) or from_flannel or route.table in tables:
             via = ("via", route.via) if route.via else ()
             selector = ("table", route.table, "exact", route.network, *via)
             yield _run(f"route {route.network}", "ip", "-4", "route", "flush", *selector)
+
+
+def _had_calico(host: HostFacts) -> bool:
+    """People use BIRD and IPIP tunnels too, so those count only beside something that is surely Calico's."""
+    state = host.network_state
+    traces = " ".join((*host.links, *host.files, *state.paths, *state.ipsets, *state.iptables.values()))
+    has_block = any(r.protocol == "bird" and r.network.prefixlen == 26 and r.link in (None, "lo") for r in host.routes)
+    return has_block or re.search(r"calico|\bcali[-\d]", traces) is not None
 
 
 def _is_the_users(host: HostFacts, table: str) -> bool:
@@ -95,7 +106,7 @@ def _links(host: HostFacts) -> Iterator[Leftover]:
         yield _run(f"network namespace {name}", "ip", "netns", "delete", name)
     for link in host.links.values():
         if link.name == "tunl0":  # The kernel keeps this one while its module is loaded.
-            if link.addresses:
+            if link.addresses and _had_calico(host):
                 yield _run("the address of tunl0", "ip", "address", "flush", "dev", "tunl0")
         elif is_cni_link(link.name):
             name = shlex.quote(link.name)

@@ -34,7 +34,9 @@ class Decision:
     needs_consent: bool
 
 
-def decide(inventory: Inventory, snapshot: Snapshot, laptop: Sequence[Route], rebuild: bool = False) -> Decision:
+def decide(
+    inventory: Inventory, snapshot: Snapshot, laptop: Sequence[Route], rebuild: bool = False, may_downgrade: bool = True
+) -> Decision:
     """With `rebuild`, the cluster that is there only supplies what the inventory omits."""
     wanted = inventory.cluster
     hosts = [snapshot.hosts[host.name] for host in inventory.nodes]
@@ -49,7 +51,10 @@ def decide(inventory: Inventory, snapshot: Snapshot, laptop: Sequence[Route], re
     nodes, address_notes = _nodes(inventory, snapshot, existing.members if existing else {}, staying)
     ranges = _ranges(inventory, snapshot, laptop, current, existing, live is not None)
     version, version_notes = choose_version(
-        wanted.kubernetes, existing.version if existing else None, hosts[0].programs.get("kubeadm"), live is not None
+        wanted.kubernetes,
+        existing.version if existing else None,
+        hosts[0].programs.get("kubeadm"),
+        live is not None or not may_downgrade,
     )
     cni, encapsulation = choose_cni(wanted.cni, current, live is not None)
     cluster = ClusterSpec(
@@ -65,6 +70,8 @@ def decide(inventory: Inventory, snapshot: Snapshot, laptop: Sequence[Route], re
         proxy=inventory.proxy,
         kubeadm=inventory.kubeadm,
         manifests=tuple(map(read_manifest, inventory.manifests)),
+        # The old cluster's, since its runtime has to go on working until the reset, and again after a restore.
+        cgroup_driver=(existing and hosts[0].kubernetes.cgroup_driver) or "systemd",
         laptop_ip=next((route.source for route in laptop if route.source and route.source in nodes[0].network), None),
     )
     check_fit(cluster, snapshot, staying)

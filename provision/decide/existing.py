@@ -67,7 +67,8 @@ def is_abandoned(host: HostFacts, snapshot: Snapshot) -> bool:
     if not host.kubernetes.interrupted:
         return False
     if host.kubernetes.control_plane:
-        return not _is_whole(host, snapshot)
+        # With the API silent, a cluster that got this far may well have been in use since.
+        return not _is_whole(host, snapshot) and (snapshot.cluster is not None or not host.kubernetes.init_finished)
     return not (snapshot.cluster and host.kubernetes.node_name in snapshot.cluster.nodes)
 
 

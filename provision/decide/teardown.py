@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import TypeAdapter, ValidationError
 
 from provision.decide.existing import Existing, existing_cluster
+from provision.model.change import digest
 from provision.model.errors import ClusterError, InputError
 from provision.model.fields import Name
 from provision.model.host_facts import HostFacts
@@ -41,13 +42,27 @@ def plan_teardown(
     if not (save and with_data):
         return Teardown(doomed, restore=restore)
     existing = existing_cluster(inventory, snapshot)
-    first = snapshot.hosts[inventory.control_planes[0].name]
     # A half-built cluster is kept too, but apart, so that it never pushes a good save out.
-    whole = existing and existing.is_whole and first.name in doomed and not first.unfinished_build
+    whole = existing and existing.is_whole and _is_good(inventory, snapshot, with_data)
     kind: Literal["auto", "partial"] = "auto" if whole else "partial"
     earlier = [old.name for old in all_saves(snapshot) if old.kind == kind]
     pushed_out = tuple(name for name in earlier[: 1 - _AUTOMATIC_SAVES_KEPT] if not restore or name != restore.name)
     return Teardown(doomed, _new_save(snapshot, existing, with_data, kind), pushed_out, restore)
+
+
+def _is_good(inventory: Inventory, snapshot: Snapshot, with_data: list[str]) -> bool:
+    first = snapshot.hosts[inventory.control_planes[0].name]
+    if first.name not in with_data or first.unfinished_build or first.unfinished_restore:
+        return False
+    # Members that the last save of this cluster has, and that are empty now, mean a reset that broke off.
+    same_cluster = [save for save in all_saves(snapshot) if save.kind == "auto" and save.authority == _authority(first)]
+    return not any(
+        name in snapshot.hosts and name not in with_data for save in same_cluster[-1:] for name in save.nodes
+    )
+
+
+def _authority(host: HostFacts) -> str | None:
+    return digest(host.kubernetes.ca_certificate) if host.kubernetes.ca_certificate else None
 
 
 def named_save(inventory: Inventory, snapshot: Snapshot, name: str) -> Save:
@@ -107,6 +122,7 @@ def _new_save(
         created=datetime.now(UTC).replace(microsecond=0),
         kubernetes=str(existing.version) if existing else None,
         cni=existing.cni if existing else None,
+        authority=_authority(snapshot.hosts[next(iter(nodes))]),
         nodes=nodes,
     )
 
@@ -114,6 +130,8 @@ def _new_save(
 def save_to_restore(inventory: Inventory, snapshot: Snapshot, name: str | None) -> Save:
     """The save of that name, or else the one from the last reset, if these hosts can take it back."""
     saves = all_saves(snapshot)
+    if not name and (unfinished := snapshot.hosts[inventory.control_planes[0].name].unfinished_restore):
+        name = unfinished.name
     candidates = [save for save in saves if (save.name == name if name else save.kind == "auto")]
     if not candidates:
         listed = "".join(
@@ -134,16 +152,17 @@ def _misfits(save: Save, inventory: Inventory, snapshot: Snapshot) -> Iterator[s
         return
     if not save.nodes[names[0]].etcd_directory:
         yield f"It holds no etcd from {names[0]}."
+    version = save.nodes[names[0]].kubelet
     for name, saved in save.nodes.items():
         host = snapshot.hosts[name]
         installed = host.programs.get("kubelet")
         addresses = [interface.ip for link in host.links.values() for interface in link.addresses]
         if save not in host.saves:
             yield f"{name} does not have its part of the save."
-        elif saved.kubelet != str(installed):
+        elif str(installed) not in (saved.kubelet, version):  # A worker may have caught up with its control plane.
             yield (
-                f"It is of version {saved.kubelet}, and {name} has {installed or 'none'}. "
-                f"First run `provision up --rebuild --kubernetes {saved.kubelet}`, then restore {save.name} by name."
+                f"It is of version {version}, and {name} has {installed or 'none'}. "
+                f"First run `provision up --rebuild --kubernetes {version}`, then restore {save.name} by name."
             )
         elif saved.node_ip and saved.node_ip not in addresses:
             yield f"{name} had the address {saved.node_ip}, and no longer has."

@@ -5,10 +5,10 @@ from provision.model.version import DEFAULT_KUBERNETES, OLDEST_KUBERNETES, Versi
 
 
 def choose_version(
-    wanted: Version | None, current: Version | None, installed: Version | None, live: bool
+    wanted: Version | None, current: Version | None, installed: Version | None, keep_newer: bool
 ) -> tuple[Version, list[Note]]:
     """`current` is the cluster's version, and `installed` that of the control plane's kubeadm."""
-    if live and current and wanted and wanted.is_older_than(current):
+    if keep_newer and current and wanted and wanted.is_older_than(current):
         text = f"The cluster runs Kubernetes {current}, newer than the {wanted} asked for. It is never downgraded."
         return current, [Note(text, warning=True)]
     usable = [v for v in (current, installed) if v and not v.is_older_than(OLDEST_KUBERNETES)]

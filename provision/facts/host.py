@@ -10,7 +10,7 @@ from provision.facts.kubeadm_files import parse_kubernetes
 from provision.facts.networking import parse_links, parse_network_state, parse_resolvers, parse_routes
 from provision.facts.sections import Sections
 from provision.model.host_facts import Account, HostFacts, Package, Service, Swap, System
-from provision.model.paths import SAVES, UNFINISHED_BUILD
+from provision.model.paths import SAVES, UNFINISHED_BUILD, UNFINISHED_RESTORE
 from provision.model.records import BuildSettings, Save
 from provision.model.version import Version
 from provision.remote.shell import Shell
@@ -74,6 +74,7 @@ def parse_host(name: str, ssh_address: str | None, sections: Sections, received:
             save for path, text in sections.texts.items() if path.startswith(SAVES) and (save := Save.read(text))
         ),
         unfinished_build=BuildSettings.read(sections.text(UNFINISHED_BUILD)),
+        unfinished_restore=Save.read(sections.text(UNFINISHED_RESTORE)),
         unknown=tuple(sections.unknown),
     )
 

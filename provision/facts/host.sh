@@ -135,13 +135,13 @@ for file in "${mirror_directory:-/etc/containerd/certs.d}"/*/hosts.toml /etc/clo
     /etc/hosts /etc/fstab /etc/crictl.yaml /etc/containerd/config.toml /etc/kubernetes/pki/ca.crt \
     /etc/kubernetes/manifests/*.yaml /var/lib/kubelet/config.yaml /var/lib/kubelet/kubeadm-flags.env \
     /etc/default/kubelet /etc/cni/net.d/*.conf /etc/cni/net.d/*.conflist /etc/cni/net.d/*.json \
-    /etc/cni/net.d/*.cilium_bak /run/flannel/subnet.env /var/lib/provision/unfinished.json \
+    /etc/cni/net.d/*.cilium_bak /run/flannel/subnet.env /var/lib/provision/*.json \
     /var/lib/provision/saves/*/save.json; do
     [ ! -f "$file" ] || fact "$file" cat "$file"
 done
 digests() {
     for file in /etc/*/*provision* /etc/provision/* /etc/apt/*/*provision* /etc/apt/sources.list.d/kubernetes.list \
-        /etc/firewalld/policies/provision* /etc/NetworkManager/conf.d/provision* \
+        /etc/firewalld/*/provision* /etc/NetworkManager/conf.d/provision* \
         /etc/systemd/system/provision* /etc/systemd/system/*.d/*provision* /usr/local/sbin/provision* \
         /etc/cni/net.d/* /etc/kubernetes/*.conf; do
         [ ! -f "$file" ] || printf '%s\0' "$file"

@@ -34,7 +34,7 @@ class Build:
         why = "You asked for a rebuild." if rebuild else "Some hosts hold what is not of this cluster."
         if decision.conflicts:
             why = f"This needs a rebuild: {'; '.join(decision.conflicts)}."
-            decision = decide(inventory, snapshot, laptop, rebuild=True)
+            decision = decide(inventory, snapshot, laptop, rebuild=True, may_downgrade=False)
         session.announce(decision, snapshot)
         return cls(session, snapshot, decision, plan_teardown(inventory, snapshot, decision.to_reset, save), why)
 
@@ -45,7 +45,7 @@ class Build:
     def plan(self) -> None:
         if self.decision.needs_consent:
             self.session.reporter.note(f"{self.why} `up` asks before it resets {', '.join(self.teardown.hosts)}.", True)
-        planned = self._runner.plan(self.session.plays("up.yml"), self.snapshot)
+        planned = self._runner.plan(self.session.plays("up.yml") + self.session.plays("proven.yml"), self.snapshot)
         self.session.reporter.record(changes=tuple(item.record for item in planned))
 
     def apply(self, consent: Consent) -> None:

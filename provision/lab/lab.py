@@ -85,6 +85,7 @@ class Lab:
             build.apply(Consent(rebuild and yes, self._ask, "--rebuild --yes"))
             session.fetch_kubeconfig(merge_kubeconfig)
             session.prove(timeout, build.decision.cluster.cni)
+            session.runner().run(session.plays("proven.yml"))
         return session.reporter.result
 
     def plan(self, *, rebuild: bool = False, save: bool = True) -> Result:
@@ -131,6 +132,7 @@ class Lab:
             restored = resetting.restore(session, name, Consent(yes, self._ask), save)
             session.fetch_kubeconfig(merge_kubeconfig)
             session.prove(timeout, restored.cni)
+            session.runner().run(session.plays("proven.yml"))
         return session.reporter.result
 
     def verify(self, *, timeout: float = 180) -> Result:

@@ -153,6 +153,7 @@ class HostFacts:
     network_state: NetworkState = field(default_factory=NetworkState, repr=False)
     saves: tuple[Save, ...] = ()
     unfinished_build: BuildSettings | None = None
+    unfinished_restore: Save | None = None
     unknown: tuple[str, ...] = ()
     """The facts that could not be read."""
 

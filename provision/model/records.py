@@ -56,4 +56,6 @@ class Save(Record):
     created: datetime
     kubernetes: str | None
     cni: str | None
+    authority: str | None
+    """A digest of the cluster's CA, which tells one cluster from the next."""
     nodes: dict[str, SavedNode]

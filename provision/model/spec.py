@@ -53,6 +53,7 @@ class ClusterSpec:
     encapsulation: Encapsulation | None = None
     cni_manifest: Manifest | None = None
     """Set for this cluster, and there only when the pod network has still to be installed."""
+    cgroup_driver: str = "systemd"
     laptop_ip: IPv4Address | None = None
     """This computer's address on the nodes' network."""
 

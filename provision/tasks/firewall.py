@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from provision.cni import calico, flannel
 from provision.engine.task import task
-from provision.model.change import Change, Run
+from provision.model.change import Change
 from provision.model.documents import dig
 from provision.model.host_facts import HostFacts
 from provision.model.inventory import Role
@@ -22,6 +22,18 @@ _UFW_DIFFERENCE = """{
         sed 's/^allow/delete allow/; s/^route allow/route delete allow/'
     echo "$wanted" | grep -vxF "$(echo "$added" | sed 's/ comment .*//')" | sed 's/$/ comment provision/'
 }"""
+# A reload drops what was never made permanent, which may be what lets SSH in.
+_RELOAD_FIREWALLD = """\
+allowed() {
+    firewall-cmd "$@" --list-all-zones | awk '/^[^ \\t]/ { zone = $1 } $1 == "rule" { print zone, $0 }
+        $1 ~ /^(services|ports|sources):/ && zone != "provision" { for (i = 2; i <= NF; i++) print zone, $i }'
+}
+if passing=$(allowed | grep -vxF "$(allowed --permanent)"); then
+    echo "A reload would drop these rules. Keep them with: firewall-cmd --runtime-to-permanent" >&2
+    echo "$passing" >&2
+    exit 1
+fi
+firewall-cmd --reload"""
 
 
 @dataclass(frozen=True)
@@ -81,7 +93,7 @@ def _ufw(node: NodeSpec, cluster: ClusterSpec) -> Change:
 
 
 def _firewalld(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Iterator[Change]:
-    """Two policies of our own, so the user's zones stay as they are."""
+    """A zone and two policies of our own, so the user's stay as they are."""
     to_host = [
         f'<source address="{o.source}"/>'
         + (f'<port port="{o.port}" protocol="{o.protocol}"/>' if o.port else f'<protocol value="{o.protocol}"/>')
@@ -91,13 +103,16 @@ def _firewalld(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Iterato
         f'<source address="{source}"/>' + (f'<destination address="{destination}"/>' if destination else "")
         for source, destination in _forwarded(cluster)
     ]
+    # firewalld applies a policy only between zones, so the pods need one.
+    zone = f'<zone>\n  <source address="{cluster.pod_cidr}"/>\n  <forward/>\n</zone>\n'
     writes = [
+        *ensure_file(host, "/etc/firewalld/zones/provision.xml", zone),
         *ensure_file(host, "/etc/firewalld/policies/provision-in.xml", _policy("HOST", to_host)),
         *ensure_file(host, "/etc/firewalld/policies/provision-pods.xml", _policy("ANY", through_host)),
     ]
-    if writes:
-        yield from writes
-        yield Run("firewall-cmd", "--reload")
+    yield from writes
+    in_force = f"firewall-cmd --quiet --zone=provision --query-source={cluster.pod_cidr}"
+    yield Change(_RELOAD_FIREWALLD, "reload firewalld", unless=None if writes else in_force)
 
 
 def _policy(egress: str, rules: list[str]) -> str:

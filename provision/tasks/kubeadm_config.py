@@ -56,7 +56,7 @@ def init_config(cluster: ClusterSpec, node: NodeSpec, version: Version) -> str:
     documents = [
         _document("InitConfiguration", init, cluster, version),
         cluster_configuration(cluster, version),
-        _document("KubeletConfiguration", {"cgroupDriver": "systemd"}, cluster, version),
+        _document("KubeletConfiguration", {"cgroupDriver": cluster.cgroup_driver}, cluster, version),
         _document("KubeProxyConfiguration", {}, cluster, version),
     ]
     return yaml.safe_dump_all(documents, sort_keys=False)

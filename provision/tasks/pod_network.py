@@ -9,6 +9,7 @@ from provision.cni.footprints import every
 from provision.engine.task import task
 from provision.model.change import Change, Run
 from provision.model.host_facts import HostFacts
+from provision.model.paths import RESET_CONFIG
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec
 from provision.tasks.files import ensure_file
@@ -45,6 +46,8 @@ def _without_file(snapshot: Snapshot, name: str, path: str) -> Snapshot:
 def make_way_for_pod_network(host: HostFacts, cluster: ClusterSpec) -> Iterator[Change]:
     """The runtime uses whichever CNI config sorts first, even Podman's if the pod network's is not there yet."""
     configs = cni_configs(host)
+    if host.kubernetes.joined and RESET_CONFIG in host.files:  # A reset lost power, and was not run again.
+        yield Run("rm", "-f", RESET_CONFIG)
     if cluster.cni in _MANAGED and not (host.kubernetes.joined and any(config.owner for config in configs)):
         yield from set_aside_shadows(host)
         if any(not (config.owner or config.shadows) for config in configs):

@@ -11,7 +11,7 @@ from provision.decide.teardown import at_stake
 from provision.engine.task import task
 from provision.model.change import Change, Later
 from provision.model.host_facts import HostFacts, Kubernetes
-from provision.model.paths import CRI_SOCKET
+from provision.model.paths import CRI_SOCKET, RESET_CONFIG
 from provision.model.snapshot import Snapshot
 from provision.model.spec import Teardown
 from provision.tasks.files import script_file
@@ -27,6 +27,11 @@ _SHOW_LEFTOVERS = (
     "paths",
     "/etc/cni",
 )
+# Stopping their service leaves their pods running. Their own scripts for that also flush other programs' rules.
+_KILL_THEIR_PODS = """\
+for shim in $(pgrep -f 'containerd-shim.* -address /run/(k3s|k0s)/'); do
+    pkill -9 -P $shim; kill -9 $shim
+done || true"""
 
 
 @task
@@ -61,16 +66,14 @@ def _stop_others(host: HostFacts) -> Iterator[Change]:
         elif "microk8s" in other:
             yield Change("snap stop --disable microk8s", "stop microk8s")
         else:
-            # Stopping their service leaves their pods running; each ships a script for those.
-            killall = f"{other.removesuffix('.service').partition('-')[0]}-killall.sh"
-            script = f"systemctl disable --now {other}\nif command -v {killall}; then {killall} || true; fi"
-            yield Change(script, f"stop {other}")
+            yield Change(f"systemctl disable --now {other}\n{_KILL_THEIR_PODS}", f"stop {other}")
 
 
 def _kubeadm_reset(host: HostFacts) -> Change:
     control_plane = host.kubernetes.control_plane
     settings = {
         "CRI_SOCKET": CRI_SOCKET,
+        "FIRST_CONFIG": RESET_CONFIG,
         "PLACEHOLDER_TEXT": PLACEHOLDER_TEXT,
         "ETCD_DIRECTORY": control_plane.etcd_directory if control_plane else "/var/lib/etcd",
     }

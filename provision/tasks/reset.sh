@@ -7,10 +7,10 @@ systemctl stop kubelet 2> /dev/null || true
 
 # Stopping a pod asks its network to let go of it, which fails or hangs once the API server has gone. Until the
 # pods are gone, the first config is one that always agrees.
-first_config=/etc/cni/net.d/00-00-provision-reset.conflist
-trap 'rm -f $first_config' EXIT
+trap 'rm -f $FIRST_CONFIG' EXIT
+trap 'exit 1' HUP INT PIPE TERM
 mkdir -p /etc/cni/net.d
-echo "$PLACEHOLDER_TEXT" > $first_config
+echo "$PLACEHOLDER_TEXT" > $FIRST_CONFIG
 ! command -v containerd > /dev/null || systemctl start containerd || true
 
 # Volumes. Detached here, because kubeadm empties this folder even when it could not unmount them.
@@ -19,8 +19,9 @@ mounts_below "$kubelet" | sort -r | while IFS= read -r point; do umount --lazy "
 [ -z "$(mounts_below "$kubelet")" ] || { echo "Cannot unmount: $(mounts_below "$kubelet")" >&2; exit 1; }
 
 # With no kubeconfig it does not wait for the API. Its exit status says little, so the facts are read again later.
+socket=$(cat "$kubelet"/*.env "$kubelet"/*.yaml 2> /dev/null | grep -o 'unix://[^ "]*\.sock' | head -n 1)
 if command -v kubeadm > /dev/null; then
-    timeout 300 kubeadm reset --force --cri-socket "$CRI_SOCKET" --kubeconfig /nonexistent \
+    timeout 300 kubeadm reset --force --cri-socket "${socket:-$CRI_SOCKET}" --kubeconfig /nonexistent \
         --skip-phases remove-etcd-member || true
 fi
 

@@ -49,7 +49,10 @@ def _config(host: HostFacts, cluster: ClusterSpec, snapshot: Snapshot, teardown:
     driver = host.kubernetes.cgroup_driver if teardown.spares(host) else None
     needs = containerd_config.Needs(
         pause_image=kubeadm_images(cluster, snapshot)["pause"],
-        systemd_cgroups=(driver or dig(cluster.kubeadm, "KubeletConfiguration", "cgroupDriver")) != "cgroupfs",
+        systemd_cgroups=(
+            driver or dig(cluster.kubeadm, "KubeletConfiguration", "cgroupDriver") or cluster.cgroup_driver
+        )
+        != "cgroupfs",
         mirrors=cluster.mirrors.registries,
         restrict_oom_score=not host.system.may_lower_oom_score,  # As inside LXC; no pod would start otherwise.
     )

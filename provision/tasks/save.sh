@@ -8,8 +8,11 @@ trap 'status=$?; [ -z "$frozen" ] || kill -CONT $frozen; [ $status = 0 ] || rm -
 trap 'exit 1' HUP INT PIPE TERM
 
 cd /
-for path in $FILES; do [ ! -e "$path" ] || echo ".$path"; done |
-    tar --create --gzip --exclude ./etc/kubernetes/tmp --file "$TARGET/files.tar.gz" --files-from -
+for path in $FILES; do [ ! -e "$path" ] || echo ".$path"; done | tar --create --file "$TARGET/files.tar" --files-from -
+# Through links here, since a reset deletes through them. The kubelet's own links have to stay links.
+[ ! -e /etc/kubernetes ] ||
+    tar --append --dereference --exclude ./etc/kubernetes/tmp --file "$TARGET/files.tar" ./etc/kubernetes
+gzip "$TARGET/files.tar"
 
 if [ -n "$ETCD_DIRECTORY" ]; then
     # etcd recovers whole from its files as they are at any one instant, as after a power cut. So it is held still

@@ -16,7 +16,7 @@ from provision.tasks.files import script_file
 _INCOMPLETE = f"{SAVES}/.incomplete"
 # Flannel and Calico write their own files again from what is in etcd. The bridge network has only its files.
 _FILES = (
-    *("/etc/kubernetes/", "/var/lib/kubelet/pki", "/var/lib/kubelet/*.yaml", "/var/lib/kubelet/*.env"),
+    *("/var/lib/kubelet/pki", "/var/lib/kubelet/*.yaml", "/var/lib/kubelet/*.env"),
     *(bridge.CONFIG, bridge.PROGRAM, bridge.UNIT, PLACEHOLDER),
 )
 

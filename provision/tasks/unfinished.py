@@ -1,11 +1,11 @@
-"""While a cluster is being built it cannot say what it was meant to be, so a marker on its control plane does."""
+"""Until a build or a restore is proven, a marker on the control plane says what it was meant to be."""
 
 from collections.abc import Iterator
 
 from provision.engine.task import task
-from provision.model.change import Change, Run
+from provision.model.change import Change, Run, WriteFile
 from provision.model.host_facts import HostFacts
-from provision.model.paths import UNFINISHED_BUILD
+from provision.model.paths import UNFINISHED_BUILD, UNFINISHED_RESTORE
 from provision.model.records import BuildSettings
 from provision.model.spec import ClusterSpec, Teardown
 from provision.tasks.files import ensure_file
@@ -25,7 +25,14 @@ def mark_unfinished(host: HostFacts, cluster: ClusterSpec, teardown: Teardown) -
 
 
 @task
+def mark_restoring(teardown: Teardown) -> Iterator[Change]:
+    """If this run is cut off, the next one restores the same save, and not the one that this run made."""
+    if teardown.restore:
+        yield WriteFile(UNFINISHED_RESTORE, teardown.restore.text)
+
+
+@task
 def mark_finished(host: HostFacts, building: bool = False) -> Iterator[Change]:
-    """`building` tells `plan` that the marker will be there by now."""
-    if UNFINISHED_BUILD in host.files or (building and not host.kubernetes.joined):
-        yield Run("rm", "-f", UNFINISHED_BUILD)
+    """`building` tells `plan` that a marker will be there by now."""
+    if {UNFINISHED_BUILD, UNFINISHED_RESTORE} & set(host.files) or (building and not host.kubernetes.joined):
+        yield Run("rm", "-f", UNFINISHED_BUILD, UNFINISHED_RESTORE, summary="note that nothing is unfinished")

@@ -5,7 +5,7 @@ from running import changes, eventually, hand_built, proven, sandbox
 
 INVENTORY = """\
 cluster: {{name: test-cni}}
-sandbox: {{images: "{images}", packages: [ufw, firewalld]}}
+sandbox: {{images: "{images}", packages: [ufw, firewalld, network-manager]}}
 control_planes: [cp1]
 workers: [w1, w2]
 """
@@ -21,6 +21,7 @@ def lab(tmp_path_factory):
     with sandbox(tmp_path_factory.mktemp("cni"), INVENTORY.format(images=hand_built("images"))) as machines:
         machines.sh("cp1", f"{INSTALL} ufw; ufw allow 22/tcp; ufw --force enable")
         machines.sh("w1", f"{INSTALL} firewalld; systemctl start firewalld; firewall-cmd --state")
+        machines.sh("w2", f"{INSTALL} network-manager; systemctl start NetworkManager")
         for host in ("cp1", "w1", "w2"):
             machines.put(host, "/etc/cni/net.d/87-podman-bridge.conflist", PODMAN.encode())
         yield machines
@@ -51,6 +52,8 @@ def test_bridge_behind_firewalls_and_beside_podman(lab):
 def test_then_flannel(lab):
     plan = lab.json("plan", "--cni", "flannel")
     assert changes(rebuild(lab, "flannel")) == changes(plan)
+    assert "flannel.1:unmanaged" in lab.sh("w2", "nmcli -t -f device,state device")
+    assert "interface-name:flannel.*" in lab.sh("w2", "NetworkManager --print-config")
     for node in lab.get("nodes")["items"]:
         announced = node["metadata"]["annotations"]["flannel.alpha.coreos.com/public-ip"]
         assert announced == lab.address(node["metadata"]["name"])

@@ -188,11 +188,22 @@ def test_a_real_api_server_takes_the_manifest_and_schedules_its_pods(lab, tmp_pa
     lab.put("cp1", "/root/network.yml", yaml.safe_dump_all(objects).encode())
     lab.sh("cp1", "kubectl apply --server-side -f /root/network.yml")
 
-    def nodes():
-        pods = [pod for pod in lab.get("pods -A")["items"] if pod["metadata"]["name"].startswith(agent)]
+    def nodes(name):
+        pods = [pod for pod in lab.get("pods -A")["items"] if pod["metadata"]["name"].startswith(name)]
         return {pod["spec"].get("nodeName") for pod in pods}
 
-    eventually(lambda: nodes() == {"cp1", "w1"})
+    eventually(lambda: nodes(agent) == {"cp1", "w1"})
+    if agent == "calico-node":
+        # It waits for a Ready node, which there cannot be without the images.
+        lab.sh(
+            "cp1",
+            """kubectl -n kube-system patch deployment calico-kube-controllers --type json \\
+            -p '[{"op": "add", "path": "/spec/template/spec/tolerations/-",
+                  "value": {"key": "node.kubernetes.io/not-ready"}}]'""",
+        )
+        eventually(lambda: nodes("calico-kube-controllers") & {"cp1", "w1"})
+        lab.sh("cp1", "kubectl -n kube-system delete daemonset/calico-node deployment/calico-kube-controllers")
+        eventually(lambda: not nodes("calico"))
 
 
 def test_a_named_save_outlives_rebuilds_and_returns_across_a_change_of_network(lab):
