@@ -32,7 +32,13 @@ class Display:
     def shown(self) -> Iterator[None]:
         finished = threading.Event()
         if self._console.is_terminal and not self._console.is_dumb_terminal:
-            self._live = Live(console=self._console, get_renderable=self._status, transient=True, redirect_stdout=False)
+            self._live = Live(
+                console=self._console,
+                get_renderable=self._status,
+                transient=True,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
             self._live.start()
         else:
             threading.Thread(target=self._heartbeat, args=(finished,), daemon=True).start()
