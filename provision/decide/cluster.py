@@ -123,7 +123,8 @@ def _nodes(
 
 def _node_name(host: Host) -> str:
     """The inventory's name, not the host name: cloned machines often share one."""
-    return host.name.lower().replace("_", "-")
+    name = host.name.lower().replace("_", "-").replace(":", "-")
+    return name if len(name) <= 63 else name.partition(".")[0][:63]  # It becomes the value of a label.
 
 
 def _is_its_own(name: str, address: IPv4Address, snapshot: Snapshot) -> bool:

@@ -1,107 +1,101 @@
-"""provision's own inventory format."""
+"""Make an Inventory of our own file, an Ansible inventory, or the first naming the second."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
-from provision.inventory.yaml_file import YamlFile, explain, read_yaml
+from provision.inventory.ansible.machines import AnsibleMachines
+from provision.inventory.ansible.sources import is_ansible
+from provision.inventory.hosts import Entry, gather
+from provision.inventory.own_format import GROUPS, InventoryFile, read_own
+from provision.inventory.yaml_file import YamlFile, explain, suggestion
 from provision.model.errors import InputError
-from provision.model.fields import Name
-from provision.model.inventory import (
-    GROUP_NAMES,
-    ClusterSettings,
-    Host,
-    HostSettings,
-    Inventory,
-    LabSettings,
-    Role,
-    SshSettings,
-)
-
-_GROUPS = {"control_planes": Role.CONTROL_PLANE, "workers": Role.WORKER, "load_balancer": Role.LOAD_BALANCER}
-
-
-class InventoryFile(LabSettings):
-    version: Literal["1"] = "1"
-    ssh: SshSettings = SshSettings()
-    control_planes: dict[Name, HostSettings] = {}
-    workers: dict[Name, HostSettings] = {}
-    load_balancer: dict[Name, HostSettings] = {}
+from provision.model.events import Note
+from provision.model.inventory import ClusterSettings, Inventory, LabSettings
 
 
 def load_inventory(path: Path, overrides: Mapping[str, Any]) -> Inventory:
     """Read an inventory. `overrides` replaces keys of its `cluster` section."""
-    file = read_yaml(path, typed_under=("kubeadm", "vars"))
-    if not isinstance(file.data, dict):
-        raise file.error((), "this is not an inventory: it needs `control_planes:` with at least one host")
-    written = file.validate(InventoryFile, _spelt_out(file))
-    if not written.control_planes:
-        raise file.error(("control_planes",), "the inventory needs `control_planes:` with at least one host")
-    settings = {name: getattr(written, name) for name in LabSettings.model_fields}
-    settings["cluster"] = _overridden(written.cluster, overrides)
-    return Inventory(path=path.absolute(), hosts=_hosts(file, written), **settings)
-
-
-def _spelt_out(file: YamlFile) -> dict[str, Any]:
-    """Drop empty sections, and turn the short ways to list hosts into the long one."""
-    data = _without_empty(file.data)
-    for section in ("cluster", "ssh", "sandbox", "mirrors", "proxy"):
-        if section in data:
-            data[section] = _without_empty(data[section])
-    for group in _GROUPS:
-        hosts = data.get(group, {})
-        if isinstance(hosts, list) and all(isinstance(name, str) for name in hosts):
-            if twice := [name for name in hosts if hosts.count(name) > 1]:
-                raise file.error((group,), f"{twice[0]} is given twice")
-            hosts = dict.fromkeys(hosts)
-        if isinstance(hosts, dict):
-            data[group] = {
-                name: {"address": entry} if isinstance(entry, str) else _without_empty(entry or {})
-                for name, entry in hosts.items()
-            }
-    return dict(data)
-
-
-def _without_empty(section: Any) -> Any:
-    return {key: value for key, value in section.items() if value is not None} if isinstance(section, dict) else section
-
-
-def _overridden(cluster: ClusterSettings, overrides: Mapping[str, Any]) -> ClusterSettings:
     try:
-        return ClusterSettings.model_validate(dict(cluster) | _without_empty(dict(overrides)))
+        return _load(path, overrides)
+    except OSError as error:  # Even asking whether a file exists can be refused.
+        raise InputError(f"Cannot read {error.filename or path}: {error.strerror}.") from None
+
+
+def _load(path: Path, overrides: Mapping[str, Any]) -> Inventory:
+    if is_ansible(path):
+        file, written = YamlFile(path), InventoryFile().model_copy(update={"machines": path})
+    else:
+        file, written = read_own(path)
+    settings = {name: getattr(written, name) for name in LabSettings.model_fields}
+    cluster = _given(written.cluster) | {key: value for key, value in overrides.items() if value is not None}
+    entries = list(_entries(file, written))
+    if isinstance(written.machines, Path):
+        if not written.machines.exists():
+            raise file.error(("machines",), f"machines is sandbox or a path, and there is no {written.machines}")
+        settings |= _from_ansible(AnsibleMachines(written.machines), entries, written, cluster)
+    else:
+        settings |= {"hosts": gather(entries), "cluster": _cluster(cluster)}
+    return Inventory.model_construct(path=path.absolute(), **settings)
+
+
+def _entries(file: YamlFile, written: InventoryFile) -> Iterator[Entry]:
+    for group, role in GROUPS.items():
+        for name, host in getattr(written, group).items():
+            if written.machines and host.address:
+                raise file.error(
+                    (group, name), f"{name} has an address, but `machines: {written.machines}` chooses addresses"
+                )
+            inherited = _given(written.ssh) | ({} if written.machines else {"address": name})
+            yield Entry(name, role, file.origin((group, name)), _given(host), inherited)
+
+
+def _from_ansible(
+    machines: AnsibleMachines, entries: list[Entry], written: InventoryFile, cluster: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Our own file and the flags have the last word, so they also stand in for what cannot be read."""
+    notes, obstacles = [], {}
+    if not entries:
+        roles = machines.roles()
+        obstacles = machines.etcd_obstacles(roles)
+        entries = [
+            Entry(name, role, machines.origins[name], {}, _given(written.ssh))
+            for role, names in roles.members.items()
+            for name in names
+        ]
+        if roles.guessed:
+            notes.append(Note("No group or variable names a control plane, so roles are taken from host names."))
+    hosts = gather(_completed(entry, machines) for entry in entries)
+    reading = machines.cluster(hosts[0].name)
+    named = [host.name for host in hosts]
+    notes += [Note(text, warning=True) for text in machines.warnings(named)]
+    return {
+        "hosts": hosts,
+        "cluster": _cluster(reading.values | dict(cluster)),
+        "obstacles": tuple(why for key, why in (obstacles | reading.obstacles).items() if key not in cluster),
+        "left_alone": tuple(name for name in machines.origins if name not in named),
+        "notes": tuple(notes),
+    }
+
+
+def _completed(entry: Entry, machines: AnsibleMachines) -> Entry:
+    if entry.name not in machines.origins:
+        hint = suggestion(entry.name, machines.origins)
+        raise InputError(f"{entry.origin}: {machines.path} has no host {entry.name}.{hint}")
+    reading = machines.host(entry.name)
+    obstacles = {key: why for key, why in reading.obstacles.items() if key not in {**entry.inherited, **entry.given}}
+    return replace(entry, inherited={**entry.inherited, **reading.values, "obstacles": obstacles})
+
+
+def _cluster(values: Mapping[str, Any]) -> ClusterSettings:
+    try:
+        return ClusterSettings.model_validate(values)
     except ValidationError as error:
         raise InputError(explain(error, ClusterSettings)[1]) from None
 
 
-def _entries(written: InventoryFile) -> Iterator[tuple[str, str, dict[str, Any]]]:
-    for group in _GROUPS:
-        for name, entry in getattr(written, group).items():
-            yield group, name, {key: getattr(entry, key) for key in entry.model_fields_set}
-
-
-def _hosts(file: YamlFile, written: InventoryFile) -> tuple[Host, ...]:
-    hosts: dict[str, Host] = {}
-    for group, name, given in _entries(written):
-        place = (group, name)
-        if name in GROUP_NAMES:
-            raise file.error(place, f"{name} is the name of a group, so a host cannot have it")
-        if earlier := hosts.get(name.lower()):
-            if (earlier.name, earlier.role, _GROUPS[group]) != (name, Role.CONTROL_PLANE, Role.WORKER):
-                raise file.error(place, f"{name} is given twice; names that differ only in case are the same name")
-            if differing := [key for key, value in given.items() if getattr(earlier, key) != value]:
-                raise file.error(place, f"{name} is a control plane too, and its {differing[0]} differs there")
-            hosts[name.lower()] = earlier.model_copy(update={"also_worker": True})
-            continue
-        if written.machines and "address" in given:
-            raise file.error(place, f"{name} has an address, but `machines: {written.machines}` chooses addresses")
-        address = {} if written.machines else {"address": name}
-        host = Host.model_validate({"name": name, "role": _GROUPS[group], **dict(written.ssh), **address, **given})
-        for other in hosts.values():
-            if host.address and (host.address, host.port or 22) == (other.address, other.port or 22):
-                raise file.error(place, f"{name} and {other.name} are the same machine: both are at {host.address}")
-            if host.node_ip and host.node_ip == other.node_ip:
-                raise file.error(place, f"{name} and {other.name} both have node_ip {host.node_ip}")
-        hosts[name.lower()] = host
-    return tuple(hosts.values())
+def _given(settings: BaseModel) -> dict[str, Any]:
+    return {key: value for key, value in settings if key in settings.model_fields_set}

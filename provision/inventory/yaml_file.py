@@ -1,7 +1,6 @@
 """Read YAML so that every complaint can name the file and the line."""
 
-import codecs
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
@@ -10,9 +9,11 @@ from typing import Any, TypeVar, get_args
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from provision.inventory.text_file import read_text as read_text
 from provision.model.errors import InputError
 
 Place = tuple[str | int, ...]
+Tags = Mapping[str, Callable[[str], object]]
 Model = TypeVar("Model", bound=BaseModel)
 
 _MOST_VALUES = 200_000  # Far above any lab; it stops aliases that multiply.
@@ -25,13 +26,15 @@ class YamlFile:
     data: Any = None
     lines: dict[Place, int] = field(default_factory=dict)
 
-    def error(self, place: Sequence[str | int], problem: str) -> InputError:
-        """An error at the nearest line that is known for a place."""
+    def origin(self, place: Sequence[str | int]) -> str:
+        """The file, and the nearest line that is known for a place."""
         known = tuple(place)
         while known and known not in self.lines:
             known = known[:-1]
-        line = f", line {self.lines[known]}" if known else ""
-        return InputError(f"{self.path}{line}: {problem}")
+        return f"{self.path}, line {self.lines[known]}" if known else str(self.path)
+
+    def error(self, place: Sequence[str | int], problem: str) -> InputError:
+        return InputError(f"{self.origin(place)}: {problem}")
 
     def validate(self, model: type[Model], data: Any, place: Place = ()) -> Model:
         try:
@@ -60,8 +63,9 @@ def explain(error: ValidationError, model: type[BaseModel]) -> tuple[Place, str]
 
 
 def suggestion(word: str, known: Collection[str]) -> str:
-    close = get_close_matches(word.lower(), [name for name in known if name != word], n=1)
-    return f" Did you mean {close[0]}?" if close else ""
+    spellings = {name.lower(): name for name in known if name != word}
+    close = get_close_matches(word.lower(), spellings, n=1)
+    return f" Did you mean {spellings[close[0]]}?" if close else ""
 
 
 def _keys(annotation: Any) -> Iterator[str]:
@@ -73,29 +77,20 @@ def _keys(annotation: Any) -> Iterator[str]:
         yield from _keys(argument)
 
 
-def read_text(path: Path) -> str:
-    """A text file as editors and PowerShell save it: UTF-8 or UTF-16, with or without a BOM."""
-    try:
-        raw = path.read_bytes()
-        return raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError as error:
-        line = error.object[: error.start].count(b"\n") + 1
-        raise InputError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
-
-
-def read_yaml(path: Path, typed_under: Collection[str]) -> YamlFile:
+def read_yaml(
+    path: Path, typed_under: Collection[str] | None, *, tags: Tags | None = None, last_wins: bool = False
+) -> YamlFile:
     """Scalars stay the text that was written, so 1.30 is not 1.3 and a password 0123 is not 83.
 
-    Only below the keys in `typed_under`, where no schema says what a value is, do they get YAML's types.
+    Only below the keys in `typed_under`, where no schema says what a value is, do they get YAML's types; with
+    None, everywhere. `tags` makes the values of custom tags. A repeated key is an error, unless `last_wins`.
     """
     file = YamlFile(path)
     text = read_text(path)
     try:
         loader = yaml.SafeLoader(text)
         if root := loader.get_single_node():
-            file.data = _Reader(file, loader, typed_under).value(root, ())
+            file.data = _Reader(file, loader, typed_under, tags or {}, last_wins).value(root, ())
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = str(error.problem)
@@ -115,7 +110,9 @@ def read_yaml(path: Path, typed_under: Collection[str]) -> YamlFile:
 class _Reader:
     file: YamlFile
     loader: yaml.SafeLoader
-    typed_under: Collection[str]
+    typed_under: Collection[str] | None
+    tags: Tags
+    last_wins: bool
     count: int = 0
 
     def value(self, node: yaml.Node, place: Place) -> Any:
@@ -127,10 +124,12 @@ class _Reader:
             return self._mapping(node, place)
         if isinstance(node, yaml.SequenceNode):
             return [self.value(item, (*place, index)) for index, item in enumerate(node.value)]
+        if node.tag in self.tags:
+            return self.tags[node.tag](node.value)
         if not node.tag.startswith(_TAG):
             raise self.file.error(place, "a value that starts with ! needs quotes")
-        typed = any(part in self.typed_under for part in place) and node.tag != f"{_TAG}timestamp"
-        if not typed and node.tag != f"{_TAG}null":
+        typed = self.typed_under is None or any(part in self.typed_under for part in place)
+        if (not typed or node.tag in (f"{_TAG}timestamp", f"{_TAG}value")) and node.tag != f"{_TAG}null":
             return node.value
         value = self.loader.construct_object(node)
         return node.value if isinstance(value, float) and str(value) != node.value else value
@@ -151,7 +150,7 @@ class _Reader:
             here = (*place, key.value)
             first_line = self.file.lines.get(here)
             self.file.lines[here] = key.start_mark.line + 1
-            if key.value in own:
+            if key.value in own and not self.last_wins:
                 raise self.file.error(here, f"{key.value} is given twice; the first is on line {first_line}")
             own[key.value] = self.value(value, here)
         return inherited | own

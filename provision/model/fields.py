@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Interface, IPv4Network
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import unquote, urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, PlainValidator, ValidationInfo
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, ValidationInfo
 
 from provision.model.version import OLDEST_KUBERNETES, Version
 
@@ -53,8 +53,8 @@ def _kubernetes(value: Any) -> Version | None:
 def _matching(pattern: str, expected: str) -> AfterValidator:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
-            # A URL may carry a password, so it is not repeated.
-            raise ValueError(f"{'this' if '@' in text else repr(text)} is not {expected}")
+            # A URL or user:password holds a secret, so it is not repeated.
+            raise ValueError(f"{'this' if re.search('[@:=]', text) else repr(text)} is not {expected}")
         return text
 
     return AfterValidator(check)
@@ -90,6 +90,25 @@ def _address(text: str) -> str:
     return text
 
 
+def _machines(value: Any, info: ValidationInfo) -> Literal["sandbox"] | Path | None:
+    if value is not None and not isinstance(value, str | Path):
+        raise ValueError("expected sandbox, or the path of an Ansible inventory")
+    return "sandbox" if _word(value) == "sandbox" else _local_path(Path(value), info) if value else None
+
+
+def split_jumps(value: Any) -> Any:
+    """ssh's user@host:port,next@host as a list of settings."""
+    hops = value.split(",") if isinstance(value, str) else [value] if isinstance(value, dict) else value
+    return [_hop(hop) if isinstance(hop, str) else hop for hop in hops] if isinstance(hops, list) else hops
+
+
+def _hop(text: str) -> dict[str, str]:
+    user, _, place = text.strip().removeprefix("ssh://").rpartition("@")
+    match = re.fullmatch(r"\[(.+)\](?::(\d+))?", place) or re.fullmatch(r"([^:]+):(\d+)", place)
+    address, port = match.groups() if match else (place, None)
+    return {key: value for key, value in (("user", user), ("address", address), ("port", port)) if value}
+
+
 def _word(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
@@ -98,6 +117,9 @@ AnyCase = BeforeValidator(_word)
 AutoRange = Annotated[Range | None, PlainValidator(_range)]
 AutoBool = Annotated[bool | None, BeforeValidator(lambda value: None if _word(value) == "auto" else value)]
 KubernetesVersion = Annotated[Version | None, PlainValidator(_kubernetes)]
+Machines = Annotated[Literal["sandbox"] | Path | None, PlainValidator(_machines)]
+Port = Annotated[int, Field(ge=1, le=65535)]
+User = Annotated[str, _matching(r"\w[\w.@\\$+-]*", "a user name")]
 LocalPath = Annotated[Path, AfterValidator(_local_path)]  # Relative to the file that names it.
 Source = Annotated[str, AfterValidator(_source)]  # A local path or a URL.
 _LABEL = r"[A-Za-z0-9]([A-Za-z0-9_-]*[A-Za-z0-9])?"
@@ -111,4 +133,6 @@ Address = Annotated[
 ]
 Url = Annotated[str, _matching(r"https?://[^\s\"'\\#]+", "a URL that starts with http:// or https://")]
 Registry = Annotated[str, _matching(r"\w[\w.-]*(:\d+)?", "the name of a registry, such as docker.io")]
+SshOption = Annotated[str, AnyCase, _matching(r"(?!host$|match$)[a-z0-9]+", "the name of an ssh option")]
+OneLine = Annotated[str, _matching(r"\S.*", "one line of text")]
 Word = Annotated[str, _matching(r"[\w.*/:][\w.*/:+-]*", "a single word")]

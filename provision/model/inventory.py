@@ -1,14 +1,16 @@
 """What the user asks for. None means "not said": the cluster's own value, or else a default."""
 
+from collections.abc import Mapping
 from enum import StrEnum
 from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
 
 from provision.model.documents import Document
 from provision.model.errors import InputError
+from provision.model.events import Note
 from provision.model.fields import (
     Address,
     AnyCase,
@@ -16,11 +18,17 @@ from provision.model.fields import (
     AutoRange,
     KubernetesVersion,
     LocalPath,
+    Machines,
     Name,
+    OneLine,
+    Port,
     Registry,
     Source,
+    SshOption,
     Url,
+    User,
     Word,
+    split_jumps,
 )
 
 GROUP_NAMES = ("all", "nodes", "control_planes", "first_control_plane", "workers", "load_balancer")
@@ -82,14 +90,26 @@ class ClusterSettings(Settings):
         return self
 
 
-class SshSettings(Settings):
-    user: str | None = None
-    port: Annotated[int, Field(ge=1, le=65535)] | None = None
+class Login(Settings):
+    user: User | None = None
+    port: Port | None = None
     key: LocalPath | None = None
     password: SecretStr | None = None
+
+
+class Hop(Login):
+    """A jump host."""
+
+    address: Address
+
+
+class SshSettings(Login):
     sudo_password: SecretStr | None = None
     host_keys: Annotated[Literal["accept-new", "strict"], AnyCase] = "accept-new"
     known_hosts: LocalPath | None = None
+    jump: Annotated[tuple[Hop, ...], BeforeValidator(split_jumps)] = ()
+    ssh_config: LocalPath | None = None
+    ssh_options: dict[SshOption, OneLine] = Field(default={}, repr=False)
 
 
 class HostSettings(SshSettings):
@@ -106,6 +126,10 @@ class Host(HostSettings):
     name: str
     role: Role
     also_worker: bool = False
+    passphrases: dict[Path, SecretStr] = {}
+    """For its encrypted keys."""
+    obstacles: dict[str, str] = {}
+    """For each setting that cannot be honoured, why. Nothing connects to a host that has any."""
 
 
 class Mirrors(Settings):
@@ -135,7 +159,7 @@ class LabSettings(Settings):
     """Everything in an inventory but the hosts."""
 
     cluster: ClusterSettings = ClusterSettings()
-    machines: Annotated[Literal["sandbox"], AnyCase] | None = None
+    machines: Machines = None
     sandbox: SandboxSettings = SandboxSettings()
     mirrors: Mirrors = Mirrors()
     proxy: Proxy | None = None
@@ -147,6 +171,15 @@ class LabSettings(Settings):
 class Inventory(LabSettings):
     path: Path
     hosts: tuple[Host, ...]
+    left_alone: tuple[str, ...] = ()
+    """The hosts of an Ansible inventory that have no role."""
+    obstacles: tuple[str, ...] = ()
+    """What it asks of the cluster that cannot be honoured."""
+    notes: tuple[Note, ...] = ()
+
+    @property
+    def all_obstacles(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.obstacles, *(why for host in self.hosts for why in host.obstacles.values()))))
 
     @property
     def control_planes(self) -> tuple[Host, ...]:
@@ -163,6 +196,15 @@ class Inventory(LabSettings):
     @property
     def nodes(self) -> tuple[Host, ...]:
         return self.control_planes + self.workers
+
+    def with_logins(self, settings: Mapping[str, Any]) -> Self:
+        """These settings for every host, also in place of any that could not be read."""
+
+        def changed(host: Host) -> Host:
+            obstacles = {key: why for key, why in host.obstacles.items() if key not in settings}
+            return host.model_copy(update={**settings, "obstacles": obstacles})
+
+        return self.model_copy(update={"hosts": tuple(map(changed, self.hosts))})
 
     def select(self, pattern: str) -> tuple[Host, ...]:
         """The hosts that a comma-separated list of host and group names stands for."""

@@ -1,0 +1,1 @@
+"""Ansible inventories, resolved by Ansible's rules and without Ansible."""

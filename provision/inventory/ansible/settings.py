@@ -1,0 +1,123 @@
+"""What Ansible's and kubespray's variables mean to us."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from provision.inventory.ansible.sources import Sources
+from provision.inventory.ansible.ssh_arguments import ssh_settings
+from provision.inventory.ansible.templates import HostVariables, Unreadable
+from provision.inventory.yaml_file import explain
+from provision.model.errors import InputError
+from provision.model.inventory import ClusterSettings, HostSettings
+
+# Of several names for one setting, the first that is given counts, wherever the others are set.
+_HOST = {
+    "address": ("ansible_ssh_host", "ansible_host", "inventory_hostname"),
+    "port": ("ansible_ssh_port", "ansible_port"),
+    "user": ("ansible_ssh_user", "ansible_user"),
+    "key": ("ansible_ssh_private_key_file", "ansible_private_key_file"),
+    "password": ("ansible_ssh_password", "ansible_ssh_pass", "ansible_password"),
+    "sudo_password": ("ansible_sudo_pass", "ansible_become_pass", "ansible_become_password"),
+    "node_ip": ("ip",),
+}
+_SSH_ARGUMENTS = ("ansible_ssh_extra_args", "ansible_ssh_common_args", "ansible_ssh_args")  # The last counts most.
+_CLUSTER = {
+    "kubernetes": ("kube_version",),
+    "cni": ("kube_network_plugin",),
+    "pod_cidr": ("kube_pods_subnet",),
+    "service_cidr": ("kube_service_addresses",),
+}
+_ADVICE = {
+    "password": "Use --ask-pass.",
+    "sudo_password": "Use --ask-become-pass.",
+    "node_ip": "Name this inventory under `machines:` in a file of provision's own, and set node_ip there.",
+    **{key: f"Use --{key.replace('_', '-')}." for key in _CLUSTER},
+}
+
+
+@dataclass
+class Reading:
+    """The settings that could be read, and for each of the others, why not."""
+
+    sources: Sources
+    variables: HostVariables
+    values: dict[str, Any] = field(default_factory=dict)
+    obstacles: dict[str, str] = field(default_factory=dict)
+
+    def take(self, key: str, names: tuple[str, ...], convert: Callable[[str], Mapping[str, Any]]) -> None:
+        for name in names:
+            try:
+                if text := self.variables.text(name):
+                    self.values |= convert(text)
+                    return
+            except (Unreadable, ValidationError) as error:
+                why = explain(error, HostSettings)[1] if isinstance(error, ValidationError) else str(error)
+                problem = f"{self.variables.origin(name)}: cannot use {name}: {why}."
+                if isinstance(error, ValidationError) and key not in (*_CLUSTER, "node_ip"):  # Wrong for Ansible too.
+                    hint = " Ansible takes a remark after a value as part of it." if " #" in str(text) else ""
+                    raise InputError(problem + hint) from None
+                if self.sources.vaults and "undefined" in why:
+                    problem += f" It may be in {self.sources.vaults[0]}, which is encrypted with ansible-vault."
+                self.obstacles[key] = f"{problem} {_ADVICE.get(key, '')}".rstrip()
+                return
+
+    def take_table(self, table: Mapping[str, tuple[str, ...]], model: type[BaseModel]) -> None:
+        for key, names in table.items():
+            self.take(key, names, partial(self._one, model, key))
+
+    def _one(self, model: type[BaseModel], key: str, text: str) -> dict[str, Any]:
+        # kubespray's network `cni` is the plugins alone.
+        return self.checked(model, {key: "none" if (key, text) == ("cni", "cni") else text})
+
+    def require(self, name: str, *allowed: str) -> None:
+        def check(text: str) -> dict[str, Any]:
+            if text.rpartition(".")[2].lower() not in allowed:
+                raise Unreadable(f"provision works with {allowed[0]}, not {text}")
+            return {}
+
+        self.take(name, (name,), check)
+
+    def checked(self, model: type[BaseModel], values: Mapping[str, Any]) -> dict[str, Any]:
+        # Ansible reads paths from where it is run, which is usually the inventory's folder.
+        from_here = any(os.path.exists(values.get(key, "")) for key in ("key", "ssh_config"))  # noqa: PTH110
+        folder = Path.cwd() if from_here else self.sources.folder.absolute()
+        settings = model.model_validate(values, context={"folder": folder})
+        return {key: getattr(settings, key) for key in values}
+
+
+def host_settings(sources: Sources, variables: HostVariables) -> Reading:
+    reading = Reading(sources, variables)
+
+    def from_arguments(text: str) -> dict[str, Any]:
+        found = reading.checked(HostSettings, ssh_settings(text))
+        return found | {"ssh_options": reading.values.get("ssh_options", {}) | found.get("ssh_options", {})}
+
+    for name in _SSH_ARGUMENTS:
+        reading.take("jump", (name,), from_arguments)
+    reading.take_table(_HOST, HostSettings)
+    reading.require("ansible_connection", "ssh", "smart", "paramiko", "paramiko_ssh", "libssh")
+    if reading.values.get("user") != "root":
+        reading.require("ansible_become_method", "sudo")
+    return reading
+
+
+def misspellings(variables: HostVariables) -> Iterator[str]:
+    """Any name is a valid variable, so one that is nearly ours can only be warned of."""
+    known = [name for names in (*_HOST.values(), *_CLUSTER.values(), _SSH_ARGUMENTS) for name in names]
+    for name in variables:
+        if name not in known and (close := get_close_matches(name.lower(), known, n=1, cutoff=0.91)):
+            yield f"{variables.origin(name)}: {name} is not used. Did you mean {close[0]}?"
+
+
+def cluster_settings(sources: Sources, first_control_plane: HostVariables) -> Reading:
+    reading = Reading(sources, first_control_plane)
+    reading.take_table(_CLUSTER, ClusterSettings)
+    reading.require("container_manager", "containerd")
+    return reading

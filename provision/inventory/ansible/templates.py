@@ -1,0 +1,134 @@
+"""A host's variables, with Jinja evaluated in its sandbox, and only in those that are asked for."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from jinja2 import (
+    ChainableUndefined,
+    StrictUndefined,
+    TemplateAssertionError,
+    TemplateError,
+    Undefined,
+    UndefinedError,
+    meta,
+)
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from provision.inventory.ansible.sources import Sources
+from provision.inventory.ansible.yaml_format import Vaulted, Verbatim
+
+
+class Unreadable(Exception):
+    """Why a value cannot be known. It never quotes the value."""
+
+
+class _Undefined(ChainableUndefined, StrictUndefined):
+    """`a.b | default(1)` works without `a`; any other use is an error."""
+
+
+def _lookup(plugin: str, name: str, default: str = "") -> str:
+    if plugin.removeprefix("ansible.builtin.") != "env":
+        raise Unreadable(f"it needs Ansible's {plugin} lookup")
+    return os.environ.get(name, default)
+
+
+def _environment() -> ImmutableSandboxedEnvironment:
+    environment = ImmutableSandboxedEnvironment(undefined=_Undefined, trim_blocks=True)
+    environment.globals["lookup"] = _lookup
+    environment.filters |= {
+        "bool": lambda value: str(value).lower() in ("true", "yes", "on", "1"),
+        "ternary": lambda value, yes, no: yes if value else no,
+        "split": lambda value, *how: str(value).split(*how),
+        "regex_replace": lambda value, pattern, replacement="": re.sub(pattern, replacement, str(value)),
+        "expanduser": os.path.expanduser,
+        "mandatory": lambda value: str(value) if isinstance(value, Undefined) else value,
+    }
+    return environment
+
+
+class HostVariables(Mapping[str, Any]):
+    def __init__(self, sources: Sources, host: str, everyone: Mapping[str, "HostVariables"], groups: object) -> None:
+        self._written = sources.variables(host)
+        self._origin = sources.tree.origins[host]
+        self._evaluating: set[str] = set()
+        self._given = {
+            "inventory_hostname": host,
+            "inventory_hostname_short": host if re.fullmatch(r"[\d.]+", host) else host.partition(".")[0],
+            "inventory_dir": str(sources.folder.absolute()),
+            "group_names": sorted(sources.tree.groups_of(host)),
+            "groups": groups,
+            "hostvars": everyone,
+        }
+
+    @classmethod
+    def of_all(cls, sources: Sources) -> dict[str, "HostVariables"]:
+        groups = {name: sources.tree.members(name) for name in sources.tree.groups}
+        everyone: dict[str, HostVariables] = {}
+        for host in sources.tree.hosts:
+            everyone[host] = cls(sources, host, everyone, groups)
+        return everyone
+
+    def origin(self, name: str) -> str:
+        return self._written[name].origin if name in self._written else self._origin
+
+    def text(self, name: str) -> str | None:
+        """A value that we use. An empty one counts as not given."""
+        value = self.get(name)
+        if isinstance(value, list | dict | tuple | set):
+            raise Unreadable("it is a list or a mapping; put quotes around it")
+        try:
+            return None if value is None else str(value) or None
+        except TemplateError as error:
+            raise Unreadable(str(error.message).rstrip(".")) from None
+
+    def __getitem__(self, name: str) -> Any:
+        if name in self._given:
+            return self._given[name]
+        value = self._written[name].value
+        if name in self._evaluating:
+            raise Unreadable(f"{name} refers to itself")
+        self._evaluating.add(name)
+        try:
+            return self._evaluated(value)
+        finally:
+            self._evaluating.remove(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._given or name in self._written
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._written)
+
+    def __len__(self) -> int:
+        return len(self._written)
+
+    def _evaluated(self, value: Any) -> Any:
+        if isinstance(value, Vaulted):
+            raise Unreadable("it is encrypted with ansible-vault")
+        if isinstance(value, dict):
+            return {key: self._evaluated(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._evaluated(item) for item in value]
+        if isinstance(value, Verbatim) or not isinstance(value, str) or not re.search(r"\{[{%]", value):
+            return value
+        try:
+            return self._rendered(value)
+        except Unreadable:
+            raise
+        except UndefinedError as error:  # Whoever refers to this one may have a default for it.
+            return _Undefined(hint=error.message)
+        except TemplateAssertionError as error:
+            raise Unreadable(f"its template needs Ansible ({str(error.message).rstrip('.')})") from None
+        except Exception as error:  # A template can raise anything.
+            raise Unreadable(f"its template cannot be evaluated ({type(error).__name__})") from None
+
+    def _rendered(self, template: str) -> Any:
+        environment = _environment()
+        known = {
+            name: self[name] for name in meta.find_undeclared_variables(environment.parse(template)) if name in self
+        }
+        if alone := re.fullmatch(r"\{\{(?![-+])([^{}]*)(?<!-)\}\}", template):  # Keep a number a number.
+            return environment.compile_expression(alone[1], undefined_to_none=False)(known)
+        return environment.from_string(template).render(known)

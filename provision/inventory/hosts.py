@@ -1,0 +1,48 @@
+"""Gather the hosts of a lab, whichever file lists them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from provision.model.errors import InputError
+from provision.model.inventory import GROUP_NAMES, Host, Role
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One mention of a host in a role."""
+
+    name: str
+    role: Role
+    origin: str
+    given: Mapping[str, Any] = field(repr=False)
+    inherited: Mapping[str, Any] = field(repr=False)
+
+
+def gather(entries: Iterable[Entry]) -> tuple[Host, ...]:
+    hosts: dict[str, Host] = {}
+    for entry in entries:
+        name, origin = entry.name, entry.origin
+        if name in GROUP_NAMES:
+            raise InputError(f"{origin}: {name} is the name of a group, so a host cannot have it")
+        if earlier := hosts.get(name.lower()):
+            if (earlier.name, earlier.role, entry.role) != (name, Role.CONTROL_PLANE, Role.WORKER):
+                raise InputError(f"{origin}: {name} is given twice; names that differ only in case are the same name")
+            if differing := [key for key, value in entry.given.items() if getattr(earlier, key) != value]:
+                raise InputError(f"{origin}: {name} is a control plane too, and its {differing[0]} differs there")
+            hosts[name.lower()] = earlier.model_copy(update={"also_worker": True})
+            continue
+        # Every value was checked where it was read, and there its line was known.
+        host = Host(name=name, role=entry.role).model_copy(update={**entry.inherited, **entry.given})
+        for other in hosts.values():
+            if host.address and _way_to(host) == _way_to(other):
+                raise InputError(f"{origin}: {name} and {other.name} are the same machine: both are at {host.address}")
+            if host.node_ip and host.node_ip == other.node_ip:
+                raise InputError(f"{origin}: {name} and {other.name} both have node_ip {host.node_ip}")
+        hosts[name.lower()] = host
+    return tuple(hosts.values())
+
+
+def _way_to(host: Host) -> object:
+    port = host.obstacles.get("port") and host.name  # One that cannot be read may be any.
+    return host.address, port or host.port or 22, host.jump, host.ssh_options.get("proxycommand")

@@ -1,0 +1,55 @@
+"""provision's own inventory format."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from provision.inventory.yaml_file import YamlFile, read_yaml
+from provision.model.fields import Name
+from provision.model.inventory import HostSettings, LabSettings, Role, SshSettings
+
+GROUPS = {"control_planes": Role.CONTROL_PLANE, "workers": Role.WORKER, "load_balancer": Role.LOAD_BALANCER}
+
+
+class InventoryFile(LabSettings):
+    """The machines of a lab, and the cluster that provision builds on them."""
+
+    version: Literal["1"] = "1"
+    ssh: SshSettings = SshSettings()
+    control_planes: dict[Name, HostSettings] = {}
+    workers: dict[Name, HostSettings] = {}
+    load_balancer: dict[Name, HostSettings] = {}
+
+
+def read_own(path: Path) -> tuple[YamlFile, InventoryFile]:
+    file = read_yaml(path, typed_under=("kubeadm", "vars"))
+    if not isinstance(file.data, dict):
+        raise file.error((), "this is not an inventory: it needs `control_planes:` with at least one host")
+    written = file.validate(InventoryFile, _spelt_out(file))
+    takes_roles_too = isinstance(written.machines, Path) and not (written.workers or written.load_balancer)
+    if not (written.control_planes or takes_roles_too):
+        raise file.error(("control_planes",), "the inventory needs `control_planes:` with at least one host")
+    return file, written
+
+
+def _spelt_out(file: YamlFile) -> dict[str, Any]:
+    """Drop empty sections, and turn the short ways to list hosts into the long one."""
+    data = _without_empty(file.data)
+    for section in ("cluster", "ssh", "sandbox", "mirrors", "proxy"):
+        if section in data:
+            data[section] = _without_empty(data[section])
+    for group in GROUPS:
+        hosts = data.get(group, {})
+        if isinstance(hosts, list) and all(isinstance(name, str) for name in hosts):
+            if twice := [name for name in hosts if hosts.count(name) > 1]:
+                raise file.error((group,), f"{twice[0]} is given twice")
+            hosts = dict.fromkeys(hosts)
+        if isinstance(hosts, dict):
+            data[group] = {
+                name: {"address": entry} if isinstance(entry, str) else _without_empty(entry or {})
+                for name, entry in hosts.items()
+            }
+    return dict(data)
+
+
+def _without_empty(section: Any) -> Any:
+    return {key: value for key, value in section.items() if value is not None} if isinstance(section, dict) else section

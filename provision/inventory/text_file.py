@@ -1,0 +1,33 @@
+"""Read a text file as editors and PowerShell save it."""
+
+import codecs
+import re
+from pathlib import Path
+
+from provision.model.errors import InputError
+
+
+def read_text(path: Path) -> str:
+    """UTF-8 or UTF-16, with or without a BOM, and with any line ending."""
+    try:
+        raw = path.read_bytes()
+        text = raw.decode(_encoding(raw))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise InputError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+    text = re.sub(r"\r+\n|\r", "\n", text).removesuffix("\x1a")  # `copy a + b` on Windows ends a file so.
+    text = re.sub("(?m)^\ufeff+", "", text)  # Files that were joined have a BOM each.
+    if odd := re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]", text):
+        line = text.count("\n", 0, odd.start()) + 1
+        raise InputError(f"{path}, line {line}: it has the control character {odd[0]!r}. Save it as plain UTF-8 text.")
+    return text
+
+
+def _encoding(raw: bytes) -> str:
+    if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    return {0: "utf-16-be", 1: "utf-16-le"}.get(raw[:2].find(0), "utf-8")
