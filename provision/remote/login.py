@@ -2,114 +2,127 @@
 
 import logging
 import socket
-from pathlib import Path
-from typing import Any
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
 
 import fabric
 import paramiko
-from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
+from paramiko.common import OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential, wait_random
 
 from provision.model.errors import InputError, UnreachableError
 from provision.model.inventory import Host
+from provision.remote.credentials import Credentials
 from provision.remote.host_keys import HostKeys
-
-_CONNECT_SECONDS = 10
+from provision.remote.proxy_command import ProxyCommand
+from provision.remote.route import Stop, route_to
 
 # Without a handler, Python prints paramiko's tracebacks to standard error.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
 
-def log_in(host: Host, host_keys: HostKeys) -> paramiko.SSHClient:
-    credentials = _credentials(host)
+@dataclass(frozen=True)
+class Link:
+    """A connection, and all that it goes through."""
+
+    transport: paramiko.Transport
+    peer_address: str
+    resources: ExitStack
+
+
+class _Dropped(UnreachableError):
+    """A busy or starting sshd hangs up before its banner."""
+
+
+def log_in(host: Host, host_keys: HostKeys) -> Link:
+    retrying = Retrying(
+        retry=retry_if_exception_type(_Dropped),
+        stop=stop_after_attempt(4),
+        wait=wait_exponential(0.2) + wait_random(0, 0.5),  # Many hosts may crowd one jump host.
+        reraise=True,
+    )
     try:
-        connection = fabric.Connection(
-            host.address, user=host.user, port=host.port, connect_timeout=_CONNECT_SECONDS, connect_kwargs=credentials
-        )
-    except paramiko.ConfigParseError as error:
-        raise InputError(f"Cannot read your SSH config: {error}.") from None
+        return retrying(_follow, route_to(host), host, host_keys)
+    except _Dropped as error:
+        raise UnreachableError(error.message, error.hosts) from None
+    except InputError as error:
+        raise InputError(f"{host.name}: {error.message.removeprefix(f'{host.name}: ')}", [host.name]) from None
+
+
+def _follow(route: list[Stop], host: Host, host_keys: HostKeys) -> Link:
+    with ExitStack() as resources:
+        transport = None
+        for before, stop in zip([None, *route], route, strict=False):
+            where = str(stop) if stop is route[-1] else f"its jump host {stop}"
+            where += f", through {before.address}" if before else ""
+            transport = _open(stop, transport, host, host_keys, resources, where)
+        assert transport
+        is_direct = len(route) == 1 and not route[0].proxy_command
+        return Link(transport, transport.getpeername()[0] if is_direct else route[-1].address, resources.pop_all())
+
+
+def _open(
+    stop: Stop, jump: paramiko.Transport | None, host: Host, host_keys: HostKeys, resources: ExitStack, where: str
+) -> paramiko.Transport:
+    credentials = Credentials(stop, host.passphrases)
+    connection = fabric.Connection(
+        stop.address,
+        user=stop.user,
+        port=stop.port,
+        config=fabric.Config(ssh_config=paramiko.SSHConfig(), lazy=True),  # The route has read the real one.
+        connect_timeout=stop.seconds,
+        connect_kwargs={"auth_strategy": credentials, "channel_timeout": 30},
+    )
     client: paramiko.SSHClient = connection.client
-    known_as = connection.host if connection.port == 22 else f"[{connection.host}]:{connection.port}"
-    host_keys.install(client, host, known_as)
+    host_keys.install(client, host, stop)
+    proxy = resources.enter_context(closing(ProxyCommand(stop.proxy_command))) if stop.proxy_command else None
+    resources.callback(client.close)
     try:
-        Retrying(
-            retry=retry_if_exception(_was_dropped), stop=stop_after_attempt(3), wait=wait_exponential(0.5), reraise=True
-        )(connection.open)
+        if proxy:
+            connection.connect_kwargs["sock"] = proxy.socket
+        elif jump:
+            target = (stop.address, stop.port)
+            connection.connect_kwargs["sock"] = jump.open_channel("direct-tcpip", target, ("", 0), timeout=stop.seconds)
+        connection.open()
     except paramiko.BadHostKeyException as error:
-        client.close()
-        raise host_keys.changed(host, known_as, error.key) from None
+        raise host_keys.changed(host, stop, error.key) from None
     except (OSError, EOFError, paramiko.SSHException) as error:
         transport = client.get_transport()
-        refused_us = bool(transport and transport.initial_kex_done)
-        client.close()
-        where = f"{connection.user}@{connection.host}, port {connection.port}"
-        problem = _login_problem(host) if refused_us else _network_problem(error)
-        raise UnreachableError(f"{host.name}: cannot log in to {where}: {problem}", [host.name]) from None
-    except UnreachableError:
-        client.close()
-        raise
-    _tune(client)
-    return client
+        kind = UnreachableError
+        if transport and transport.initial_kex_done:
+            problem = credentials.problem()
+        elif proxy:
+            problem = f"its ProxyCommand gave no connection. {proxy.last_words()}".rstrip()
+        else:
+            problem = _network_problem(error, stop)
+            if any(isinstance(cause, EOFError | ConnectionResetError) for cause in (error, error.__context__)):
+                kind = _Dropped
+        raise kind(f"{host.name}: cannot log in to {where}: {problem}", [host.name]) from None
+    return _tuned(connection.transport, is_tcp=not (proxy or jump))
 
 
-def _credentials(host: Host) -> dict[str, Any]:
-    credentials: dict[str, Any] = {"channel_timeout": 30}
-    if host.password:
-        credentials["password"] = host.password.get_secret_value()
-    if host.key:
-        credentials |= _key(host, host.key)
-    # sshd allows six tries, which a full agent would use up before the credential that was named.
-    if host.password or "pkey" in credentials:
-        credentials |= {"allow_agent": False, "look_for_keys": False}
-    return credentials
-
-
-def _key(host: Host, path: Path) -> dict[str, Any]:
-    try:
-        return {"pkey": paramiko.PKey.from_path(path)}
-    except OSError as error:
-        raise InputError(f"{host.name}: cannot read the SSH key {path}: {error.strerror}.", [host.name]) from None
-    except (TypeError, paramiko.PasswordRequiredException):
-        return {}  # It is encrypted, so the agent has to offer it.
-    except (ValueError, paramiko.SSHException, paramiko.pkey.UnknownKeyType):
-        raise InputError(
-            f"{host.name}: {path} is not a private SSH key (RSA, ECDSA or Ed25519).", [host.name]
-        ) from None
-
-
-def _was_dropped(error: BaseException) -> bool:
-    """A busy or starting sshd hangs up before its banner."""
-    return isinstance(error, EOFError | ConnectionResetError) or isinstance(
-        error.__context__, EOFError | ConnectionResetError
-    )
-
-
-def _login_problem(host: Host) -> str:
-    if host.key and not _key(host, host.key):
-        return f"the key {host.key} is encrypted, and no agent offered it. Load it with ssh-add."
-    tried = [text for text, given in ((f"the key {host.key}", host.key), ("the password", host.password)) if given]
-    return (
-        f"it refused {' and '.join(tried) or 'the keys in your agent and in ~/.ssh'}. "
-        "Check user, key and password in the inventory."
-    )
-
-
-def _network_problem(error: Exception) -> str:
+def _network_problem(error: Exception, stop: Stop) -> str:
     if isinstance(error, socket.gaierror):
         return "that name does not resolve. Give the host an address in the inventory."
     if isinstance(error, TimeoutError):
-        return f"no answer in {_CONNECT_SECONDS} s. Is the machine running, and is the address right?"
+        return f"no answer in {stop.seconds} s. Is the machine running, and is the address right?"
+    if isinstance(error, paramiko.ChannelException):
+        if error.code == OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED:
+            return "the jump host forbids forwarding. Its sshd needs AllowTcpForwarding yes."
+        return "the jump host cannot reach it. Is the machine running, with sshd on that port?"
+    if isinstance(error, paramiko.ssh_exception.IncompatiblePeer):
+        return f"{error}. Its sshd offers only algorithms that are no longer safe; upgrade it."
     if isinstance(error, paramiko.ssh_exception.NoValidConnectionsError):
         error = next(iter(error.errors.values()))
     reason = getattr(error, "strerror", None) or str(error).rstrip(".") or "it hung up"
     return f"{reason}. Is the machine running, with sshd on that port?"
 
 
-def _tune(client: paramiko.SSHClient) -> None:
-    transport = client.get_transport()
-    assert transport
+def _tuned(transport: paramiko.Transport, is_tcp: bool) -> paramiko.Transport:
     transport.set_keepalive(15)
-    if isinstance(transport.sock, socket.socket):
+    if is_tcp and isinstance(transport.sock, socket.socket):
         # Without this, each short command stalls on a delayed acknowledgement.
         transport.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if hasattr(socket, "TCP_USER_TIMEOUT"):  # Notice a host that no longer acknowledges keepalives.
             transport.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 90_000)
+    return transport

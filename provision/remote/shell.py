@@ -1,7 +1,6 @@
 """Run shell scripts as root on one host."""
 
 import base64
-import socket
 import threading
 import time
 from collections.abc import Iterable
@@ -16,7 +15,7 @@ from provision.model.result import Output
 from provision.remote.channel import After, Sink, pump
 from provision.remote.host_keys import HostKeys
 from provision.remote.log import RunLog, redact
-from provision.remote.login import log_in
+from provision.remote.login import Link, log_in
 
 _MARKER = "--provision-output--"
 # The only text that the login shell sees. The script arrives as the first line of standard input, so no login
@@ -37,7 +36,7 @@ class Shell:
         self._host = host
         self._host_keys = host_keys
         self._log = log
-        self._client: paramiko.SSHClient | None = None
+        self._link: Link | None = None
         self._closed = False
         self._sudo = ""
         self._sudo_input: list[bytes] = []
@@ -49,25 +48,24 @@ class Shell:
         with self._connecting:
             if self._closed:
                 raise UnreachableError(f"{self.name}: the run is over.", [self.name])
-            transport = self._client.get_transport() if self._client else None
-            if not (transport and transport.is_active()):
+            if not (self._link and self._link.transport.is_active()):
+                if self._link:
+                    self._link.resources.close()
                 self._log.write(self.name, f"connect to {self._host.address}")
-                self._client = log_in(self._host, self._host_keys)
-                transport = self._client.get_transport()
-                assert transport
-                self._become_root(transport)
-            return transport
+                self._link = log_in(self._host, self._host_keys)
+                self._become_root(self._link.transport)
+            return self._link.transport
 
     def close(self) -> None:
         self._closed = True
-        if self._client:
-            self._client.close()
+        if self._link:
+            self._link.resources.close()
 
     @property
     def peer_address(self) -> str | None:
         """The address that SSH really connected to, unless it goes through another host."""
-        connection = self.connect().sock
-        return connection.getpeername()[0] if isinstance(connection, socket.socket) else self._host.address
+        self.connect()
+        return self._link.peer_address if self._link else None
 
     def run(
         self,
@@ -162,7 +160,7 @@ class Shell:
             raise UnreachableError(
                 f"{str(error) or f'{self.name}: sudo did not answer.'}\n"
                 f"{user} needs sudo. If it asks for a password, "
-                "set sudo_password in the inventory.",
+                "use --ask-become-pass, or set sudo_password in the inventory.",
                 [self.name],
             ) from None
 
