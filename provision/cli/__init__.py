@@ -15,13 +15,20 @@ from provision.cli.restore import restore
 from provision.cli.run import run
 from provision.cli.sandbox import sandbox
 from provision.cli.save import save
+from provision.cli.schema import schema
+from provision.cli.secrets import with_password_options
 from provision.cli.up import up
 from provision.cli.verify import verify
 from provision.model.errors import InputError
 
 
 @click.group(
-    commands=[up, plan, prepare, verify, reset, save, restore, run, exec_, inventory, sandbox],
+    commands=[
+        *map(with_password_options, (up, plan, prepare, verify, reset, save, restore, run, exec_)),
+        inventory,
+        schema,
+        sandbox,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="provision-kubeadm", prog_name="provision")

@@ -1,11 +1,16 @@
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from provision.cli.output import SCHEMA, print_error, print_json, printable, result_json
 from provision.cli.running import inventory_argument, json_option
 from provision.model.errors import ProvisionError
+from provision.model.events import Note
+
+if TYPE_CHECKING:
+    from provision.model.inventory import Host
 
 
 @click.command()
@@ -23,17 +28,27 @@ def inventory(inventory: Path, as_json: bool) -> None:
         if as_json:
             print_json(result_json(error.result, error))
         sys.exit(error.exit_code)
+    for note in (*lab.notes, *(Note(why, warning=True) for why in lab.obstacles)):
+        click.echo(printable(f"{'Warning: ' if note.warning else ''}{note.text}"), err=True)
     if as_json:
         listed = {
             group: [{"name": h.name, "address": h.address, "port": h.port or 22, "user": h.user} for h in hosts]
             for group, hosts in groups.items()
             if hosts or group != "load_balancer"
         }
-        print_json({"schema": SCHEMA, **listed})
+        extras = {"left_alone": lab.left_alone, "obstacles": lab.obstacles}
+        print_json({"schema": SCHEMA, **listed, **{key: found for key, found in extras.items() if found}})
         return
-    hosts = [host for members in groups.values() for host in members]
-    for host in hosts:
-        role = host.role.replace("-", " ") + (", worker" if host.also_worker else "")
-        login = f"{f'{host.user}@' if host.user else ''}{host.address}:{host.port or 22}"
-        name = host.name.ljust(max(len(other.name) for other in hosts))
-        click.echo(printable(f"{name}  {role:<14} {login if host.address else 'not started'}"))
+    rows = [(host.name, _described(host)) for members in groups.values() for host in members]
+    rows += [(name, "left alone") for name in lab.left_alone]
+    for name, text in rows:
+        click.echo(printable(f"{name.ljust(max(len(other) for other, _ in rows))}  {text}"))
+
+
+def _described(host: "Host") -> str:
+    role = host.role.replace("-", " ") + (", worker" if host.also_worker else "")
+    if not host.address:
+        return f"{role:<14} {'address unknown' if host.obstacles else 'not started'}"
+    through = f" through {', '.join(hop.address for hop in host.jump)}" if host.jump else ""
+    node_ip = f", node_ip {host.node_ip}" if host.node_ip else ""
+    return f"{role:<14} {f'{host.user}@' if host.user else ''}{host.address}:{host.port or 22}{through}{node_ip}"

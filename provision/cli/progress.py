@@ -12,6 +12,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from provision.cli.output import count, mark, printable
+from provision.cli.secrets import hidden_prompt
 from provision.model.events import Changed, Event, HostFound, Note, Progress, StepFinished, StepStarted
 
 _HEARTBEAT_SECONDS = 10
@@ -71,18 +72,26 @@ class Display:
                 self._step, self._detail, self._step_started = "Read the hosts", "", time.monotonic()
 
     def ask(self, question: str) -> bool:
+        with self._paused():
+            click.echo(f"\n{printable(question)}", err=True)
+            try:
+                return click.confirm("Go ahead?", err=True)
+            except click.Abort:
+                return False
+
+    def ask_secret(self, what: str) -> str:
+        with self._paused():
+            return hidden_prompt(what)
+
+    @contextmanager
+    def _paused(self) -> Iterator[None]:
         self._print_hosts()
         if self._live:
             self._live.stop()
         with self._asking:
-            click.echo(f"\n{printable(question)}", err=True)
-            try:
-                agreed = click.confirm("Go ahead?", err=True)
-            except click.Abort:
-                agreed = False
+            yield
         if self._live:
             self._live.start()
-        return agreed
 
     def _line(self) -> str:
         detail = " ".join(printable(self._detail).split())

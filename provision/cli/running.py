@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from provision.cli.output import print_error, print_json, result_json
+from provision.cli.secrets import secrets
 from provision.model.errors import ProvisionError
 from provision.model.result import Result
 
@@ -67,7 +68,8 @@ def perform(
     try:
         try:
             with display.shown():
-                result = action(Lab.load(inventory, on_event=display, ask=ask, **overrides))
+                options: dict[str, Any] = secrets(display.ask_secret) | overrides
+                result = action(Lab.load(inventory, on_event=display, ask=ask, **options))
         except KeyboardInterrupt:
             raise _Interrupted("Interrupted. Run the same command again to carry on.") from None
         except OSError as error:  # A full disk here, say.

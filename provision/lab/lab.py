@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from pydantic import SecretStr
+
 from provision.decide.suitability import check_inventory
 from provision.decide.teardown import check_save_name
 from provision.engine.playbook import find_playbook
@@ -20,9 +22,10 @@ from provision.lab.user_kubeconfig import read_user_kubeconfig, user_kubeconfig_
 from provision.lab.workspace import Workspace
 from provision.machines import can_run_sandbox, sandbox_of
 from provision.model.errors import InputError, ProvisionError, TaskError
-from provision.model.events import Listener
+from provision.model.events import Listener, Note
 from provision.model.inventory import Host, Inventory
 from provision.model.result import Output, Result
+from provision.remote.credentials import AskPassphrase, unlocked
 from provision.remote.fleet import connected, in_parallel
 from provision.remote.host_keys import HostKeys
 from provision.remote.shell import Shell
@@ -39,6 +42,7 @@ class Lab:
     _inventory: Inventory = field(repr=False)
     _on_event: Listener = field(repr=False)
     _ask: Callable[[str], bool] | None = field(repr=False)
+    _ask_passphrase: AskPassphrase | None = field(default=None, repr=False)
 
     @classmethod
     def load(
@@ -47,6 +51,9 @@ class Lab:
         *,
         on_event: Listener = _ignore,
         ask: Callable[[str], bool] | None = None,
+        ask_passphrase: AskPassphrase | None = None,
+        password: str | None = None,
+        sudo_password: str | None = None,
         kubernetes: str | None = None,
         cni: str | None = None,
         pod_cidr: str | None = None,
@@ -54,15 +61,33 @@ class Lab:
     ) -> Self:
         """Read an inventory. The last four arguments override the keys of its `cluster` section.
 
-        `ask` gets a description of what would be destroyed, and returns whether to go ahead.
+        `ask` gets a description of what would be destroyed, and returns whether to go ahead. `ask_passphrase` gets
+        the path of an encrypted key that no agent holds. The two passwords replace every host's.
         """
         overrides = {"kubernetes": kubernetes, "cni": cni, "pod_cidr": pod_cidr, "service_cidr": service_cidr}
-        return cls(load_inventory(Path(path), overrides), on_event, ask)
+        given = {"password": password, "sudo_password": sudo_password}
+        passwords = {key: SecretStr(text) for key, text in given.items() if text}
+        return cls(load_inventory(Path(path), overrides).with_logins(passwords), on_event, ask, ask_passphrase)
+
+    @property
+    def left_alone(self) -> tuple[str, ...]:
+        """The hosts of an Ansible inventory that have no role. Nothing connects to them."""
+        return self._inventory.left_alone
+
+    @property
+    def obstacles(self) -> tuple[str, ...]:
+        """What an Ansible inventory asks for that cannot be honoured. With any, no cluster is changed."""
+        return self._inventory.all_obstacles
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        """What was guessed or skipped in reading the inventory."""
+        return self._inventory.notes
 
     def hosts(self, pattern: str = "all") -> tuple[Host, ...]:
         """The hosts as understood. Connects to nothing."""
         inventory = self._inventory
-        if inventory.machines and can_run_sandbox():
+        if inventory.machines == "sandbox" and can_run_sandbox():
             inventory = sandbox_of(inventory, _ignore).described()
         return inventory.select(pattern)
 
@@ -226,11 +251,19 @@ class Lab:
     def _session(self, command: str, hosts: Iterable[Host], *, start: bool = False) -> Iterator[Session]:
         inventory, workspace, hosts = self._inventory, Workspace.of(self._inventory), list(hosts)
         with self._reporting(command) as reporter:
-            if inventory.machines:
+            if obstacles := dict.fromkeys(why for host in hosts for why in host.obstacles.values()):
+                raise InputError("\n".join(obstacles), [host.name for host in hosts if host.obstacles])
+            for note in inventory.notes:
+                reporter.emit(note)
+            if inventory.left_alone:
+                reporter.note(f"Left alone, with no role: {', '.join(inventory.left_alone)}.")
+            if inventory.machines == "sandbox":
                 if start:
                     self._start_sandbox(reporter)
                 inventory = sandbox_of(inventory, reporter.progress).located(hosts)
             names = {host.name for host in hosts}
-            host_keys = HostKeys(workspace.known_hosts, reporter.note)
-            with connected([host for host in inventory.hosts if host.name in names], host_keys, reporter.log) as fleet:
+            hosts = [host for host in inventory.hosts if host.name in names]
+            if self._ask_passphrase:
+                hosts = unlocked(hosts, self._ask_passphrase)
+            with connected(hosts, HostKeys(workspace.known_hosts, reporter.note), reporter.log) as fleet:
                 yield Session(inventory, fleet, reporter, workspace)
