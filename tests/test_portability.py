@@ -85,7 +85,7 @@ def test_the_schema_takes_the_examples_and_the_manual():
 
 
 @pytest.mark.parametrize(
-    "text", ["wokers: [a]", "cluster: {cni: weave}", "workers: {a: {port: 0}}", "ssh: {jump: {adress: a}}"]
+    "text", ["wokers: [a]", "cluster: {cni: weave}", "workers: {a: {port: 0}}", "ssh: {jump: {address: a, prot: 1}}"]
 )
 def test_the_schema_marks_mistakes(text):
     with pytest.raises(jsonschema.ValidationError):

@@ -169,3 +169,21 @@ def test_other_login_shells_that_are_noisy_and_speak_german(lab, write):
         path = write(f"ssh: {{user: {shell}}}\ncontrol_planes: {{cp1: CP1}}\n")
         assert whoami(path, password=PASSWORD) == f"{shell} 0 cp1"
     assert "sudo refused the password" in refusal(path, password=PASSWORD, sudo_password="falsch")
+
+
+def test_a_jump_hosts_key_is_remembered_once_and_checked(lab, write, home):
+    path = write("ssh: {user: lab, key: key, jump: lab@GATE}\ncontrol_planes: {cp1: CP1}\nworkers: {gate: GATE}\n")
+    events = []
+    assert all(output.ok for output in Lab.load(path, on_event=events.append).exec("all", "true"))
+    assert len([event for event in events if "First contact" in getattr(event, "text", "")]) == 2
+    other = subprocess.run(["ssh-keygen", "-yf", home / "key"], capture_output=True, text=True, check=True).stdout
+    write(f"GATE {other}", ".ssh/known_hosts")
+    assert f"the host key of {lab.address('gate')} has changed" in refusal(path)
+
+
+def test_an_old_encrypted_rsa_key_in_its_usual_place(lab, write, home):
+    key = home / ".ssh/id_rsa"
+    subprocess.run(["ssh-keygen", "-qt", "rsa", "-b", "2048", "-m", "PEM", "-N", PASSPHRASE, "-f", key], check=True)
+    lab.sh("cp1", f"echo '{key.with_suffix('.pub').read_text()}' >> /home/lab/.ssh/authorized_keys")
+    path = write("ssh: {user: lab}\ncontrol_planes: {cp1: CP1}\n")
+    assert whoami(path, ask_passphrase=lambda _: PASSPHRASE) == "lab 0 cp1"
