@@ -27,3 +27,4 @@ def test_containerd_2_2_carries_a_cluster_from_no_config_file(tmp_path):
         assert [runtime[:17] for runtime in runtimes] == ["containerd://2.2."] * 2
         assert '"SystemdCgroup": true' in lab.sh("cp1", "crictl info")
         assert lab.json("plan")["changes"] == []
+        assert proven(lab.json("up", "--rebuild", "--yes"))
