@@ -60,6 +60,7 @@ def configure_network_manager(host: HostFacts) -> Iterator[Change]:
     if host.service("NetworkManager").active or host.service("NetworkManager").enabled:
         # Its patterns have only * and ?, and nobody else's link may match.
         links = [pattern for pattern in every("links") if "[" not in pattern] + ["flannel.*", "flannel-*"]
+        links.append("veth????????")  # The pods' ends on a bridge, which it would pull off that bridge.
         devices = ";".join(f"interface-name:{pattern}" for pattern in links)
         text = f"[device-provision]\nmatch-device={devices}\nmanaged=0\n"
         if changes := list(ensure_file(host, "/etc/NetworkManager/conf.d/provision.conf", text)):

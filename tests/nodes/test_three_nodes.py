@@ -49,7 +49,7 @@ def test_up_ends_in_a_proven_cluster_on_the_lab_addresses(built, lab):
     nodes = {node["metadata"]["name"]: node["status"] for node in lab.get("nodes")["items"]}
     assert {name: status["addresses"][0]["address"] for name, status in nodes.items()} == addresses
     assert nodes["w1"]["nodeInfo"]["kubeletVersion"].startswith("v1.34.")
-    assert [nodes["w2"]["capacity"][key] for key in ("pods", "cpu", "memory")] == ["77", "1", "1048576Ki"]
+    assert [nodes["w2"]["capacity"][key] for key in ("pods", "cpu", "memory")] == ["77", "1", "1Gi"]
 
 
 def test_an_overlapping_range_is_refused_and_the_default_moves(built):
