@@ -1,8 +1,7 @@
 """Lab: one inventory, and everything that can be done with it."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -12,22 +11,20 @@ from pydantic import SecretStr
 from provision.decide.suitability import check_inventory
 from provision.decide.teardown import check_save_name
 from provision.engine.playbook import find_playbook
-from provision.engine.reporter import Reporter
 from provision.inventory.native import load_inventory
 from provision.lab import resetting
+from provision.lab.access import Access
 from provision.lab.building import Build, sparing_runner
 from provision.lab.consent import Consent
-from provision.lab.session import Session, read_plays
+from provision.lab.session import read_plays
 from provision.lab.user_kubeconfig import read_user_kubeconfig, user_kubeconfig_path
 from provision.lab.workspace import Workspace
 from provision.machines import can_run_sandbox, sandbox_of
-from provision.model.errors import InputError, ProvisionError, TaskError
 from provision.model.events import Listener, Note
 from provision.model.inventory import Host, Inventory
 from provision.model.result import Output, Result
-from provision.remote.credentials import AskPassphrase, unlocked
-from provision.remote.fleet import connected, in_parallel
-from provision.remote.host_keys import HostKeys
+from provision.remote.credentials import AskPassphrase
+from provision.remote.fleet import in_parallel
 from provision.remote.shell import Shell
 
 
@@ -39,10 +36,8 @@ def _ignore(_: object) -> None:
 class Lab:
     """Methods return a Result or raise a ProvisionError. None prints or prompts: progress goes to `on_event`."""
 
-    _inventory: Inventory = field(repr=False)
-    _on_event: Listener = field(repr=False)
+    _access: Access = field(repr=False)
     _ask: Callable[[str], bool] | None = field(repr=False)
-    _ask_passphrase: AskPassphrase | None = field(default=None, repr=False)
 
     @classmethod
     def load(
@@ -67,7 +62,12 @@ class Lab:
         overrides = {"kubernetes": kubernetes, "cni": cni, "pod_cidr": pod_cidr, "service_cidr": service_cidr}
         given = {"password": password, "sudo_password": sudo_password}
         passwords = {key: SecretStr(text) for key, text in given.items() if text}
-        return cls(load_inventory(Path(path), overrides).with_logins(passwords), on_event, ask, ask_passphrase)
+        inventory = load_inventory(Path(path), overrides).with_logins(passwords)
+        return cls(Access(inventory, on_event, ask_passphrase), ask)
+
+    @property
+    def _inventory(self) -> Inventory:
+        return self._access.inventory
 
     @property
     def left_alone(self) -> tuple[str, ...]:
@@ -105,7 +105,7 @@ class Lab:
         It resets a cluster only if `ask` agrees, or with both `rebuild` and `yes`.
         """
         self._check(merge_kubeconfig)
-        with self._session("up", self._inventory.nodes, start=True) as session:
+        with self._access.session("up", self._inventory.nodes, start=True) as session:
             build = Build.decided(session, rebuild=rebuild, save=save)
             build.apply(Consent(rebuild and yes, self._ask, "--rebuild --yes"))
             session.fetch_kubeconfig(merge_kubeconfig)
@@ -116,21 +116,21 @@ class Lab:
     def plan(self, *, rebuild: bool = False, save: bool = True) -> Result:
         """The changes that `up` would make. Changes nothing."""
         self._check()
-        with self._session("plan", self._inventory.nodes) as session:
+        with self._access.session("plan", self._inventory.nodes) as session:
             Build.decided(session, rebuild=rebuild, save=save).plan()
         return session.reporter.result
 
     def prepare(self) -> Result:
         """Everything up to `kubeadm init`, image pulls included."""
         self._check()
-        with self._session("prepare", self._inventory.nodes, start=True) as session:
+        with self._access.session("prepare", self._inventory.nodes, start=True) as session:
             sparing_runner(session, refuse_conflicts=False).run(session.plays("prepare.yml"))
         return session.reporter.result
 
     def reset(self, *, yes: bool = False, save: bool = True) -> Result:
         """Take the hosts back to prepared, and check that they are clean."""
         self._check()
-        with self._session("reset", self._inventory.nodes) as session:
+        with self._access.session("reset", self._inventory.nodes) as session:
             resetting.reset(session, Consent(yes, self._ask), save)
         return session.reporter.result
 
@@ -138,7 +138,7 @@ class Lab:
         """Keep the cluster's state on its nodes. `yes` replaces a save of the same name."""
         self._check()
         check_save_name(name)
-        with self._session("save", self._inventory.nodes) as session:
+        with self._access.session("save", self._inventory.nodes) as session:
             resetting.save(session, name, Consent(yes, self._ask))
         return session.reporter.result
 
@@ -153,7 +153,7 @@ class Lab:
     ) -> Result:
         """Bring a save back, then prove it. Without a name, undo the last reset."""
         self._check(merge_kubeconfig)
-        with self._session("restore", self._inventory.nodes) as session:
+        with self._access.session("restore", self._inventory.nodes) as session:
             restored = resetting.restore(session, name, Consent(yes, self._ask), save)
             session.fetch_kubeconfig(merge_kubeconfig)
             session.prove(timeout, restored.cni)
@@ -162,7 +162,7 @@ class Lab:
 
     def verify(self, *, timeout: float = 180) -> Result:
         """Prove that the cluster works, and leave nothing behind."""
-        with self._session("verify", self._inventory.nodes) as session:
+        with self._access.session("verify", self._inventory.nodes) as session:
             session.prove(timeout)
         return session.reporter.result
 
@@ -174,7 +174,7 @@ class Lab:
         hosts = [h for h in self._inventory.hosts if h.name in named or (needs_cluster and h in self._inventory.nodes)]
         if needs_cluster:
             self._check()
-        with self._session("run", hosts) as session:
+        with self._access.session("run", hosts) as session:
             runner = sparing_runner(session, refuse_conflicts=True) if needs_cluster else session.runner()
             runner.run(plays)
         return session.reporter.result
@@ -187,7 +187,7 @@ class Lab:
             status = shell.stream(command, [], stdout.extend, stderr.extend)
             return Output(shell.name, status, bytes(stdout), bytes(stderr))
 
-        with self._session("exec", self._inventory.select(hosts)) as session:
+        with self._access.session("exec", self._inventory.select(hosts)) as session:
             return tuple(in_parallel(capture, session.fleet.values()))
 
     def stream(
@@ -200,26 +200,26 @@ class Lab:
         stdin: Iterable[bytes] = (),
     ) -> int:
         """Like `exec` on one host, but the bytes are passed on as they come. Returns the command's exit status."""
-        with self._session("exec", self._inventory.select(host)[:1]) as session:
+        with self._access.session("exec", self._inventory.select(host)[:1]) as session:
             (shell,) = session.fleet.values()
             return shell.stream(command, stdin, stdout, stderr)
 
     def sandbox_up(self) -> Result:
         """Start the local machines, bare."""
-        with self._reporting("sandbox") as reporter:
-            self._start_sandbox(reporter)
+        with self._access.reporting("sandbox") as reporter:
+            self._access.start_sandbox(reporter)
         return reporter.result
 
     def sandbox_down(self) -> Result:
         """Remove the local machines, with their disks. Downloads stay cached."""
-        with self._reporting("sandbox") as reporter, reporter.step("Remove the sandbox"):
+        with self._access.reporting("sandbox") as reporter, reporter.step("Remove the sandbox"):
             sandbox_of(self._inventory, reporter.progress).down()
             Workspace.of(self._inventory).kubeconfig.unlink(missing_ok=True)
         return reporter.result
 
     def sandbox_reboot(self, hosts: str = "all") -> Result:
         """Reboot local machines, and wait until they answer SSH."""
-        with self._reporting("sandbox") as reporter, reporter.step("Reboot"):
+        with self._access.reporting("sandbox") as reporter, reporter.step("Reboot"):
             sandbox_of(self._inventory, reporter.progress).reboot(self._inventory.select(hosts))
         return reporter.result
 
@@ -227,43 +227,3 @@ class Lab:
         check_inventory(self._inventory)
         if merge_kubeconfig:
             read_user_kubeconfig(user_kubeconfig_path())
-
-    def _start_sandbox(self, reporter: Reporter) -> None:
-        sandbox = sandbox_of(self._inventory, reporter.progress)
-        with reporter.step("Start the sandbox"):
-            sandbox.up()
-
-    @contextmanager
-    def _reporting(self, command: str) -> Iterator[Reporter]:
-        reporter = Reporter(self._on_event, Workspace.of(self._inventory).new_log(command))
-        try:
-            yield reporter
-        except ProvisionError as error:
-            reporter.log.write("-", f"{error.kind}: {error.message}")
-            error.result = reporter.result
-            if isinstance(error, InputError) and reporter.result.changes:  # That kind promises that nothing changed.
-                late = TaskError(error.message, error.hosts)
-                late.result = reporter.result
-                raise late from error
-            raise
-
-    @contextmanager
-    def _session(self, command: str, hosts: Iterable[Host], *, start: bool = False) -> Iterator[Session]:
-        inventory, workspace, hosts = self._inventory, Workspace.of(self._inventory), list(hosts)
-        with self._reporting(command) as reporter:
-            if obstacles := dict.fromkeys(why for host in hosts for why in host.obstacles.values()):
-                raise InputError("\n".join(obstacles), [host.name for host in hosts if host.obstacles])
-            for note in inventory.notes:
-                reporter.emit(note)
-            if inventory.left_alone:
-                reporter.note(f"Left alone, with no role: {', '.join(inventory.left_alone)}.")
-            if inventory.machines == "sandbox":
-                if start:
-                    self._start_sandbox(reporter)
-                inventory = sandbox_of(inventory, reporter.progress).located(hosts)
-            names = {host.name for host in hosts}
-            hosts = [host for host in inventory.hosts if host.name in names]
-            if self._ask_passphrase:
-                hosts = unlocked(hosts, self._ask_passphrase)
-            with connected(hosts, HostKeys(workspace.known_hosts, reporter.note), reporter.log) as fleet:
-                yield Session(inventory, fleet, reporter, workspace)

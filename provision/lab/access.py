@@ -1,0 +1,63 @@
+"""The start of every run: its log, its machines and its connections."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from provision.engine.reporter import Reporter
+from provision.lab.session import Session
+from provision.lab.workspace import Workspace
+from provision.machines import sandbox_of
+from provision.model.errors import InputError, ProvisionError, TaskError
+from provision.model.events import Listener
+from provision.model.inventory import Host, Inventory
+from provision.remote.credentials import AskPassphrase, unlocked
+from provision.remote.fleet import connected
+from provision.remote.host_keys import HostKeys
+
+
+@dataclass(frozen=True)
+class Access:
+    inventory: Inventory
+    on_event: Listener
+    ask_passphrase: AskPassphrase | None
+
+    def start_sandbox(self, reporter: Reporter) -> None:
+        sandbox = sandbox_of(self.inventory, reporter.progress)
+        with reporter.step("Start the sandbox"):
+            sandbox.up()
+
+    @contextmanager
+    def reporting(self, command: str) -> Iterator[Reporter]:
+        reporter = Reporter(self.on_event, Workspace.of(self.inventory).new_log(command))
+        try:
+            yield reporter
+        except ProvisionError as error:
+            reporter.log.write("-", f"{error.kind}: {error.message}")
+            error.result = reporter.result
+            if isinstance(error, InputError) and reporter.result.changes:  # That kind promises that nothing changed.
+                late = TaskError(error.message, error.hosts)
+                late.result = reporter.result
+                raise late from error
+            raise
+
+    @contextmanager
+    def session(self, command: str, hosts: Iterable[Host], *, start: bool = False) -> Iterator[Session]:
+        inventory, workspace, hosts = self.inventory, Workspace.of(self.inventory), list(hosts)
+        with self.reporting(command) as reporter:
+            if obstacles := dict.fromkeys(why for host in hosts for why in host.obstacles.values()):
+                raise InputError("\n".join(obstacles), [host.name for host in hosts if host.obstacles])
+            for note in inventory.notes:
+                reporter.emit(note)
+            if inventory.left_alone:
+                reporter.note(f"Left alone, with no role: {', '.join(inventory.left_alone)}.")
+            if inventory.machines == "sandbox":
+                if start:
+                    self.start_sandbox(reporter)
+                inventory = sandbox_of(inventory, reporter.progress).located(hosts)
+            names = {host.name for host in hosts}
+            hosts = [host for host in inventory.hosts if host.name in names]
+            if self.ask_passphrase:
+                hosts = unlocked(hosts, self.ask_passphrase)
+            with connected(hosts, HostKeys(workspace.known_hosts, reporter.note), reporter.log) as fleet:
+                yield Session(inventory, fleet, reporter, workspace)
