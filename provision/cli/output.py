@@ -43,7 +43,7 @@ def result_json(result: Result, error: ProvisionError | None = None) -> Document
         "cluster": result.cluster and asdict(result.cluster),
         "checks": [{"name": check.name, "ok": check.ok, "detail": check.detail} for check in result.checks],
         "unchecked": result.unchecked,
-        "findings": [],
+        "findings": [asdict(finding) for finding in result.findings],
         "notes": result.notes,
         "kubeconfig": result.kubeconfig,
         "log": result.log,

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,21 @@ class Check:
     ok: bool
     detail: str
     hosts: tuple[str, ...] = ()
+
+
+Severity = Literal["error", "warning", "info"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One root cause. Its symptoms are among its evidence."""
+
+    code: str
+    severity: Severity
+    hosts: tuple[str, ...]
+    summary: str
+    evidence: tuple[str, ...]
+    fix: str
 
 
 @dataclass(frozen=True)
@@ -47,6 +63,7 @@ class Result:
     cluster: ClusterInfo | None = None
     checks: tuple[Check, ...] = ()
     unchecked: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
     kubeconfig: Path | None = None
     log: Path | None = None
