@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from provision.engine.task import task as task
     from provision.lab.lab import Lab as Lab
+    from provision.lab.reports import diagnose_report as diagnose_report
     from provision.model.change import Apply as Apply
     from provision.model.change import Change as Change
     from provision.model.change import Run as Run
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "engine.task": ("task",),
     "lab.lab": ("Lab",),
+    "lab.reports": ("diagnose_report",),
     "model.change": ("Apply", "Change", "Run", "WriteFile"),
     "model.errors": ("ClusterError", "ConsentError", "InputError", "ProvisionError", "TaskError", "UnreachableError"),
     "model.events": ("Changed", "Event", "HostFound", "Note", "Progress", "StepFinished", "StepStarted"),

@@ -12,6 +12,7 @@ from provision.model.host_facts import Link, Route
 from provision.model.snapshot import Snapshot
 
 ROOT = Path(__file__).parent.parent
+REPORTS = ROOT / "tests" / "data" / "reports"
 HOSTS = "control_planes: [cp1]\nworkers: [w1, w2]\n"
 
 

@@ -29,10 +29,10 @@ def provision(*arguments, program=PROVISION, env=None, input="", **options):
 
 def provision_json(*arguments, expect=0, **options):
     done = provision(*arguments, "--json", **options)
-    assert done.returncode == expect, done.stderr
+    assert done.returncode in ((0, 1) if expect is None else (expect,)), done.stderr + done.stdout
     assert "Traceback" not in done.stderr
     result = json.loads(done.stdout)
-    assert result.get("ok", True) == (expect == 0)
+    assert result.get("ok", True) == (done.returncode == 0)
     return result
 
 

@@ -5,7 +5,10 @@ import sys
 
 import click
 
+from provision.cli.break_ import break_
+from provision.cli.doctor import doctor
 from provision.cli.exec import exec_
+from provision.cli.explain import explain
 from provision.cli.inventory import inventory
 from provision.cli.output import print_json, result_json
 from provision.cli.plan import plan
@@ -24,7 +27,8 @@ from provision.model.errors import InputError
 
 @click.group(
     commands=[
-        *map(with_password_options, (up, plan, prepare, verify, reset, save, restore, run, exec_)),
+        *map(with_password_options, (up, plan, prepare, verify, doctor, break_, reset, save, restore, run, exec_)),
+        explain,
         inventory,
         schema,
         sandbox,

@@ -3,13 +3,14 @@
 import json
 import re
 import sys
+from collections.abc import Iterable
 from dataclasses import asdict
 
 import click
 
 from provision.model.documents import Document
-from provision.model.errors import ProvisionError
-from provision.model.result import Result
+from provision.model.errors import ClusterError, ProvisionError
+from provision.model.result import Finding, Result
 
 SCHEMA = 1
 
@@ -44,6 +45,8 @@ def result_json(result: Result, error: ProvisionError | None = None) -> Document
         "checks": [{"name": check.name, "ok": check.ok, "detail": check.detail} for check in result.checks],
         "unchecked": result.unchecked,
         "findings": [asdict(finding) for finding in result.findings],
+        "repaired": [asdict(finding) for finding in result.repaired],
+        "repairable": result.repairable,
         "notes": result.notes,
         "kubeconfig": result.kubeconfig,
         "log": result.log,
@@ -51,13 +54,34 @@ def result_json(result: Result, error: ProvisionError | None = None) -> Document
     }
 
 
+def verdict(result: Result) -> ProvisionError | None:
+    """To the library a diagnosis is a result. To a script, one that holds an error is a failure."""
+    errors = [finding for finding in result.findings if finding.severity == "error"]
+    if not errors:
+        return None
+    hosts = dict.fromkeys(host for finding in errors for host in finding.hosts)
+    return ClusterError("; ".join(f"{', '.join(finding.hosts)}: {finding.summary}" for finding in errors), hosts)
+
+
 def print_error(error: ProvisionError) -> None:
     first, *rest = printable(error.message).splitlines() or [error.kind]
     click.secho(f"{mark(False)} {first}", fg="red", err=True)
     for line in rest:
         click.echo(f"    {line}", err=True)
+    if error.exit_code == 1:
+        print_findings(error.result.findings, err=True)
     if error.result.log and error.exit_code == 1:
         click.echo(f"  Full log: {error.result.log}", err=True)
+
+
+def print_findings(findings: Iterable[Finding], err: bool = False) -> None:
+    for finding in findings:
+        sign, colour = (mark(False), "red") if finding.severity == "error" else ("!", "yellow")
+        headline = f"\n{sign} {', '.join(finding.hosts)}: {finding.summary}   [{finding.code}]"
+        click.secho(printable(headline), fg=colour, err=err)
+        for line in finding.evidence:
+            click.echo(printable(f"    {line}"), err=err)
+        click.echo(printable(f"  Fix: {finding.fix}"), err=err)
 
 
 def count(number: int, noun: str) -> str:

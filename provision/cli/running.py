@@ -2,12 +2,13 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from provision.cli.output import print_error, print_json, result_json
+from provision.cli.output import print_error, print_json, result_json, verdict
 from provision.cli.secrets import secrets
 from provision.model.errors import ProvisionError
 from provision.model.result import Result
@@ -54,12 +55,15 @@ class _Interrupted(ProvisionError):
 
 def perform(
     action: "Callable[[Lab], Result]",
-    inventory: Path,
+    inventory: "Path | Callable[..., Lab]",
     as_json: bool,
     report: Callable[[Result], None] = lambda _: None,
     **overrides: str | None,
 ) -> None:
-    """Run the action, then print its result or its error. `report` is the result for people."""
+    """Run the action, then print its result or its error. `report` is the result for people.
+
+    `inventory` may be a function that makes the Lab.
+    """
     from provision.cli.progress import Display  # These two are slow to import, and --help needs neither.
     from provision.lab.lab import Lab
 
@@ -69,7 +73,8 @@ def perform(
         try:
             with display.shown():
                 options: dict[str, Any] = secrets(display.ask_secret) | overrides
-                result = action(Lab.load(inventory, on_event=display, ask=ask, **options))
+                load = inventory if callable(inventory) else partial(Lab.load, inventory)
+                result = action(load(on_event=display, ask=ask, **options))
         except KeyboardInterrupt:
             raise _Interrupted("Interrupted. Run the same command again to carry on.") from None
         except OSError as error:  # A full disk here, say.
@@ -79,7 +84,10 @@ def perform(
         if as_json:
             print_json(result_json(error.result, error))
         sys.exit(error.exit_code)
+    failure = verdict(result)
     if as_json:
-        print_json(result_json(result))
+        print_json(result_json(result, failure))
     else:
         report(result)
+    if failure:
+        sys.exit(failure.exit_code)

@@ -28,6 +28,8 @@ def check_inventory(inventory: Inventory) -> None:
     """What can be refused without connecting."""
     if inventory.all_obstacles:
         raise InputError("\n".join(inventory.all_obstacles), [host.name for host in inventory.hosts if host.obstacles])
+    if not inventory.has_roles:
+        raise InputError("This needs an inventory, which says what each host is for.")
     if len(inventory.control_planes) > 1 or inventory.load_balancers:
         raise InputError("provision builds clusters with one control plane and no load balancer.")
     for path, key in _DECIDED.items():

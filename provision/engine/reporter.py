@@ -34,6 +34,10 @@ class Reporter:
             self.log.write("-", repr(event))
             self._listener(event)
 
+    def muted(self) -> "Reporter":
+        """One that speaks only to the log."""
+        return Reporter(lambda _: None, self.log)
+
     def record(self, **fields: Any) -> None:
         self.result = replace(self.result, **fields)
 

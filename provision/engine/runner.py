@@ -2,7 +2,8 @@
 
 import re
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -39,6 +40,8 @@ class Runner:
     reporter: Reporter
     cluster: ClusterSpec | None
     teardown: Teardown
+    watch: Callable[[str], AbstractContextManager[object]]
+    """Surrounds a watched change on a host, and may end it early."""
 
     def plan(self, plays: Iterable[Play], snapshot: Snapshot) -> list[Planned]:
         def needed(step: Step, seen: Snapshot, host: str) -> list[Planned]:
@@ -58,6 +61,10 @@ class Runner:
                 for batch, step in _in_order(play):
                     snapshot = self.observer.snapshot() if step.task.needs & {"host", "snapshot"} else Snapshot({})
                     in_parallel(self._apply_all, [self._ask(step, snapshot, host) for host in batch])
+
+    def apply(self, changes: list[Planned]) -> None:
+        """One after another."""
+        self._apply_all(changes)
 
     def _ask(self, step: Step, snapshot: Snapshot, host: str) -> list[Planned]:
         provided = {
@@ -99,6 +106,11 @@ class Runner:
     def _apply(self, planned: Planned) -> None:
         host, change = planned.record.host, planned.change
         self.reporter.progress(f"{host}: {change.summary}")
+        with self.watch(host) if change.watched else nullcontext():
+            self._carry_out(planned)
+
+    def _carry_out(self, planned: Planned) -> None:
+        host, change = planned.record.host, planned.change
         script, stdin = self._resolve(host, change.script), self._resolve(host, change.stdin)
 
         def may_pass(output: Output) -> bool:

@@ -11,11 +11,16 @@ from provision.model.documents import Document, dig
 from provision.remote.kubectl import Kubectl
 
 _KINDS = "nodes,leases.coordination.k8s.io,daemonsets.apps,deployments.apps,statefulsets.apps,pods"
+_ANNOUNCEMENTS = (
+    "flannel.alpha.coreos.com/public-ip",
+    "flannel.alpha.coreos.com/backend-data",
+    "projectcalico.org/IPv4Address",
+)
 
 
-def observe_cluster(kubectl: Kubectl) -> ClusterFacts | str:
+def observe_cluster(kubectl: Kubectl, seconds: int = 30) -> ClusterFacts | str:
     """The cluster, or why the API did not answer."""
-    output = kubectl("get", _KINDS, "--all-namespaces", "--output=json")
+    output = kubectl("get", _KINDS, "--all-namespaces", "--output=json", seconds=seconds)
     if not output.ok:
         return (output.complaint.splitlines() or ["kubectl failed"])[-1]
     return parse_cluster(json.loads(output.stdout)["items"])
@@ -69,6 +74,12 @@ def _node(node: Document, lease_renewed: float | None) -> NodeFacts:
         labels=dig(node, "metadata", "labels", default={}),
         boot_id=dig(node, "status", "nodeInfo", "bootID", default=""),
         lease_renewed=lease_renewed,
+        pressures=tuple(k for k in ("DiskPressure", "MemoryPressure") if _condition(node, k).get("status") == "True"),
+        announced={
+            name.rpartition("/")[2]: value
+            for name, value in dig(node, "metadata", "annotations", default={}).items()
+            if name in _ANNOUNCEMENTS
+        },
     )
 
 
@@ -88,13 +99,31 @@ def parse_pod(pod: Document) -> Pod:
         address=status.get("podIP"),
         containers=tuple(map(_container, [*unfinished_init, *status.get("containerStatuses", ())])),
         unscheduled_because=_condition(pod, "PodScheduled").get("message", ""),
+        workload=_replaced_by(metadata),
+        host_network=dig(pod, "spec", "hostNetwork", default=False),
+        tolerates=tuple(
+            toleration.get("key", "")
+            for toleration in dig(pod, "spec", "tolerations", default=())
+            if toleration.get("effect", "NoSchedule") == "NoSchedule"
+        ),
+        node_selector=dig(pod, "spec", "nodeSelector", default={}),
     )
+
+
+def _replaced_by(metadata: Document) -> str | None:
+    for owner in metadata.get("ownerReferences", ()):
+        if suffix := dig(metadata, "labels", "pod-template-hash"):
+            return f"deployment/{owner['name'].removesuffix(f'-{suffix}')}"
+        if owner["kind"] in ("DaemonSet", "StatefulSet", "ReplicaSet"):
+            return f"{owner['kind'].lower()}/{owner['name']}"
+    return None
 
 
 def _container(status: Document) -> Container:
     waiting = dig(status, "state", "waiting", default={})
     last = dig(status, "lastState", "terminated", default={})
     started, finished = _time(last.get("startedAt")), _time(last.get("finishedAt"))
+    ended = dig(status, "state", "terminated", default=last)
     return Container(
         name=status["name"],
         image=status.get("image", ""),
@@ -102,6 +131,7 @@ def _container(status: Document) -> Container:
         running_since=_time(dig(status, "state", "running", "startedAt")),
         waiting=": ".join(filter(None, (waiting.get("reason"), waiting.get("message")))),
         previous_run_seconds=finished - started if started and finished and last.get("reason") != "Unknown" else None,
+        last_crash=_time(ended.get("finishedAt")) if ended.get("reason") in ("Error", "OOMKilled") else None,
     )
 
 

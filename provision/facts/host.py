@@ -1,14 +1,11 @@
 """Run the facts script on a host, and parse what it prints."""
 
-import secrets
-import shlex
 import time
-from importlib.resources import files
 
 from provision.cni.footprints import STATE_PATHS
 from provision.facts.kubeadm_files import parse_kubernetes
 from provision.facts.networking import parse_links, parse_network_state, parse_resolvers, parse_routes
-from provision.facts.sections import Sections
+from provision.facts.sections import Sections, read_sections
 from provision.model.host_facts import Account, HostFacts, Package, Service, Swap, System
 from provision.model.paths import SAVES, UNFINISHED_BUILD, UNFINISHED_RESTORE
 from provision.model.records import BuildSettings, Save
@@ -20,12 +17,7 @@ _CAP_SYS_RESOURCE = 24
 
 
 def observe_host(shell: Shell) -> HostFacts:
-    boundary = secrets.token_hex(16)  # No file on the host can hold it.
-    settings = f"BOUNDARY={boundary}; STATE_PATHS={shlex.quote(' '.join(STATE_PATHS))}"
-    script = files("provision.facts").joinpath("host.sh").read_text(encoding="utf-8")
-    output = shell.run(f"{settings}\n{script}", timeout=300, log_as="read the facts")
-    # Files are written back after an edit, so bytes that are not UTF-8 have to survive.
-    sections = Sections(output.stdout.decode(errors="surrogateescape"), boundary)
+    sections = read_sections(shell, "host.sh", "read the facts", STATE_PATHS=" ".join(STATE_PATHS))
     return parse_host(shell.name, shell.peer_address, sections, time.time())
 
 

@@ -1,13 +1,4 @@
 # Everything that is known about a host, in one round trip. It changes nothing, and needs only POSIX sh.
-# Each fact is a section: its output, then a line with the boundary, the section's name and its exit status.
-set +e
-fact() {
-    name=$1; shift
-    "$@" 2> /dev/null < /dev/null
-    printf '\n%s %s %s\n' "$BOUNDARY" $? "$name"
-}
-has() { command -v "$1" > /dev/null; }
-if_installed() { ! has "$1" || timeout 20 "$@"; }
 
 system() {
     . /etc/os-release
@@ -29,7 +20,6 @@ system() {
     echo "login=${SUDO_USER:-root}"
     echo "home=$login_home"
 }
-login_home=$(getent passwd "${SUDO_USER:-root}" | cut -d: -f6)
 fact system system
 
 fact links ip -json -details address

@@ -50,6 +50,7 @@ def _control_plane(sections: Sections, server: str) -> ControlPlane | None:
         server=server,
         has_local_etcd=f"{STATIC_PODS}/etcd.yaml" in sections.texts,
         etcd_directory=_flag(sections.text(f"{STATIC_PODS}/etcd.yaml"), "data-dir", str) or "/var/lib/etcd",
+        port=_flag(api_server, "secure-port", int) or 6443,
     )
 
 

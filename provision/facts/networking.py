@@ -21,6 +21,8 @@ def parse_links(listing: Iterable[Document]) -> dict[str, Link]:
             up="LOWER_UP" in link["flags"],
             addresses=tuple(IPv4Interface((entry["local"], entry["prefixlen"])) for entry in addresses),
             dhcp=any(entry.get("dynamic") for entry in addresses),
+            mac=link.get("address", ""),
+            vxlan_port=dig(link, "linkinfo", "info_data", "port"),
         )
     return links
 

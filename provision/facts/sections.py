@@ -1,9 +1,14 @@
-"""The sections that the facts script prints."""
+"""Run a facts script, and split what it prints into sections."""
 
 import json
 import re
+import secrets
+import shlex
 from collections.abc import Iterator
+from importlib.resources import files
 from typing import Any
+
+from provision.remote.shell import Shell
 
 
 class Sections:
@@ -31,3 +36,17 @@ class Sections:
         """Groups of key=value lines, with an empty line between groups."""
         for block in self.text(name).split("\n\n"):
             yield dict(line.split("=", 1) for line in block.splitlines() if "=" in line)
+
+    def under(self, kind: str) -> dict[str, str]:
+        """The sections named "KIND something", by that something."""
+        prefix = f"{kind} "
+        return {name.removeprefix(prefix): text for name, text in self.texts.items() if name.startswith(prefix)}
+
+
+def read_sections(shell: Shell, script: str, log_as: str, **settings: str) -> Sections:
+    boundary = secrets.token_hex(16)  # No file on the host can hold it.
+    variables = [f"{name}={shlex.quote(value)}" for name, value in {"BOUNDARY": boundary, **settings}.items()]
+    texts = [files("provision.facts").joinpath(name).read_text(encoding="utf-8") for name in ("fact.sh", script)]
+    output = shell.run("\n".join([*variables, *texts]), timeout=300, log_as=log_as)
+    # Files are written back after an edit, so bytes that are not UTF-8 have to survive.
+    return Sections(output.stdout.decode(errors="surrogateescape"), boundary)

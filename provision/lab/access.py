@@ -42,7 +42,9 @@ class Access:
             raise
 
     @contextmanager
-    def session(self, command: str, hosts: Iterable[Host], *, start: bool = False) -> Iterator[Session]:
+    def session(
+        self, command: str, hosts: Iterable[Host], *, start: bool = False, some_will_do: bool = False
+    ) -> Iterator[Session]:
         inventory, workspace, hosts = self.inventory, Workspace.of(self.inventory), list(hosts)
         with self.reporting(command) as reporter:
             if obstacles := dict.fromkeys(why for host in hosts for why in host.obstacles.values()):
@@ -54,10 +56,11 @@ class Access:
             if inventory.machines == "sandbox":
                 if start:
                     self.start_sandbox(reporter)
-                inventory = sandbox_of(inventory, reporter.progress).located(hosts)
+                inventory = sandbox_of(inventory, reporter.progress).located([] if some_will_do else hosts)
             names = {host.name for host in hosts}
             hosts = [host for host in inventory.hosts if host.name in names]
             if self.ask_passphrase:
                 hosts = unlocked(hosts, self.ask_passphrase)
-            with connected(hosts, HostKeys(workspace.known_hosts, reporter.note), reporter.log) as fleet:
-                yield Session(inventory, fleet, reporter, workspace)
+            host_keys = HostKeys(workspace.known_hosts, reporter.note)
+            with connected(hosts, host_keys, reporter.log, some_will_do=some_will_do) as (fleet, missing):
+                yield Session(inventory, fleet, reporter, workspace, missing)

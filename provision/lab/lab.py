@@ -1,7 +1,7 @@
 """Lab: one inventory, and everything that can be done with it."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -11,11 +11,14 @@ from pydantic import SecretStr
 from provision.decide.suitability import check_inventory
 from provision.decide.teardown import check_save_name
 from provision.engine.playbook import find_playbook
+from provision.inventory.logins import inventory_of
 from provision.inventory.native import load_inventory
-from provision.lab import resetting
+from provision.lab import breaking, resetting
 from provision.lab.access import Access
 from provision.lab.building import Build, sparing_runner
 from provision.lab.consent import Consent
+from provision.lab.doctoring import Doctor, prove_with_repairs
+from provision.lab.reports import check_report_path
 from provision.lab.session import read_plays
 from provision.lab.user_kubeconfig import read_user_kubeconfig, user_kubeconfig_path
 from provision.lab.workspace import Workspace
@@ -30,6 +33,11 @@ from provision.remote.shell import Shell
 
 def _ignore(_: object) -> None:
     pass
+
+
+def _passwords(password: str | None, sudo_password: str | None) -> dict[str, SecretStr]:
+    given = {"password": password, "sudo_password": sudo_password}
+    return {key: SecretStr(text) for key, text in given.items() if text}
 
 
 @dataclass(frozen=True)
@@ -60,9 +68,24 @@ class Lab:
         the path of an encrypted key that no agent holds. The two passwords replace every host's.
         """
         overrides = {"kubernetes": kubernetes, "cni": cni, "pod_cidr": pod_cidr, "service_cidr": service_cidr}
-        given = {"password": password, "sudo_password": sudo_password}
-        passwords = {key: SecretStr(text) for key, text in given.items() if text}
+        passwords = _passwords(password, sudo_password)
         inventory = load_inventory(Path(path), overrides).with_logins(passwords)
+        return cls(Access(inventory, on_event, ask_passphrase), ask)
+
+    @classmethod
+    def of_hosts(
+        cls,
+        logins: Sequence[str],
+        *,
+        key: str | os.PathLike[str] | None = None,
+        on_event: Listener = _ignore,
+        ask: Callable[[str], bool] | None = None,
+        ask_passphrase: AskPassphrase | None = None,
+        password: str | None = None,
+        sudo_password: str | None = None,
+    ) -> Self:
+        """Hosts written as user@host or user@host:port, for `doctor` and `exec`. The rest is as for `load`."""
+        inventory = inventory_of(logins, Path(key) if key else None).with_logins(_passwords(password, sudo_password))
         return cls(Access(inventory, on_event, ask_passphrase), ask)
 
     @property
@@ -109,7 +132,7 @@ class Lab:
             build = Build.decided(session, rebuild=rebuild, save=save)
             build.apply(Consent(rebuild and yes, self._ask, "--rebuild --yes"))
             session.fetch_kubeconfig(merge_kubeconfig)
-            session.prove(timeout, build.decision.cluster.cni)
+            prove_with_repairs(session, timeout, build.decision.cluster.cni)
             session.runner().run(session.plays("proven.yml"))
         return session.reporter.result
 
@@ -164,6 +187,37 @@ class Lab:
         """Prove that the cluster works, and leave nothing behind."""
         with self._access.session("verify", self._inventory.nodes) as session:
             session.prove(timeout)
+        return session.reporter.result
+
+    def doctor(
+        self,
+        *,
+        fix: bool = False,
+        yes: bool = False,
+        probe: bool = True,
+        report: str | os.PathLike[str] | None = None,
+        timeout: float = 180,
+    ) -> Result:
+        """Name the root causes. A broken cluster is no error here: see the result's `findings`.
+
+        With `fix`, it repairs them if `ask` agrees or with `yes`, and proves the cluster again.
+        """
+        path = Path(report) if report else None
+        if path:
+            check_report_path(path)
+        with self._access.session("doctor", self._inventory.hosts, some_will_do=True) as session:
+            doctor = Doctor(session, path)
+            diagnosis = doctor.diagnose(probe)
+            if fix:
+                doctor.fix(diagnosis, Consent(yes, self._ask), timeout)
+        return session.reporter.result
+
+    def plant_fault(self, code: str | None = None, *, host: str | None = None, yes: bool = False) -> Result:
+        """Break the cluster for an exercise. With no code, in any way that suits it. The one change names the fault."""
+        breaking.check_code(code)
+        host = host and self._inventory.select(host)[0].name
+        with self._access.session("break", self._inventory.nodes) as session:
+            breaking.plant(session, code, host, Consent(yes, self._ask))
         return session.reporter.result
 
     def run(self, playbook: str | os.PathLike[str], variables: Mapping[str, Any] | None = None) -> Result:

@@ -13,11 +13,14 @@ from provision.decide.existing import Existing, existing_cluster
 from provision.engine.playbook import Play, PlaybookReader, built_in_playbook
 from provision.engine.reporter import Reporter
 from provision.engine.runner import Runner
+from provision.facts.examiner import Examiner
 from provision.facts.laptop import laptop_routes
 from provision.facts.observer import Observer
 from provision.lab import user_kubeconfig
 from provision.lab.consent import VOLUMES
+from provision.lab.expectations import expectations
 from provision.lab.kubeconfig import laptop_kubeconfig
+from provision.lab.watch import Watch
 from provision.lab.workspace import Workspace
 from provision.model.errors import ClusterError
 from provision.model.events import HostFound
@@ -43,13 +46,21 @@ class Session:
     fleet: Fleet
     reporter: Reporter
     workspace: Workspace
+    unreachable: Mapping[str, str]
+    """Why each host that is not in the fleet is not."""
+
+    @cached_property
+    def watch(self) -> Watch:
+        return Watch(Examiner(self.fleet, expectations(self.inventory), self.unreachable), self.reporter)
 
     @cached_property
     def observer(self) -> Observer:
         return Observer(self.fleet, self.inventory.control_planes[0].name)
 
     def runner(self, cluster: ClusterSpec | None = None, teardown: Teardown | None = None) -> Runner:
-        return Runner(self.fleet, self.observer, self.reporter, cluster, teardown or Teardown())
+        return Runner(
+            self.fleet, self.observer, self.reporter, cluster, teardown or Teardown(), self.watch.over_kubeadm
+        )
 
     def plays(self, built_in: str) -> list[Play]:
         return read_plays(self.inventory, built_in_playbook(built_in))
@@ -57,7 +68,8 @@ class Session:
     def run_with_save(self, runner: Runner, built_in: str) -> None:
         """Run a playbook, and tell of its save even if a later step fails: that is when it is needed."""
         try:
-            runner.run(self.plays(built_in))
+            with self.watch.over_build():
+                runner.run(self.plays(built_in))
         finally:
             save = runner.teardown.save
             if save and any(change.task == "keep_copy" for change in self.reporter.result.changes):
@@ -96,6 +108,10 @@ class Session:
 
         `cni` is the pod network that this run saw to, which the cluster may not show yet.
         """
+        with self.watch.over_proof():
+            self._prove(seconds, cni)
+
+    def _prove(self, seconds: float, cni: str | None) -> None:
         snapshot = self.survey(api_seconds=0)
         first = self.inventory.control_planes[0].name
         if not (existing := existing_cluster(self.inventory, snapshot)):
@@ -111,7 +127,8 @@ class Session:
         if not cni and existing.cni == "none" and not meant_without and nodes and not any(n.ready for n in nodes):
             raise ClusterError("No pod network is installed. `provision up --cni calico` installs one.")
         members = {member.node_name: snapshot.hosts[host] for host, member in existing.members.items()}
-        Proof(self.observer, Expected(members, has_pod_network=not meant_without), self.reporter, seconds).run()
+        expected = Expected(members, has_pod_network=not meant_without)
+        Proof(self.observer, expected, self.reporter, seconds, self.watch.look).run()
         if proven := existing_cluster(self.inventory, self.observer.snapshot()):  # The API may have been down at first.
             self._describe(proven, cni or proven.cni)
 

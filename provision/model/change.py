@@ -54,6 +54,8 @@ class Change:
     """Gets the facts as they are afterwards, and returns what is still wrong."""
     foresee: Callable[[Snapshot], Snapshot] | None = None
     """For `plan`: the facts as later tasks will find them."""
+    watched: bool = False
+    """It is a kubeadm run, which is ended as soon as the rules show that it waits in vain."""
     note: str | None = None
     """Something that the user has to be told."""
     advice: str | None = None

@@ -1,7 +1,7 @@
 """What the API server says of a cluster. Times are seconds since the epoch, by the clock of the node concerned."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv4Network
 
 
@@ -16,6 +16,10 @@ class NodeFacts:
     labels: Mapping[str, str]
     boot_id: str
     lease_renewed: float | None
+    pressures: tuple[str, ...] = ()
+    """The conditions such as DiskPressure that hold."""
+    announced: Mapping[str, str] = field(default_factory=dict)
+    """What Flannel and Calico tell the other nodes, by the last part of the annotation's name."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,7 @@ class Container:
     waiting: str
     previous_run_seconds: float | None
     """How long it lasted last time, unless a reboot ended it."""
+    last_crash: float | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,12 @@ class Pod:
     address: str | None
     containers: tuple[Container, ...]
     unscheduled_because: str = ""
+    workload: str | None = None
+    """What would replace it, as kubectl names that: deployment/coredns."""
+    host_network: bool = False
+    tolerates: tuple[str, ...] = ()
+    """The keys of the NoSchedule taints that it tolerates. An empty key stands for all."""
+    node_selector: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -67,3 +78,7 @@ class ClusterFacts:
     pods: tuple[Pod, ...]
     workloads: tuple[Workload, ...]
     calico_pool: CalicoPool | None = None
+
+
+def is_system(namespace: str) -> bool:
+    return namespace in ("kube-flannel", "tigera-operator", "local-path-storage") or namespace.endswith("-system")

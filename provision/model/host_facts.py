@@ -41,6 +41,8 @@ class Link:
     up: bool
     addresses: tuple[IPv4Interface, ...] = ()
     dhcp: bool = False
+    mac: str = ""
+    vxlan_port: int | None = None
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,7 @@ class ControlPlane:
     server: str
     has_local_etcd: bool
     etcd_directory: str = "/var/lib/etcd"
+    port: int = 6443
 
 
 @dataclass(frozen=True)

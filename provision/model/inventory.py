@@ -176,6 +176,8 @@ class Inventory(LabSettings):
     obstacles: tuple[str, ...] = ()
     """What it asks of the cluster that cannot be honoured."""
     notes: tuple[Note, ...] = ()
+    has_roles: bool = True
+    """False for hosts that were only named, whose roles here are placeholders."""
 
     @property
     def all_obstacles(self) -> tuple[str, ...]:

@@ -64,6 +64,10 @@ class Result:
     checks: tuple[Check, ...] = ()
     unchecked: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
+    repaired: tuple[Finding, ...] = ()
+    """What this run found, and cured."""
+    repairable: tuple[str, ...] = ()
+    """The codes among the findings that `doctor --fix` has a repair for."""
     notes: tuple[str, ...] = ()
     kubeconfig: Path | None = None
     log: Path | None = None

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
-from provision.model.errors import ProvisionError
+from provision.model.errors import ProvisionError, UnreachableError
 from provision.model.inventory import Host
 from provision.remote.host_keys import HostKeys
 from provision.remote.log import RunLog
@@ -37,12 +37,27 @@ def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[
 
 
 @contextmanager
-def connected(hosts: Iterable[Host], host_keys: HostKeys, log: RunLog) -> Iterator[Fleet]:
-    """Every host, logged in and with root, before any work starts."""
-    fleet = {host.name: Shell(host, host_keys, log) for host in hosts}
+def connected(
+    hosts: Iterable[Host], host_keys: HostKeys, log: RunLog, *, some_will_do: bool = False
+) -> Iterator[tuple[Fleet, Mapping[str, str]]]:
+    """Every host, logged in and with root, before any work starts; and why any that may be missing is."""
+    shells = [Shell(host, host_keys, log) for host in hosts]
+    missing: dict[str, str] = {}
+
+    def connect(shell: Shell) -> None:
+        try:
+            shell.connect()
+        except UnreachableError as error:
+            missing[shell.name] = error.message
+            raise
+
     try:
-        in_parallel(Shell.connect, fleet.values())
-        yield fleet
+        try:
+            in_parallel(connect, shells)
+        except UnreachableError:
+            if not some_will_do or len(missing) == len(shells):
+                raise
+        yield {shell.name: shell for shell in shells if shell.name not in missing}, missing
     finally:
-        for shell in fleet.values():
+        for shell in shells:
             shell.close()

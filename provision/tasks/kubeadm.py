@@ -49,7 +49,12 @@ def kubeadm_init(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Itera
     else:
         config = Later("kubeadm's version", lambda now: init_config(cluster, node, exact_version(cluster, now)))
         yield WriteFile(_INIT_CONFIG, config, mode=0o600, validate=_validation(cluster))
-        yield Change(_marked(f"kubeadm init --config {_INIT_CONFIG} --skip-token-print"), "kubeadm init", timeout=1800)
+        yield Change(
+            _marked(f"kubeadm init --config {_INIT_CONFIG} --skip-token-print"),
+            "kubeadm init",
+            timeout=1800,
+            watched=True,
+        )
 
 
 @task
@@ -63,7 +68,7 @@ def kubeadm_join(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Itera
     yield Change(
         f"{KUBECTL} apply --server-side -f -",
         f"create a join token for {node.name}",
-        stdin=Later("the token", lambda now: _token(token_id, secret, now.hosts[first])),
+        stdin=Later("the token", lambda now: token_secret(token_id, secret, now.hosts[first])),
         on=first,
         retry_on=API_IS_STARTING,
     )
@@ -71,12 +76,12 @@ def kubeadm_join(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Itera
     config = join_config(cluster, node, cluster.kubernetes, f"{token_id}.{secret}")
     yield WriteFile(_JOIN_CONFIG, config, mode=0o600, validate=_validation(cluster))
     join = f"trap 'rm -f {_JOIN_CONFIG} {DISCOVERY_FILE}' EXIT\n" + _marked(f"kubeadm join --config {_JOIN_CONFIG}")
-    yield Change(join, "kubeadm join", timeout=1800)
+    yield Change(join, "kubeadm join", timeout=1800, watched=True)
     delete = f"{KUBECTL} --namespace kube-system delete secret bootstrap-token-{token_id} --ignore-not-found"
     yield Change(delete, f"delete the join token of {node.name}", on=first, retry_on=API_IS_STARTING)
 
 
-def _token(token_id: str, secret: str, control_plane: HostFacts) -> str:
+def token_secret(token_id: str, secret: str, control_plane: HostFacts) -> str:
     """What `kubeadm token create` makes, without the token on a command line."""
     now = datetime.fromtimestamp(time.time() + control_plane.system.clock_offset, UTC)
     fields = {

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from provision.cni.footprints import is_network_pod
-from provision.model.cluster_facts import ClusterFacts, Container, Pod
+from provision.model.cluster_facts import ClusterFacts, Container, Pod, is_system
 from provision.model.host_facts import HostFacts
 
 NODES, WORKLOADS, STABILITY = "nodes-ready", "system-workloads", "stability"
@@ -33,10 +33,6 @@ class Expected:
 
     def clock_of(self, node: str | None, now: float) -> float:
         return now + (self.hosts[node].system.clock_offset if node and node in self.hosts else 0)
-
-
-def is_system(namespace: str) -> bool:
-    return namespace in ("kube-flannel", "tigera-operator", "local-path-storage") or namespace.endswith("-system")
 
 
 def system_pods(cluster: ClusterFacts) -> list[Pod]:

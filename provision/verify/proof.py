@@ -1,7 +1,7 @@
 """The proof: the cluster settles, carries traffic, and is found unchanged afterwards."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NoReturn
 
@@ -40,7 +40,11 @@ class Proof:
     expected: Expected
     reporter: Reporter
     seconds: float
+    """How long it waits without progress."""
+    watch: Callable[[], None]
+    """Called while it waits. It raises if that is in vain."""
     _started: float = field(default_factory=time.monotonic)
+    _fewest_pending: float = float("inf")
     _first_restarts: dict[str, int] = field(default_factory=dict)
 
     def run(self) -> None:
@@ -55,7 +59,9 @@ class Proof:
                 return
             with self.reporter.step("Send traffic"):
                 seconds = max(self._seconds_left, min(self.seconds, _LEAST_SECONDS_FOR_PROBES))
-                traffic = send_traffic(self.observer.kubectl, self.expected, seconds, self.reporter.progress)
+                traffic = send_traffic(
+                    self.observer.kubectl, self.expected, seconds, self.reporter.progress, self.watch
+                )
                 after, waiting = self._look()
                 if after and restart_counts(after) != restart_counts(before):
                     waiting.append(Pending(STABILITY, "a system pod restarted or was replaced during the traffic test"))
@@ -72,9 +78,13 @@ class Proof:
         return self.seconds - (time.monotonic() - self._started)
 
     def _settle(self) -> ClusterFacts:
-        cluster, waiting = poll(
-            self._look, lambda seen: not seen[1] or self._crash_loops(seen[0]), max(self._seconds_left, 0)
-        )
+        def is_over(seen: tuple[ClusterFacts | None, list[Pending]]) -> bool:
+            if not seen[1] or self._crash_loops(seen[0]) or self._seconds_left <= 0:
+                return True
+            self.watch()
+            return False
+
+        cluster, waiting = poll(self._look, is_over, float("inf"))
         if loops := self._crash_loops(cluster):
             self._fail("The cluster does not stay up", _checks([*loops, *waiting]))
         if waiting or not cluster:
@@ -91,6 +101,8 @@ class Proof:
         if waiting := pending(snapshot.cluster, self.expected, time.time()):
             pods = system_pods(snapshot.cluster)
             self.reporter.progress(f"{sum(pod.ready for pod in pods)}/{len(pods)}: {waiting[0].text}")
+        if len(waiting) < self._fewest_pending:  # A slow machine is not failed while it gets nearer.
+            self._fewest_pending, self._started = len(waiting), time.monotonic()
         self._first_restarts = restart_counts(snapshot.cluster) | self._first_restarts
         return snapshot.cluster, waiting
 

@@ -9,7 +9,7 @@ from provision.remote.fleet import in_parallel
 from provision.remote.kubectl import Kubectl
 from provision.remote.waiting import poll
 from provision.verify.convergence import Expected
-from provision.verify.probes import GREETING, IN_NAMESPACE, PAYLOAD_BYTES, PORT, Probes, probes_on
+from provision.verify.probes import GREETING, IN_NAMESPACE, PAYLOAD_BYTES, PORT, Probes, ProbeState, probes_on
 
 TRAFFIC_CHECKS = ("probe-pods", "exec", "logs", "pod-to-pod", "service", "dns")
 
@@ -42,12 +42,23 @@ class Attempt:
         return self.worked >= {"exec", "logs", "payload", "service", "dns"}
 
 
-def send_traffic(kubectl: Kubectl, expected: Expected, seconds: float, progress: Callable[[str], None]) -> list[Check]:
+def send_traffic(
+    kubectl: Kubectl,
+    expected: Expected,
+    seconds: float,
+    progress: Callable[[str], None],
+    watch: Callable[[], None] = lambda: None,
+) -> list[Check]:
     nodes = list(expected.hosts) * (2 if len(expected.hosts) == 1 else 1)
     progress("starting a probe pod on each node")
     with probes_on(kubectl, nodes) as probes:
+
+        def look() -> ProbeState:
+            watch()
+            return probes.look()
+
         # After a reboot or a restore, the Service has no endpoints until the controller manager leads again.
-        state = poll(probes.look, lambda seen: _started(seen.pods, len(nodes)) and seen.endpoints, seconds, every=0.3)
+        state = poll(look, lambda seen: _started(seen.pods, len(nodes)) and seen.endpoints, seconds, every=0.3)
         pods, service = state.pods, state.service_address
         if not (service and _started(pods, len(nodes))):
             return [_not_started(probes, pods, expected, seconds)]

@@ -122,6 +122,7 @@ class Sandbox:
         running = [node for node in self._nodes(record, hosts) if node.is_running] if record else []
         stopped = [host.name for host in hosts if host not in [node.host for node in running]]
         if stopped or not record:
+            stopped = stopped or [host.name for host in self._inventory.hosts]
             raise UnreachableError(
                 f"Not running in the sandbox: {', '.join(stopped)}. Run `provision sandbox up {self._inventory.path}`.",
                 stopped,

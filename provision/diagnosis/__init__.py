@@ -1,0 +1,1 @@
+"""Pure: an examination in, root causes out."""

@@ -1,0 +1,145 @@
+"""Reports that are safe to post: Markdown for people, and JSON that can be diagnosed again."""
+
+import json
+import re
+from dataclasses import asdict, replace
+from ipaddress import IPv4Address, IPv4Network
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from provision.diagnosis.diagnose import Diagnosis
+from provision.diagnosis.secrets import scrubbed, without_secrets
+from provision.model.errors import InputError
+from provision.model.examination import Examination
+from provision.model.host_facts import HostFacts, NetworkState
+from provision.model.paths import CNI_CONFIGS
+
+_VERSION = 1
+_CONFIG_KEYS = (
+    *("cniVersion", "cniVersions", "name", "type", "plugins", "bridge", "ipam", "subnet", "ranges", "mtu"),
+    *("Network", "Backend", "Type", "MTU"),
+)
+
+
+def as_json(diagnosis: Diagnosis) -> str:
+    examination = diagnosis.case.examination
+    document = {
+        "report": _VERSION,
+        "findings": [asdict(finding) for finding in diagnosis.findings],
+        "unchecked": diagnosis.unchecked,
+        "snapshot": TypeAdapter(Examination).dump_python(_reduced(examination)),
+    }
+    return json.dumps(_cleaned(document, _passwords(examination)), indent=1) + "\n"
+
+
+def from_json(source: str, text: str) -> Examination:
+    try:
+        document = json.loads(text)
+        version = document["report"]
+    except (ValueError, LookupError, TypeError):
+        raise InputError(f"{source} is not a JSON report. `doctor --report NAME.json` writes one.") from None
+    if version != _VERSION:
+        raise InputError(f"{source} is a report of version {version}. This provision reads version {_VERSION}.")
+    try:
+        examination = TypeAdapter(Examination).validate_python(document.get("snapshot"))
+    except ValidationError as error:
+        place = ".".join(map(str, ("snapshot", *error.errors()[0]["loc"])))
+        raise InputError(f"{source} is damaged at {place}: {error.errors()[0]['msg']}.") from None
+    if set(examination.vitals) != set(examination.snapshot.hosts):
+        raise InputError(f"{source} is damaged: its parts list different hosts.")
+    return examination
+
+
+def as_markdown(diagnosis: Diagnosis) -> str:
+    case, plane = diagnosis.case, diagnosis.case.control_plane
+    passwords = _passwords(case.examination)
+
+    def prose(text: object) -> str:
+        return re.sub(r"[\\`*_\[\]<>|#&!~@$]|:(?=//)|(?<=www)\.", r"\\\g<0>", scrubbed(_cleaned(str(text), passwords)))
+
+    lines = ["# Report from provision doctor", ""]
+    if plane:
+        ranges = f"pods {', '.join(map(str, case.pod_ranges)) or 'not set'}, Services {plane.service_cidr}"
+        lines += [f"Kubernetes {plane.version}, pod network {case.cni}, {ranges}.", ""]
+    lines += ["| Host | Role | Address | System | Runtime | Node |", "|---|---|---|---|---|---|"]
+    for machine in case.machines.values():
+        system, node, runtime = machine.facts.system, machine.node, machine.vitals.runtime
+        cells = (
+            machine.name,
+            "control plane" if machine.is_control_plane else "worker" if machine.is_member else "none",
+            machine.lab_address or "",
+            f"{system.description}, {system.cpus} CPU, {system.memory_mb} MB",
+            f"{runtime} {machine.facts.programs.get(runtime) or ''}",
+            "unknown" if node is None else "silent" if machine.is_silent else "Ready" if node.ready else "NotReady",
+        )
+        lines.append(f"| {' | '.join(map(prose, cells))} |")
+    for finding in diagnosis.findings:
+        lines += [
+            "",
+            f"## {finding.severity}: {finding.code}",
+            "",
+            f"On {prose(', '.join(finding.hosts))}: {prose(finding.summary)}.",
+            "",
+        ]
+        # Nothing on one line can end an indented block, or be markup inside one.
+        lines += [*(f"    {_cleaned(line, passwords)}" for line in finding.evidence), "", f"Fix: {prose(finding.fix)}"]
+    lines += [] if diagnosis.findings else ["", "Nothing was found."]
+    lines += (
+        ["", "## Not checked", "", *(f"- {prose(what)}" for what in diagnosis.unchecked)] if diagnosis.unchecked else []
+    )
+    return "\n".join(lines) + "\n"
+
+
+def _reduced(examination: Examination) -> Examination:
+    """A config can hold a secret under any name, so all but what rules read is left out, not searched."""
+
+    def host(facts: HostFacts) -> HostFacts:
+        return replace(
+            facts,
+            files={p: _outline(text) for p, text in facts.files.items() if p.startswith(f"{CNI_CONFIGS}/")},
+            digests=dict.fromkeys(facts.digests, ""),
+            kubernetes=replace(facts.kubernetes, ca_certificate=None),
+            kubernetes_sources=(),
+            network_state=NetworkState(),
+            unfinished_build=None,
+        )
+
+    snapshot, settings = examination.snapshot, examination.details.settings
+    forwards = "\n".join(re.findall(r"(?m)^\s*forward .*", settings.get("Corefile", "")))
+    return replace(
+        examination,
+        snapshot=replace(snapshot, hosts={name: host(facts) for name, facts in snapshot.hosts.items()}),
+        vitals={name: replace(vitals, files={}) for name, vitals in examination.vitals.items()},
+        details=replace(
+            examination.details,
+            settings={"Corefile": forwards, "net-conf.json": _outline(settings.get("net-conf.json", "{}"))},
+        ),
+    )
+
+
+def _outline(config: str) -> str:
+    try:
+        return json.dumps(json.loads(config, object_hook=lambda item: {k: item[k] for k in item if k in _CONFIG_KEYS}))
+    except ValueError:
+        return " ".join(["not JSON:", *re.findall(r'"(?:name|type|subnet)"\s*:\s*"[^"]*"', config)])
+
+
+def _passwords(examination: Examination) -> set[str]:
+    """Those of the proxies, which a log may repeat with nothing to mark them."""
+    proxies = [unit.proxy for vitals in examination.vitals.values() for unit in vitals.units.values()]
+    proxies += [pod.proxy for vitals in examination.vitals.values() for pod in vitals.static_pods.values()]
+    urls = (proxy.get("https_proxy", "") for proxy in proxies)
+    return {found[1] for url in urls if (found := re.search(r"^(?:\w+://)?[^:/]*:(.{4,})@", url))}
+
+
+def _cleaned(value: Any, passwords: set[str]) -> Any:
+    if isinstance(value, dict):
+        return {_cleaned(key, passwords): _cleaned(item, passwords) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_cleaned(item, passwords) for item in value]
+    if isinstance(value, str):
+        for password in passwords:
+            value = value.replace(password, "***")
+        return without_secrets(value)
+    return str(value) if isinstance(value, IPv4Address | IPv4Network) else value

@@ -1,0 +1,72 @@
+"""Which machine is which node, and of which cluster."""
+
+from collections.abc import Iterator
+
+from provision.diagnosis.case import Case, Machine
+from provision.diagnosis.rule import Cause, Layer, cluster_rule, host_rule
+
+_PIN_THE_NAME = "Pin the name under which the node joined, with the kubelet's --hostname-override."
+
+
+@cluster_rule(
+    "previous-install-leftovers",
+    Layer.HOST,
+    "`provision up` saves and resets that host, with your consent, and joins it. By hand: kubeadm reset.",
+    explains=("kubelet-cannot-reach-api", "service-not-enabled", "stale-kubeconfig", "kubelet-client-cert-expired"),
+)
+def previous_install(case: Case) -> Iterator[Cause]:
+    """A host holds another cluster's files, or half of a kubeadm run. kubeadm refuses to init or join over them."""
+    ours = case.lead.vitals.authority if case.lead else ""
+    for machine in case.machines.values():
+        kubernetes, theirs = machine.facts.kubernetes, machine.vitals.authority
+        if ours and theirs and theirs != ours:
+            evidence = [f"its CA is {theirs}, and the control plane's is {ours}"]
+            yield Cause("it belongs to another cluster, or an earlier one", evidence, host=machine.name)
+        elif not machine.is_member and (kubernetes.has_files or kubernetes.has_etcd_data):
+            left = ["/etc/kubernetes"] * kubernetes.has_files + ["/var/lib/etcd"] * kubernetes.has_etcd_data
+            evidence = [f"there are files in {' and '.join(left)}, and no kubelet.conf"]
+            yield Cause("an earlier kubeadm run left its files", evidence, host=machine.name)
+
+
+@cluster_rule("duplicate-hostname", Layer.HOST, _PIN_THE_NAME, explains=("hostname-changed",), lasting=True)
+def duplicate_hostname(case: Case) -> Iterator[Cause]:
+    """Two machines go by one name, as clones do. Only one of them can be that node."""
+    machines = list(case.machines.values())
+    for position, machine in enumerate(machines):
+        name = machine.kubelet_name
+        twins = [other for other in machines if other is not machine and other.kubelet_name == name]
+        owner = next((other for other in twins if other.is_member and other.node_name == name), None)
+        if owner is None:
+            continue
+        summary, evidence = f"it has the name of {owner.name}", [f"both call themselves {name}"]
+        if not machine.is_member:
+            advice = "Join it with a --node-name of its own, as `provision up` does."
+            yield Cause(summary, evidence, "warning", advice=advice, host=machine.name)
+        elif machine.node_name != name:
+            yield Cause(summary, [*evidence, f"it joined as {machine.node_name}"], host=machine.name)
+        elif machines.index(owner) < position:
+            advice = "Run kubeadm reset on the copy, and join it under another name. Do not delete the Node."
+            yield Cause(summary, [*evidence, "both hold that node's certificate"], advice=advice, host=machine.name)
+
+
+@host_rule("hostname-changed", Layer.HOST, _PIN_THE_NAME, lasting=True)
+def hostname_changed(machine: Machine) -> Iterator[Cause]:
+    """The kubelet takes its node's name from the host name. Its certificate is for the old one, so it is refused."""
+    if machine.kubelet_name != machine.node_name:
+        evidence = [f"its certificate is for system:node:{machine.node_name}", *machine.said("is forbidden")]
+        yield Cause(f"it joined as {machine.node_name}, and now calls itself {machine.kubelet_name}", evidence)
+
+
+@cluster_rule("duplicate-machine-id", Layer.HOST, "Give the copy a machine id of its own, then reboot it.")
+def duplicate_machine_id(case: Case) -> Iterator[Cause]:
+    """Clones of one image share /etc/machine-id. DHCP servers tell machines apart by it, so they get one address."""
+    first: dict[str, Machine] = {}
+    for machine in case.machines.values():
+        twin = first.setdefault(machine.vitals.kernel.machine_id, machine)
+        if twin is not machine and machine.vitals.kernel.machine_id:
+            leased = {a.ip for link in machine.facts.links.values() if link.dhcp for a in link.addresses}
+            # Under NAT every machine has the same lease, which harms nothing while each has another address.
+            collided = [] if machine.lab_address else sorted(leased & twin.addresses)
+            evidence = ["/etc/machine-id is the same on both", *(f"DHCP gave both {ip}" for ip in collided)]
+            summary = f"it has the machine id of {twin.name}"
+            yield Cause(summary, evidence, "error" if collided else "warning", host=machine.name)

@@ -1,0 +1,54 @@
+"""The kubelet."""
+
+from collections.abc import Iterator
+
+from provision.diagnosis.case import Case, Machine
+from provision.diagnosis.packets import Block
+from provision.diagnosis.rule import Cause, Layer, host_rule
+from provision.diagnosis.rules.firewalls import blocks_between
+
+
+@host_rule("kubelet-flag-removed", Layer.KUBELET, "Drop the flag.", lasting=True)
+def kubelet_flag_removed(machine: Machine) -> Iterator[Cause]:
+    """A package upgrade brought a kubelet that no longer has one of the flags that it is started with."""
+    version, plane = machine.facts.programs.get("kubelet"), machine.case.control_plane
+    too_new = version and plane and plane.version and version.series > plane.version.series
+    advice = f"Install and hold kubelet {plane.version}: it may not be newer than the API." if plane and too_new else ""
+    for flag in machine.vitals.kubelet.unknown_flags:
+        evidence = [f"kubelet {version} does not have it", *machine.said("unknown flag")]
+        yield Cause(f"the kubelet does not start with --{flag}", evidence, subject=flag, advice=advice)
+
+
+def serving(case: Case) -> list[Machine]:
+    """The control planes whose API server answers on the machine itself."""
+    planes = ((machine, machine.facts.kubernetes.control_plane) for machine in case.members)
+    return [m for m, plane in planes if plane and m.vitals.answers.get(f"https://127.0.0.1:{plane.port}/readyz")]
+
+
+@host_rule(
+    "kubelet-cannot-reach-api",
+    Layer.API,
+    "Clear the path: let it through the firewall, or correct the server in kubelet.conf. Grant no RBAC.",
+)
+def kubelet_cannot_reach_api(machine: Machine) -> Iterator[Cause]:
+    """The API server is up, and this node has no way to it. Its pods' statuses freeze, and `kubectl logs` gives an
+    "Authorization error"."""
+    case, url = machine.case, f"{machine.server}/readyz"
+    planes = serving(case)
+    if not planes or (not case.cluster and machine.is_control_plane):
+        return
+    if machine.vitals.answers.get(url, 0) is None:
+        found = [pair for p in planes for pair in blocks_between(machine, p, "tcp", _port(p))]
+        own: list[Block] = [block for where, block in found if where is machine]
+        works_elsewhere = any(p.vitals.answers.get(url, 1) for p in planes)
+        # A firewall on the control plane, or an endpoint that is dead for everyone, is the cause that counts.
+        if own or (not found and works_elsewhere and case.cluster):
+            evidence = [f"{machine.server} takes no connection from here", *map(str, own)]
+            yield Cause("its kubelet cannot reach the API server", evidence, subject=own)
+    elif machine.is_silent and (said := machine.said("use of closed network connection", by=("kubelet",))):
+        yield Cause("its kubelet is stuck on a dead connection to the API server", said)
+
+
+def _port(control_plane: Machine) -> int:
+    plane = control_plane.facts.kubernetes.control_plane
+    return plane.port if plane else 0

@@ -1,0 +1,91 @@
+"""What a diagnosis asks of the API server besides nodes and pods. No Secret's content leaves the control plane."""
+
+import base64
+import json
+import time
+from datetime import datetime
+from ipaddress import IPv4Network
+
+from provision.cni.footprints import matches
+from provision.model.documents import Document, dig
+from provision.model.examination import Agent, ClusterDetails, PodWarning, Pool
+from provision.model.result import Output
+from provision.remote.fleet import in_parallel
+from provision.remote.kubectl import Kubectl
+
+_WARNINGS_KEPT = 200
+_SETTINGS = ("net-conf.json", "cni-conf.json", "cni_network_config", "Corefile")
+_VARIABLES = ("IP_AUTODETECTION_METHOD", "FELIX_IPTABLESBACKEND")
+_TOKENS = r'-o=jsonpath={range .items[*]}{.metadata.name} {.data.expiration}{"\n"}{end}'
+
+
+def observe_details(kubectl: Kubectl, agent_namespace: str, has_calico: bool) -> ClusterDetails:
+    queries = {
+        "warnings": ("get", "events", "-A", "--field-selector=type=Warning,involvedObject.kind=Pod", "-o=json"),
+        "agent": ("get", "daemonsets,configmaps", f"--namespace={agent_namespace}", "-o=json"),
+        "dns": ("get", "configmaps", "--namespace=kube-system", "--field-selector=metadata.name=coredns", "-o=json"),
+        "versions": ("api-versions",),
+        "tokens": ("get", "secrets", "-n=kube-system", "--field-selector=type=bootstrap.kubernetes.io/token", _TOKENS),
+    } | ({"pools": ("get", "ippools.crd.projectcalico.org", "-o=json")} if has_calico else {})
+    answers = dict(zip(queries, in_parallel(lambda query: kubectl(*query), queries.values()), strict=True))
+
+    def items(name: str) -> list[Document]:
+        return json.loads(answers[name].stdout)["items"] if name in answers and answers[name].ok else []
+
+    agents = (item for item in items("agent") if item["kind"] == "DaemonSet")
+    data = {key: text for item in (*items("agent"), *items("dns")) for key, text in item.get("data", {}).items()}
+    return ClusterDetails(
+        warnings=tuple(sorted(map(_warning, items("warnings")), key=lambda warning: warning.time)[-_WARNINGS_KEPT:]),
+        agent=next((_agent(a) for a in agents if is_agent(a["metadata"]["name"])), None),
+        settings={key: data[key] for key in _SETTINGS if key in data},
+        calico_pools=tuple(
+            Pool(pool["metadata"]["name"], IPv4Network(spec["cidr"]), _modes(spec))
+            for pool in items("pools")
+            if ":" not in (spec := pool["spec"])["cidr"] and not spec.get("disabled")
+        ),
+        api_versions=tuple(answers["versions"].text.split()),
+        token_ids=_token_ids(answers["tokens"]),
+    )
+
+
+def is_agent(daemon_set: str) -> bool:
+    return matches(daemon_set, ("calico-node", "kube-flannel-ds", "kube-flannel-ds-amd64", "kube-flannel"))
+
+
+def _modes(pool: Document) -> dict[str, str]:
+    return {key: pool.get(key, "Never") for key in ("ipipMode", "vxlanMode")}
+
+
+def _warning(event: Document) -> PodWarning:
+    seen = event.get("lastTimestamp") or event["metadata"]["creationTimestamp"]
+    pod, node = dig(event, "involvedObject", "name", default=""), dig(event, "source", "host", default="")
+    return PodWarning(pod, node, event.get("reason", ""), event.get("message", ""), _seconds(seen))
+
+
+def _seconds(text: str) -> float:
+    return datetime.fromisoformat(text).timestamp()
+
+
+def _agent(daemon_set: Document) -> Agent:
+    metadata, container = daemon_set["metadata"], daemon_set["spec"]["template"]["spec"]["containers"][0]
+    return Agent(
+        namespace=metadata["namespace"],
+        name=metadata["name"],
+        container=container["name"],
+        arguments=tuple(container.get("args", ())),
+        environment={e["name"]: e.get("value", "") for e in container.get("env", ()) if e["name"] in _VARIABLES},
+        probe_timeouts={
+            probe: container[probe].get("timeoutSeconds", 1)
+            for probe in ("livenessProbe", "readinessProbe")
+            if dig(container, probe, "exec")
+        },
+        has_operator="ownerReferences" in metadata,
+    )
+
+
+def _token_ids(answer: Output) -> tuple[str, ...] | None:
+    if not answer.ok:
+        return None
+    rows = [line.split() for line in answer.text.splitlines()]
+    alive = (row[0] for row in rows if not row[1:] or _seconds(base64.b64decode(row[1]).decode()) > time.time())
+    return tuple(name.removeprefix("bootstrap-token-") for name in alive)

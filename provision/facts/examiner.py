@@ -1,0 +1,95 @@
+"""Examine whichever hosts answer, with the API server up or dead."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+from provision.cni.paths import pod_path
+from provision.facts.cluster import observe_cluster
+from provision.facts.details import is_agent, observe_details
+from provision.facts.host import observe_host
+from provision.facts.vitals import Targets, observe_vitals
+from provision.model.errors import ProvisionError
+from provision.model.examination import ClusterDetails, Examination, Expectations
+from provision.model.host_facts import HostFacts
+from provision.model.paths import ADMIN_CONF
+from provision.model.snapshot import Snapshot
+from provision.model.vitals import Vitals
+from provision.remote.fleet import Fleet, in_parallel
+from provision.remote.kubectl import Kubectl
+
+Seen = TypeVar("Seen")
+
+_API_SECONDS = 15
+_KUBELET_PORT = 10250
+
+
+@dataclass(frozen=True)
+class Examiner:
+    fleet: Fleet
+    expected: Expectations
+    unreachable: Mapping[str, str]
+
+    def examine(self) -> Examination:
+        lost = dict(self.unreachable)
+
+        def on_each(names: list[str], look: Callable[[str], Seen]) -> dict[str, Seen]:
+            def attempt(name: str) -> Seen | None:
+                try:
+                    return look(name)
+                except ProvisionError as error:
+                    lost[name] = error.message
+                    return None
+
+            return {name: seen for name, seen in zip(names, in_parallel(attempt, names), strict=True) if seen}
+
+        hosts = on_each(list(self.fleet), lambda name: observe_host(self.fleet[name]))
+        vitals = on_each(list(hosts), lambda name: observe_vitals(self.fleet[name], hosts[name], _targets(name, hosts)))
+        hosts = {name: hosts[name] for name in vitals}
+        lead, snapshot, details = self._ask_the_api(hosts, vitals)
+        return Examination(snapshot, vitals, lead, details, self.expected, lost)
+
+    def _ask_the_api(
+        self, hosts: Mapping[str, HostFacts], vitals: Mapping[str, Vitals]
+    ) -> tuple[str | None, Snapshot, ClusterDetails]:
+        """From the first control plane that gets an answer."""
+        candidates = [name for name, host in hosts.items() if is_control_plane(host)]
+        errors = []
+        for name in candidates:
+            kubectl, admin = Kubectl(self.fleet[name]), vitals[name].kubeconfigs.get(ADMIN_CONF)
+            if admin and vitals[name].answers.get(f"{admin.server}/readyz", 0) is None:
+                errors.append(f"{admin.server} takes no connection")
+            elif isinstance(cluster := observe_cluster(kubectl, _API_SECONDS), str):
+                errors.append(cluster)
+            else:
+                agent = next((w for w in cluster.workloads if w.kind == "DaemonSet" and is_agent(w.name)), None)
+                has_calico = bool(agent and agent.name == "calico-node")
+                details = observe_details(kubectl, agent.namespace if agent else "kube-system", has_calico)
+                return name, Snapshot(hosts, cluster), details
+        error = errors[0] if errors else "no control plane was reached"
+        return next(iter(candidates), None), Snapshot(hosts, api_error=error), ClusterDetails()
+
+
+def is_control_plane(host: HostFacts) -> bool:
+    """Also with a static pod's file gone. People copy admin.conf to workers, so that alone is not enough."""
+    return bool(host.kubernetes.control_plane) or (ADMIN_CONF in host.digests and host.kubernetes.has_etcd_data)
+
+
+def _targets(name: str, hosts: Mapping[str, HostFacts]) -> Targets:
+    """Every host tries each API server, and the next node in a ring. A control plane tries each kubelet."""
+    host = hosts[name]
+    urls = [
+        f"https://{plane.address}:{plane.port}/readyz" for h in hosts.values() if (plane := h.kubernetes.control_plane)
+    ]
+    members = [other for other in hosts.values() if other.kubernetes.joined]
+    if plane := host.kubernetes.control_plane:
+        urls += [f"{plane.server}/readyz", f"https://127.0.0.1:{plane.port}/readyz"]
+        addresses = (other.kubernetes.node_ip or other.ssh_address for other in members if other is not host)
+        urls += [f"https://{address}:{_KUBELET_PORT}/healthz" for address in addresses if address]
+    urls = [url for url in dict.fromkeys(urls) if "//None:" not in url]
+    ring = [other for other in members if pod_path(other)]
+    if host not in ring or len(ring) < 2:
+        return Targets(urls, None, 0)
+    own, neighbours = pod_path(host), pod_path(ring[(ring.index(host) + 1) % len(ring)])
+    assert own and neighbours
+    return Targets(urls, neighbours.addresses[0].ip, own.mtu)

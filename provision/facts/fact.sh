@@ -1,0 +1,10 @@
+# Each fact is a section: its output, then a line with the boundary, the section's name and its exit status.
+set +e
+fact() {
+    name=$1; shift
+    ("$@") 2> /dev/null < /dev/null
+    printf '\n%s %s %s\n' "$BOUNDARY" $? "$name"
+}
+has() { command -v "$1" > /dev/null; }
+if_installed() { ! has "$1" || timeout 20 "$@"; }
+login_home=$(getent passwd "${SUDO_USER:-root}" | cut -d: -f6)

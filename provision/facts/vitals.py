@@ -1,0 +1,132 @@
+"""Run the vitals script on a host, and parse what it prints."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from ipaddress import IPv4Address
+from urllib.parse import urlsplit
+
+from provision.facts.components import parse_containerd, parse_kubelet, parse_static_pods, proxy_variables
+from provision.facts.credentials import authority_digest, parse_certificates, parse_kubeconfigs
+from provision.facts.firewall import parse_chains
+from provision.facts.logs import last_errors
+from provision.facts.sections import Sections, read_sections
+from provision.model.host_facts import HostFacts
+from provision.model.vitals import Disk, EtcdMember, Kernel, Listener, Unit, Vitals
+from provision.remote.shell import Shell
+
+_SMALLER_PACKETS = (1400, 1350, 1300, 1250, 1200, 1100, 1000, 576, 84)
+
+
+@dataclass(frozen=True)
+class Targets:
+    """What a host tries to reach."""
+
+    urls: Sequence[str]
+    neighbour: IPv4Address | None
+    mtu: int
+
+
+def observe_vitals(shell: Shell, host: HostFacts, targets: Targets) -> Vitals:
+    sizes = [targets.mtu, *(size for size in _SMALLER_PACKETS if size < targets.mtu)] if targets.neighbour else []
+    sections = read_sections(
+        shell,
+        "vitals.sh",
+        "read the vitals",
+        URLS=" ".join(targets.urls),
+        PING_TARGET=str(targets.neighbour),
+        PING_SIZES=" ".join(map(str, sizes)),
+    )
+    return parse_vitals(sections, host)
+
+
+def parse_vitals(sections: Sections, host: HostFacts) -> Vitals:
+    flag_files = {path: text for path, text in sections.texts.items() if path.startswith("/")}
+    kubelet, units = parse_kubelet(sections, host, flag_files), dict(_units(sections))
+    endpoint = kubelet.settings.get("container-runtime-endpoint", "")
+    network = sections.rows("network")
+    return Vitals(
+        now=float(sections.text("clock") or 0),
+        kernel=_kernel(sections),
+        units=units,
+        runtime=next((name for name in ("crio", "cri-docker") if name in endpoint), "containerd"),
+        runtime_answers="containerd_plugins" in sections.texts,
+        containerd=parse_containerd(sections),
+        cri_sockets=tuple(sections.text("cri_sockets").split()),
+        kubelet=kubelet,
+        static_pods=parse_static_pods(host),
+        processes={row[0].replace("controller", "controller-manager"): row[1] for row in sections.rows("processes")},
+        listeners=tuple(Listener(int(row[0]), " ".join(row[2:]), row[1]) for row in sections.rows("listeners")),
+        disks=tuple(_disk(row[0], *map(int, row[1:])) for row in sections.rows("disks")),
+        authority=authority_digest(host.kubernetes.ca_certificate or ""),
+        certificates=parse_certificates(sections),
+        kubeconfigs=parse_kubeconfigs(sections),
+        cni_programs={row[0]: tuple(row[1:]) for row in sections.rows("cni_programs")},
+        cni_config_changed=float(sections.text("cni_config_changed").strip() or 0),
+        calico_is_unauthorized=["calico", "unauthorized"] in network,
+        managed_links={row[0]: row[-1] for row in sections.rows("managed_links")},
+        chains=parse_chains(host.network_state.iptables, _json_or_nothing(sections, "nftables")),
+        answers={r[1]: int(r[2]) if float(r[3]) else None for r in network if r[0] == "answer" and len(r) == 4},
+        pings={int(row[1]): row[2] == "ok" for row in network if row[0] == "ping"},
+        etcd_members=tuple(member for row in network if row[0] == "etcd" for member in _members(" ".join(row[1:]))),
+        etcd_file_is_damaged="damaged" in sections.text("etcd_file"),
+        logs={name: last_errors(text) for name, text in (sections.under("log") | sections.under("journal")).items()},
+        files=flag_files,
+        unknown=tuple(name for name in sections.unknown if not name.startswith("log ")),
+    )
+
+
+def _json_or_nothing(sections: Sections, name: str) -> str:
+    try:
+        json.loads(sections.text(name) or "{}")
+    except ValueError:
+        sections.unknown.append(name)
+        return ""
+    return sections.text(name)
+
+
+def _units(sections: Sections) -> Iterator[tuple[str, Unit]]:
+    for unit in sections.blocks("units"):
+        if unit.get("UnitFileState"):
+            crashed = unit.get("Result") != "success" or unit["SubState"].startswith("auto-restart")
+            name = unit["Id"].removesuffix(".service")
+            yield (
+                name,
+                Unit(unit["SubState"], unit["UnitFileState"], crashed, bool(unit.get("Job")), proxy_variables(unit)),
+            )
+
+
+def _disk(path: str, free: int, blocks: int, block_size: int, free_inodes: int, inodes: int) -> Disk:
+    inodes_percent = 100 * free_inodes // inodes if inodes else 100  # Btrfs counts none.
+    return Disk(path, free * block_size >> 20, 100 * free // max(blocks, 1), inodes_percent)
+
+
+def _members(answer: str) -> Iterator[EtcdMember]:
+    with suppress(ValueError, LookupError):
+        for member in json.loads(answer)["members"]:
+            address = urlsplit(member["peerURLs"][0]).hostname or ""
+            yield EtcdMember(member["ID"], member.get("name", ""), address, member.get("isLearner", False))
+
+
+def _kernel(sections: Sections) -> Kernel:
+    values = next(sections.blocks("kernel"))
+
+    def number(name: str) -> int:
+        return int(values.get(name) or 0)
+
+    turned_off = (line.partition(":") for line in sections.text("sysctls_turned_off").splitlines())
+    return Kernel(
+        in_container="in_container" in values,
+        seconds_since_boot=number("seconds_since_boot"),
+        machine_id=values.get("machine_id", ""),
+        lacks_vxlan="lacks_vxlan" in values,
+        inotify_used=number("inotify_used"),
+        inotify_limit=number("inotify_limit"),
+        oom_kills=number("oom_kills"),
+        udp_checksum_errors=number("udp_checksum_errors"),
+        offloading_links=tuple(values.get("offloading_links", "").split()),
+        pressure={k.removeprefix("pressure_"): float(v) for k, v in values.items() if k.startswith("pressure_")},
+        selinux_denials=tuple(sections.text("selinux_denials").splitlines()),
+        sysctls_turned_off={path: line for path, _, line in turned_off},
+    )

@@ -1,0 +1,170 @@
+# What a diagnosis needs beyond host.sh. It changes nothing, and prints no key and no token.
+main_pid() { systemctl show --property=MainPID --value "$1"; }
+
+units() {
+    for unit in kubelet containerd crio cri-docker; do
+        systemctl show --property=Id,UnitFileState,SubState,Result,Job $unit
+        tr '\0' '\n' < "/proc/$(main_pid $unit)/environ" | grep -i '^[a-z]*_proxy='
+        echo
+    done
+}
+fact units units
+for unit in kubelet containerd crio cri-docker; do
+    [ -z "$(systemctl show --property=FragmentPath --value $unit)" ] ||
+        fact "journal $unit" journalctl --quiet --unit $unit --output cat --lines 400 --since -10min
+done
+pod_log() { ls -tr "$1"/*/*.log | tail -n 2 | xargs -r tail -q -n 60 | cut -d ' ' -f 4- | cut -c -2000; }
+for pod in $(ls -dtr /var/log/pods/kube-* /var/log/pods/*-system_* 2> /dev/null); do
+    fact "log $(echo "$pod" | cut -d _ -f 2)" pod_log "$pod"
+done
+
+fact containerd_settings if_installed containerd config dump
+containerd_plugins() { [ ! -S /run/containerd/containerd.sock ] || ! has ctr || timeout 8 ctr plugins list; }
+fact containerd_plugins containerd_plugins
+cri_sockets() {
+    for socket in /run/containerd/containerd.sock /run/crio/crio.sock /run/cri-dockerd.sock; do
+        [ ! -S $socket ] || ! grep -q "$(readlink -f $socket | sed 's#.*/##')\$" /proc/net/unix || echo $socket
+    done
+}
+fact cri_sockets cri_sockets
+
+flag_files=$(ls $(systemctl show --property=DropInPaths --value kubelet) \
+    $(systemctl show --property=EnvironmentFiles --value kubelet | cut -d ' ' -f 1) /dev/null 2> /dev/null |
+    grep -v ^/dev/)
+for file in $flag_files; do fact "$file" cat "$file"; done
+flags=$(cat $flag_files /dev/null | grep -v '^ *#')
+unknown_flags() {
+    has kubelet || return 0
+    known=$(kubelet --help)
+    for flag in $(echo "$flags" | grep -o -- '--[a-z][a-z0-9_-]*' | sort -u); do
+        # Some flags are hidden from the help, so the kubelet itself has the last word.
+        echo "$known" | grep -qE -- " $flag( |\$)" || ! kubelet "$flag=" --version 2>&1 | grep -q 'unknown flag' ||
+            echo "$flag"
+    done
+}
+fact unknown_flags unknown_flags
+kubelet_resolvers() {
+    file=$({ echo /etc/resolv.conf; sed -n 's/^resolvConf: *//p' /var/lib/kubelet/config.yaml
+        echo "$flags" | sed -n 's/.*--resolv-conf[= ]\([^ ]*\).*/\1/p'; } | tr -d "\"'" | tail -n 1)
+    [ ! -e "$file" ] || sed -n 's/^nameserver[[:space:]]*//p' "$file"
+}
+fact kubelet_resolvers kubelet_resolvers
+
+processes() {
+    cat /proc/[0-9]*/stat | sed -nE 's/^[0-9]+ \((etcd|kube-[a-z]*|kubelet|containerd|crio|coredns)\) ([^Z]).*/\1 \2/p'
+}
+fact processes processes
+listeners() {
+    has ss && ss -Hltnp | sed -nE 's/^\S+ +\S+ +\S+ +\S+:([0-9]+) .*users:\(\("([^"]*)",pid=([0-9]+).*/\1 \3 \2/p' |
+        while read -r port pid process; do
+            owner=$(grep -E '^0::|name=systemd' "/proc/$pid/cgroup" | sed 's#.*kubepods.*#pod#; s#.*/##' | grep -m 1 .)
+            echo "$port ${owner:--} $process"
+        done
+}
+fact listeners listeners
+disks() {
+    for path in /var/lib/kubelet /var/lib/containerd /var/lib/containers /var/lib/etcd; do
+        [ ! -d $path ] || stat -f -c '%n %a %b %S %d %c' $path
+    done
+}
+fact disks disks
+
+certificate() { [ ! -e "$1" ] || sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' "$1"; }
+for file in /etc/kubernetes/pki/*.crt /etc/kubernetes/pki/etcd/*.crt /var/lib/kubelet/pki/kubelet-client-current.pem; do
+    [ ! -e "$file" ] || fact "certificate $file" certificate "$file"
+done
+context_in_use() { # A user's file may hold other clusters too.
+    case $1 in */.kube/*) timeout 10 kubectl --kubeconfig "$1" config view --minify --raw ;; *) cat "$1" ;; esac
+}
+kubeconfig() {
+    context_in_use "$1" |
+        sed -nE 's/^ *(server|certificate-authority-data|client-certificate-data): *"?([^"]*)"?/\1=\2/p
+            s/^ *token: *"?([a-z0-9]{6})\.[a-z0-9]{16}.*/token_id=\1/p'
+}
+for file in /etc/kubernetes/*.conf /root/.kube/config "$login_home/.kube/config" /etc/cni/net.d/calico-kubeconfig; do
+    [ ! -f "$file" ] || fact "kubeconfig $file" kubeconfig "$file"
+done
+
+cni_programs() {
+    own=$(containerd config dump | sed -n '/^ *bin_dirs\? *=/p' | grep -o "/[^\"',]*")
+    for type in $(cat /etc/cni/net.d/*.conf* /etc/cni/net.d/*.json | grep -o '"type" *: *"[a-z0-9_-]*"' | cut -d '"' -f 4 | sort -u); do
+        for directory in $(printf '%s\n' /opt/cni/bin /usr/lib/cni /usr/libexec/cni $own | sort -u); do
+            [ ! -x "$directory/$type" ] ||
+                echo "$directory/$type" $(CNI_COMMAND=VERSION timeout 5 "$directory/$type" | sed 's/.*supportedVersions//' | grep -o '[0-9]\.[0-9.]*')
+        done
+    done
+}
+fact cni_programs cni_programs
+cni_config_changed() { stat -c %Z /etc/cni/net.d /etc/cni/net.d/*.conf* | sort | tail -n 1; }
+fact cni_config_changed cni_config_changed
+managed_links() {
+    ! systemctl --quiet is-active NetworkManager || nmcli -t -f device,state device | grep -v ':unmanaged' | sed 's/:.*/ NetworkManager/'
+    ! systemctl --quiet is-active systemd-networkd ||
+        networkctl --no-legend list | while read -r _ link _ _ setup; do
+            case $setup in configur* | failed) echo "$link systemd-networkd" ;; esac
+        done
+}
+fact managed_links managed_links
+fact nftables if_installed nft --json list ruleset
+
+kernel() {
+    # The first process namespace has a fixed number.
+    [ "$(readlink /proc/self/ns/pid)" = 'pid:[4026531836]' ] || echo in_container=yes
+    echo "seconds_since_boot=$(($(cut -d . -f 1 /proc/uptime) - $(cut -d ' ' -f 22 /proc/1/stat) / 100))"
+    echo "machine_id=$(sha256sum < /etc/machine-id | cut -c -12)"
+    [ -e /sys/module/vxlan ] || grep -qs /vxlan.ko "/lib/modules/$(uname -r)/modules.builtin" ||
+        modprobe -nv vxlan | grep -q '^insmod.*/vxlan' || echo lacks_vxlan=yes
+    echo "inotify_used=$(find /proc/[0-9]*/fd -user root -lname anon_inode:inotify | wc -l)"
+    echo "inotify_limit=$(cat /proc/sys/fs/inotify/max_user_instances)"
+    sed -n 's/^oom_kill /oom_kills=/p' /proc/vmstat
+    echo "udp_checksum_errors=$(grep '^Udp: [0-9]' /proc/net/snmp | cut -d ' ' -f 8)"
+    for kind in cpu io memory; do sed -n "s/^some.*avg300=\([0-9.]*\).*/pressure_$kind=\1/p" /proc/pressure/$kind; done
+    for link in flannel.1 vxlan.calico; do
+        ! ethtool -k $link | grep -q 'tx-checksum-ip-generic: on' || echo "offloading_links=$link"
+    done
+}
+fact kernel kernel
+selinux_denials() {
+    [ "$(cat /sys/fs/selinux/enforce)" != 1 ] ||
+        { tail -n 2000 /var/log/audit/audit.log; journalctl -k -n 2000 -o cat; } | grep 'avc: *denied.*permissive=0' | tail -n 20
+}
+fact selinux_denials selinux_denials
+sysctls_turned_off() {
+    grep -HE '^ *-?net[./](ipv4[./](ip_forward|conf[./]all[./]forwarding)|bridge[./]bridge-nf-call-iptables) *= *0' \
+        /etc/sysctl.conf /etc/sysctl.d/*.conf
+    true
+}
+fact sysctls_turned_off sysctls_turned_off
+
+etcd_file() {
+    file=$(sed -n 's/.*--data-dir=//p' /etc/kubernetes/manifests/etcd.yaml)/member/snap/db
+    # Each of the database's first two pages holds this number. One whole page is enough to open it.
+    [ ! -s "$file" ] || od -An -v -tx4 -N 131072 "$file" | grep -q ed0cdaed || echo damaged
+}
+fact etcd_file etcd_file
+
+# The rest waits on the network, so it all runs at once.
+answer() {
+    if has curl; then
+        echo "answer $1 $(curl -sk --noproxy '*' -m 4 -o /dev/null -w '%{http_code} %{time_connect}' "$1")"
+    elif has bash; then
+        target=$(echo "$1" | cut -d / -f 3)
+        timeout 4 bash -c ': < "/dev/tcp/${0%:*}/${0##*:}"' "$target" && echo "answer $1 0 1" || echo "answer $1 0 0"
+    fi
+}
+network() {
+    server=$(sed -n 's/^ *server: *//p' /etc/kubernetes/kubelet.conf | tr -d '"')
+    for url in $URLS ${server:+$server/readyz}; do answer "$url" & done
+    ! has ping || for size in $PING_SIZES; do
+        { ping -n -q -c 3 -i 0.2 -W 1 -M do -s $((size - 28)) "$PING_TARGET" > /dev/null && echo "ping $size ok" || echo "ping $size lost"; } &
+    done
+    calico=/etc/cni/net.d/calico-kubeconfig
+    { [ -e $calico ] && timeout 4 kubectl --kubeconfig $calico get --raw /api 2>&1 |
+        grep -qE 'Unauthorized|must be logged in' && echo calico unauthorized; } &
+    etcd=/etc/kubernetes/pki/etcd
+    [ ! -e $etcd/healthcheck-client.key ] || echo "etcd $(curl -s --noproxy '*' -m 3 --cacert $etcd/ca.crt -d '{}' \
+        --cert $etcd/healthcheck-client.crt --key $etcd/healthcheck-client.key https://127.0.0.1:2379/v3/cluster/member/list)"
+    wait
+}
+fact network network
+fact clock date +%s.%N

@@ -1,0 +1,186 @@
+"""Name the root causes, repair them on request, and prove the cluster again."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from provision.diagnosis.case import Case
+from provision.diagnosis.diagnose import UNKNOWN, Diagnosed, Diagnosis, diagnose
+from provision.engine.runner import Planned
+from provision.facts.observer import Observer
+from provision.lab.consent import Consent
+from provision.lab.reports import write_report
+from provision.lab.session import Session
+from provision.model.errors import ClusterError, ConsentError
+from provision.model.host_facts import Kubernetes
+from provision.model.result import Check, ClusterInfo, NodeInfo
+from provision.remote.waiting import poll
+from provision.repairs import REPAIRS
+from provision.verify.convergence import Expected
+from provision.verify.proof import Proof
+from provision.verify.traffic import send_traffic
+
+_BOOT_SECONDS = 180
+_PROBE_SECONDS = 45
+_SETTLE_SECONDS = 30
+
+Plans = list[tuple[Diagnosed, list[Planned]]]
+
+
+@dataclass(frozen=True)
+class Doctor:
+    session: Session
+    report: Path | None
+
+    def diagnose(self, probe: bool) -> Diagnosis:
+        reporter = self.session.reporter
+        with reporter.step("Examine the hosts"):
+            diagnosis = poll(self._look, lambda seen: not self._is_booting(seen), _BOOT_SECONDS, every=3)
+        if probe and diagnosis.case.cluster and not any(item.is_error for item in diagnosis.found):
+            with reporter.step("Send traffic"):
+                diagnosis = self._probed(diagnosis.case)
+        return self._told(diagnosis)
+
+    def fix(self, diagnosis: Diagnosis, consent: Consent, seconds: float) -> None:
+        """A cure can uncover the next cause, as when the API server answers again. Each is tried once."""
+        tried: set[tuple[str, tuple[str, ...]]] = set()
+        reporter = self.session.reporter
+        while plans := plan_repairs(self.session, diagnosis, (f for f in diagnosis.found if _key(f) not in tried)):
+            try:
+                consent.require(_question(plans), (p.record.host for _, plan in plans for p in plan))
+            except ConsentError:
+                if not tried:
+                    raise
+                return
+            tried.update(_key(found) for found, _ in plans)
+            apply_repairs(self.session, plans)
+            diagnosis = self._told(self._after_repairs(diagnosis.case, seconds))
+            left = {finding.code for finding in diagnosis.findings}
+            cured = (found.finding for found, _ in plans if found.rule.code not in left)
+            reporter.record(repaired=(*reporter.result.repaired, *cured))
+
+    def _look(self, traffic: Iterable[Check] = ()) -> Diagnosis:
+        return diagnose(replace(self.session.watch.examiner.examine(), traffic=tuple(traffic)))
+
+    def _is_booting(self, diagnosis: Diagnosis) -> bool:
+        """For a while after a boot, much fails that is only starting."""
+        young = [m.name for m in diagnosis.case.members if m.vitals.kernel.seconds_since_boot < _BOOT_SECONDS]
+        errors = [item for item in diagnosis.found if item.is_error and item.rule.code != "host-unreachable"]
+        kubelets = (machine.vitals.unit("kubelet") for machine in diagnosis.case.members)
+        starting = any(unit.starting for unit in kubelets) or any(item.rule is UNKNOWN for item in errors)
+        if booting := bool(young and errors and starting and not any(item.rule.lasting for item in errors)):
+            self.session.reporter.progress(
+                f"{young[0]} has just booted: {errors[0].finding.summary.rpartition(': ')[2]}"
+            )
+        return booting
+
+    def _probed(self, case: Case) -> Diagnosis:
+        """Many faults leave every pod Running. The second examination also finds what the probes made the logs say."""
+        expected = _expected(case)
+        if not expected.has_pod_network:
+            return diagnose(case.examination)
+        try:
+            kubectl = self._observer(case).kubectl
+            checks = send_traffic(kubectl, expected, _PROBE_SECONDS, self.session.reporter.progress)
+        except ClusterError as error:
+            checks = [Check("probe-pods", False, error.message)]
+        self.session.reporter.record(checks=tuple(checks))
+        if all(check.ok for check in checks):
+            return diagnose(replace(case.examination, traffic=tuple(checks)))
+        after = self.session.watch.examiner.examine()
+        counts = {
+            name: vitals.kernel.udp_checksum_errors - case.machines[name].vitals.kernel.udp_checksum_errors
+            for name, vitals in after.vitals.items()
+            if name in case.machines
+        }
+        risen = {name: count for name, count in counts.items() if count > 0}
+        return diagnose(replace(after, traffic=tuple(checks), new_checksum_errors=risen))
+
+    def _after_repairs(self, case: Case, seconds: float) -> Diagnosis:
+        watch = self.session.watch
+        if case.examination.unreachable or not case.lead:  # No proof can pass, so the rules alone have to tell.
+            return poll(
+                self._look, lambda seen: all(i.rule is not UNKNOWN for i in seen.found), _SETTLE_SECONDS, every=2
+            )
+        try:
+            with watch.over_proof():
+                Proof(self._observer(case), _expected(case), self.session.reporter, seconds, watch.look).run()
+        except ClusterError:
+            # A proof that fails for no reason that the rules can see is still a failure.
+            if not (watch.diagnosis and any(item.is_error for item in watch.diagnosis.found)):
+                raise
+            return watch.diagnosis
+        return self._look(self.session.reporter.result.checks)
+
+    def _observer(self, case: Case) -> Observer:
+        assert case.lead
+        return Observer({case.lead.name: self.session.fleet[case.lead.name]}, case.lead.name)
+
+    def _told(self, diagnosis: Diagnosis) -> Diagnosis:
+        repairable = [found.rule.code for found, _ in plan_repairs(self.session, diagnosis, diagnosis.found)]
+        self.session.reporter.record(
+            findings=diagnosis.findings,
+            unchecked=diagnosis.unchecked,
+            cluster=described(diagnosis.case, self.session.inventory.cluster.name),
+            repairable=tuple(repairable),
+        )
+        if self.report:
+            write_report(self.report, diagnosis)
+        return diagnosis
+
+
+def plan_repairs(session: Session, diagnosis: Diagnosis, found: Iterable[Diagnosed]) -> Plans:
+    repairs = ((item, REPAIRS[item.rule.code]) for item in found if item.rule.code in REPAIRS)
+    return [(item, plan) for item, repair in repairs if (plan := repair.plan(item, diagnosis.case, session.inventory))]
+
+
+def apply_repairs(session: Session, plans: Plans) -> None:
+    for found, plan in plans:
+        with session.reporter.step(f"Repair {found.rule.code}", counts_changes=True):
+            session.runner().apply(plan)
+
+
+def prove_with_repairs(session: Session, seconds: float, cni: str) -> None:
+    """For `up`, which cures what it manages without asking."""
+    try:
+        session.prove(seconds, cni)
+    except ClusterError:
+        diagnosis = session.watch.diagnosis
+        own = [
+            i for i in (diagnosis.known_errors if diagnosis else ()) if (r := REPAIRS.get(i.rule.code)) and r.part_of_up
+        ]
+        if not (diagnosis and (plans := plan_repairs(session, diagnosis, own))):
+            raise
+        apply_repairs(session, plans)
+        session.reporter.record(findings=(), repaired=tuple(found.finding for found, _ in plans))
+        session.prove(seconds, cni)
+
+
+def described(case: Case, name: str) -> ClusterInfo | None:
+    if not (plane := case.control_plane):
+        return None
+    nodes = (NodeInfo(m.name, "control-plane" if m.is_control_plane else "worker", m.lab_address) for m in case.members)
+    pods = next(iter(case.pod_ranges), None)
+    return ClusterInfo(name, str(plane.version), case.cni, pods, plane.service_cidr, tuple(nodes))
+
+
+def _expected(case: Case) -> Expected:
+    hosts = {machine.node_name: machine.facts for machine in case.members}
+    for node in case.nodes if case.lead else ():
+        if case.host_of(node.name) not in case.machines and case.lead:  # Of this one, only the API can tell.
+            system = replace(case.lead.facts.system, boot_id=node.boot_id)
+            hosts[node.name] = replace(case.lead.facts, name=node.name, system=system, kubernetes=Kubernetes())
+    return Expected(hosts, has_pod_network=not case.cni == case.examination.expected.cni == "none")
+
+
+def _key(found: Diagnosed) -> tuple[str, tuple[str, ...]]:
+    return found.rule.code, found.finding.hosts
+
+
+def _question(plans: Plans) -> str:
+    lines = ["These repairs reset nothing, and keep a copy of each file that they change:"]
+    for found, plan in plans:
+        finding = found.finding
+        lines.append(f"  {', '.join(finding.hosts)}: {finding.summary} [{finding.code}]")
+        lines += [f"    {planned.record.host}: {planned.record.summary}" for planned in plan]
+    return "\n".join(lines)

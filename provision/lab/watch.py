@@ -1,0 +1,100 @@
+"""Diagnose while a run waits, and when it fails."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+
+from provision.diagnosis.diagnose import Diagnosis, diagnose
+from provision.diagnosis.rule import Layer
+from provision.engine.reporter import Reporter
+from provision.facts.examiner import Examiner
+from provision.model.errors import ClusterError, ProvisionError, TaskError
+from provision.verify.traffic import TRAFFIC_CHECKS
+
+_FIRST_LOOK_SECONDS = 12  # A healthy cluster is mostly up by then, and pays nothing.
+_SECONDS_BETWEEN_LOOKS = 20
+_SECONDS_TO_CONFIRM = 2
+
+
+@dataclass
+class Watch:
+    examiner: Examiner
+    reporter: Reporter
+    diagnosis: Diagnosis | None = None
+    """What the run failed of."""
+    _due: float = float("inf")
+    _suspected: set[tuple[str, str]] = field(default_factory=set)
+    _looking: threading.Lock = field(default_factory=threading.Lock)
+
+    def look(self, up_to: Layer = Layer.WORKLOAD) -> None:
+        """Call this often. It raises once two examinations in a row show a cause that waiting cannot cure."""
+        with self._looking:  # Workers join at the same time, and one examination serves them all.
+            if self.diagnosis is None and time.monotonic() >= self._due:
+                lasting = _lasting(diagnose(self.examiner.examine()), up_to)
+                seen = {(item.rule.code, cause.host) for item in lasting.found for cause in item.causes}
+                self.diagnosis = lasting if seen & self._suspected else None
+                self._suspected = seen
+                self._due = time.monotonic() + (_SECONDS_TO_CONFIRM if seen else _SECONDS_BETWEEN_LOOKS)
+        if self.diagnosis:
+            finding = self.diagnosis.findings[0]
+            raise ClusterError(
+                f"Waiting would not help: on {', '.join(finding.hosts)}, {finding.summary}.", finding.hosts
+            )
+
+    @contextmanager
+    def over_proof(self) -> Iterator[None]:
+        self._begin()
+        try:
+            yield
+        except ClusterError:
+            with suppress(ProvisionError):
+                traffic = tuple(check for check in self.reporter.result.checks if check.name in TRAFFIC_CHECKS)
+                self.diagnosis = self.diagnosis or diagnose(replace(self.examiner.examine(), traffic=traffic))
+                self.reporter.record(findings=self.diagnosis.findings)
+            raise
+
+    @contextmanager
+    def over_build(self) -> Iterator[None]:
+        """Half-way through a build much is missing by rights, so only lasting causes are told."""
+        try:
+            yield
+        except (TaskError, ClusterError):
+            with suppress(ProvisionError):
+                self.diagnosis = self.diagnosis or _lasting(diagnose(self.examiner.examine()), Layer.WORKLOAD)
+                self.reporter.record(findings=self.diagnosis.findings)
+            raise
+
+    @contextmanager
+    def over_kubeadm(self, host: str) -> Iterator[None]:
+        """kubeadm waits four minutes for a control plane or a kubelet that will never come. This ends it sooner."""
+        ended, reasons = threading.Event(), []
+
+        def keep_looking() -> None:
+            with suppress(ProvisionError):
+                try:
+                    while not ended.wait(1):
+                        self.look(up_to=Layer.API)
+                except ClusterError as error:
+                    reasons.append(error)
+                    self.examiner.fleet[host].run("pkill -f '^kubeadm [a-z]* --config /etc/provision/'", check=False)
+
+        self._begin()
+        threading.Thread(target=keep_looking, daemon=True).start()
+        try:
+            yield
+        except TaskError:
+            if reasons:
+                raise reasons[0] from None
+            raise
+        finally:
+            ended.set()
+
+    def _begin(self) -> None:
+        self.diagnosis, self._suspected, self._due = None, set(), time.monotonic() + _FIRST_LOOK_SECONDS
+
+
+def _lasting(diagnosis: Diagnosis, up_to: Layer) -> Diagnosis:
+    found = [item for item in diagnosis.known_errors if item.rule.lasting and item.rule.layer <= up_to]
+    return replace(diagnosis, found=found)

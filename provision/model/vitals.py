@@ -1,0 +1,152 @@
+"""What only a diagnosis needs to know of a host. Times are seconds since the epoch, by the host's own clock."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from provision.model.firewall import Chain
+
+
+@dataclass(frozen=True)
+class Unit:
+    state: str = "dead"
+    """systemd's detailed state: running, dead, failed, auto-restart."""
+    file_state: str = ""
+    """enabled, disabled or masked. Empty if there is no such unit."""
+    crashed: bool = False
+    starting: bool = False
+    """systemd is about to start it."""
+    proxy: Mapping[str, str] = field(default_factory=dict)
+    """Its process's proxy variables, in lower case."""
+
+    @property
+    def running(self) -> bool:
+        return self.state == "running"
+
+
+@dataclass(frozen=True)
+class Certificate:
+    not_before: float
+    not_after: float
+    names: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Kubeconfig:
+    server: str
+    authority: str
+    """The digest of the CA that it trusts."""
+    token_id: str = ""
+    """The public half of its bootstrap token."""
+
+
+@dataclass(frozen=True)
+class Containerd:
+    """The settings in force, which need not be what its config file seems to say."""
+
+    serves_cri: bool
+    systemd_cgroups: bool
+    sandbox_image: str
+    plugin_directories: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Kubelet:
+    settings: Mapping[str, str] = field(default_factory=dict)
+    """Some of those in force, from flags or its config file, by the flag's name."""
+    unknown_flags: tuple[str, ...] = ()
+    """Those that it is given and does not know."""
+    resolvers: tuple[str, ...] = ()
+    """Those that it hands to CoreDNS."""
+
+
+@dataclass(frozen=True)
+class StaticPod:
+    flags: Mapping[str, str]
+    """Some of its flags."""
+    proxy: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Listener:
+    port: int
+    process: str
+    owner: str
+    """Its systemd unit, or "pod"."""
+
+
+@dataclass(frozen=True)
+class Disk:
+    path: str
+    free_mb: int
+    free_percent: int
+    free_inodes_percent: int
+
+
+@dataclass(frozen=True)
+class EtcdMember:
+    id: str
+    name: str
+    address: str
+    learner: bool
+
+
+@dataclass(frozen=True)
+class Kernel:
+    in_container: bool = False
+    seconds_since_boot: float = 0
+    machine_id: str = ""
+    """A digest of it."""
+    lacks_vxlan: bool = False
+    inotify_used: int = 0
+    inotify_limit: int = 0
+    oom_kills: int = 0
+    udp_checksum_errors: int = 0
+    offloading_links: tuple[str, ...] = ()
+    pressure: Mapping[str, float] = field(default_factory=dict)
+    """The share of the last five minutes, in percent, in which something waited for cpu, io or memory."""
+    selinux_denials: tuple[str, ...] = ()
+    sysctls_turned_off: Mapping[str, str] = field(default_factory=dict)
+    """The lines that turn forwarding or bridge filtering off, by their file."""
+
+
+@dataclass(frozen=True)
+class Vitals:
+    now: float
+    kernel: Kernel
+    units: Mapping[str, Unit]
+    runtime: str
+    """The unit of the runtime that the kubelet uses."""
+    runtime_answers: bool
+    containerd: Containerd | None
+    cri_sockets: tuple[str, ...]
+    kubelet: Kubelet
+    static_pods: Mapping[str, StaticPod]
+    processes: Mapping[str, str]
+    """The state letter of the cluster's programs that have a process."""
+    listeners: tuple[Listener, ...]
+    disks: tuple[Disk, ...]
+    authority: str
+    """The digest of the cluster's CA."""
+    certificates: Mapping[str, Certificate]
+    kubeconfigs: Mapping[str, Kubeconfig]
+    cni_programs: Mapping[str, tuple[str, ...]]
+    """The config versions that each plugin supports, by its path. Only the plugins that a config names."""
+    cni_config_changed: float
+    calico_is_unauthorized: bool
+    managed_links: Mapping[str, str]
+    """The network manager of each link that has one."""
+    chains: tuple[Chain, ...]
+    answers: Mapping[str, int | None]
+    """The HTTP status of each URL tried from here: None for no connection, 0 for a connection and no answer."""
+    pings: Mapping[int, bool]
+    """Whether a packet of each size reached the next node over the pod network's path."""
+    etcd_members: tuple[EtcdMember, ...]
+    etcd_file_is_damaged: bool
+    logs: Mapping[str, tuple[str, ...]]
+    """The last error lines of each unit, and of each system pod by its name."""
+    files: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The files that give the kubelet its flags. Only repairs read them."""
+    unknown: tuple[str, ...] = ()
+
+    def unit(self, name: str) -> Unit:
+        return self.units.get(name, Unit())

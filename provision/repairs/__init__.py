@@ -1,0 +1,13 @@
+"""The changes that cure a finding. None resets anything, and each keeps a copy of a file before it changes it."""
+
+from provision.repairs import cni, control_plane, credentials, firewalls, host, moving, ranges, runtime, workloads
+from provision.repairs.repair import Repair
+
+_MODULES = (cni, control_plane, credentials, firewalls, host, moving, ranges, runtime, workloads)
+REPAIRS = {
+    code: value
+    for module in _MODULES
+    for value in vars(module).values()
+    if isinstance(value, Repair)
+    for code in value.codes
+}

@@ -1,0 +1,55 @@
+"""The decorator that makes a function a repair."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from provision.diagnosis.case import Case, Machine
+from provision.diagnosis.diagnose import Diagnosed
+from provision.diagnosis.rule import Cause
+from provision.engine.runner import Planned
+from provision.model.change import Change
+from provision.model.inventory import Inventory
+from provision.model.result import ChangeRecord
+
+
+class OutOfReachError(Exception):
+    """This needs a host, or an API server, that does not answer."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """One cause on one host."""
+
+    case: Case
+    cause: Cause
+    inventory: Inventory
+
+    @property
+    def machine(self) -> Machine:
+        if self.cause.host not in self.case.machines:
+            raise OutOfReachError(f"{self.cause.host} is not among the hosts")
+        return self.case.machines[self.cause.host]
+
+
+@dataclass(frozen=True)
+class Repair:
+    codes: tuple[str, ...]
+    changes: Callable[[Site], Iterable[Change]]
+    part_of_up: bool
+    """It concerns only what `up` manages, so `up` applies it without asking."""
+
+    def plan(self, found: Diagnosed, case: Case, inventory: Inventory) -> list[Planned]:
+        """What several hosts need done to the cluster is done once. A cause with advice of its own is left alone."""
+        planned: dict[object, Planned] = {}
+        for cause in (cause for cause in found.causes if not cause.advice and cause.severity != "info"):
+            with suppress(OutOfReachError):
+                for change in list(self.changes(Site(case, cause, inventory))):
+                    record = ChangeRecord(change.on or cause.host, found.rule.code, change.summary)
+                    planned.setdefault((record, change.script, change.stdin), Planned(record, change))
+        return list(planned.values())
+
+
+def repair(*codes: str, part_of_up: bool = False) -> Callable[[Callable[[Site], Iterable[Change]]], Repair]:
+    """A change runs on the cause's host, unless it names another."""
+    return lambda changes: Repair(codes, changes, part_of_up)

@@ -1,0 +1,145 @@
+"""Changes that many repairs and faults are made of."""
+
+import json
+import shlex
+from collections.abc import Iterable, Iterator
+
+from provision.cni.footprints import is_network_pod
+from provision.diagnosis.case import Case, Machine
+from provision.model.change import API_IS_STARTING, Change, backup_script
+from provision.model.cluster_facts import Pod
+from provision.model.examination import Agent
+from provision.model.paths import KUBECTL, KUBELET_CONFIG
+from provision.repairs.repair import OutOfReachError
+
+_KUBEADM_FLAGS = "/var/lib/kubelet/kubeadm-flags.env"
+API_IS_BACK_SOON = f"{API_IS_STARTING}|has been modified|Forbidden|x509|connection reset"
+
+
+def on_the_api(case: Case, script: str, summary: str, stdin: str = "") -> Change:
+    """`k` is kubectl in the script."""
+    if not case.lead:
+        raise OutOfReachError("no control plane was reached")
+    whole = f'k() {{ {KUBECTL} --request-timeout=20s "$@"; }}\n{script}'
+    return Change(whole, summary, stdin, on=case.lead.name, retry_on=API_IS_BACK_SOON)
+
+
+def kubectl(case: Case, *arguments: object, summary: str) -> Change:
+    return on_the_api(case, f"k {shlex.join(map(str, arguments))}", summary)
+
+
+def patch(case: Case, namespace: str, what: str, document: object, summary: str) -> Change:
+    kind = "json" if isinstance(document, list) else "strategic"
+    return kubectl(case, "patch", "-n", namespace, what, "--type", kind, "-p", json.dumps(document), summary=summary)
+
+
+def edit_config_map(case: Case, namespace: str, name: str, expression: str, summary: str) -> Change:
+    """`expression` is sed's, on the ConfigMap as YAML. A copy is kept as a file's would be."""
+    copy = f"/run/provision-{name}.yaml"
+    script = (
+        f"umask 077; k get -n {namespace} configmap {name} -o yaml > {copy}\n{backup_script(copy)}\n"
+        f"sed -E {shlex.quote(expression)} {copy} | k replace -f -; rm {copy}"
+    )
+    return on_the_api(case, script, summary)
+
+
+def agent_of(case: Case) -> Agent:
+    if not case.details.agent:
+        raise OutOfReachError("the cluster runs neither Flannel nor Calico")
+    return case.details.agent
+
+
+def patch_agent(case: Case, container: dict[str, object], summary: str) -> Change:
+    agent = agent_of(case)
+    pod = {"spec": {"containers": [{"name": agent.container, **container}]}}
+    return patch(case, agent.namespace, f"daemonset/{agent.name}", {"spec": {"template": pod}}, summary)
+
+
+def restart_workload(case: Case, namespace: str, workload: str) -> Change:
+    return kubectl(case, "rollout", "restart", "-n", namespace, workload, summary=f"restart {workload}")
+
+
+def restart_agents(case: Case) -> Change:
+    """All at once: a rolling restart would wait for pods that cannot get ready before the others have restarted."""
+    agent = agent_of(case)
+    pods = [pod for pod in case.pods if pod.workload == f"daemonset/{agent.name}"]
+    names = (pod.name for pod in pods)
+    delete = ("delete", "pod", "-n", agent.namespace, "--ignore-not-found", "--wait=false", *names)
+    return kubectl(case, *delete, summary=f"restart {agent.name}")
+
+
+def recreate(case: Case, pods: Iterable[Pod]) -> Iterator[Change]:
+    """Only those that a controller replaces: any other would be lost."""
+    replaceable = [pod for pod in pods if pod.workload]
+    for namespace in dict.fromkeys(pod.namespace for pod in replaceable):
+        names = [pod.name for pod in replaceable if pod.namespace == namespace]
+        summary = f"recreate {', '.join(names[:3])}" + f" and {len(names) - 3} more" * (len(names) > 3)
+        yield kubectl(
+            case, "delete", "pod", "-n", namespace, "--ignore-not-found", "--wait=false", *names, summary=summary
+        )
+
+
+def agent_pods(machine: Machine) -> list[Pod]:
+    return machine.pods_where(lambda pod: is_network_pod(pod) and pod.owner == "DaemonSet")
+
+
+def networked_pods(machine: Machine) -> list[Pod]:
+    return machine.pods_where(lambda pod: not pod.host_network)
+
+
+def stuck_pods(machine: Machine) -> list[Pod]:
+    return [pod for pod in networked_pods(machine) if not pod.address]
+
+
+def restart(machine: Machine, *units: str) -> Change:
+    script = f"systemctl daemon-reload\nsystemctl restart {' '.join(units)}"
+    return Change(script, f"restart {' and '.join(units)}", on=machine.name)
+
+
+def edit(machine: Machine, paths: Iterable[str], expression: str, summary: str) -> Change:
+    """`expression` is sed's. Only a file that it changes is copied and replaced."""
+    steps = (
+        f"if [ -f {file} ] && ! sed -E {sed} {file} | cmp -s - {file}; then\n{backup_script(path)}\n"
+        # The kubelet would take sed's own temporary file for a static pod, unless its name starts with a dot.
+        f'file=$(readlink -f {file}); new="${{file%/*}}/.provision-new"\n'
+        f'cp -p "$file" "$new"; sed -E {sed} "$file" > "$new"; mv "$new" "$file"\nfi'
+        for path in paths
+        for file, sed in [(shlex.quote(path), shlex.quote(expression))]
+    )
+    return Change("\n".join(steps), summary, on=machine.name)
+
+
+def drop_kubelet_flag(machine: Machine, name: str) -> Change:
+    expression = rf"""s/ ?--{name}(=[^ "']*| [^- "'][^ "']*)?( |"|'|$)/\2/g"""
+    return edit(machine, [*machine.vitals.files], expression, f"drop the kubelet's --{name}")
+
+
+def set_kubelet_flag(machine: Machine, name: str, value: object) -> Change:
+    summary = f"set the kubelet's --{name} to {value}"
+    added = edit(machine, [_KUBEADM_FLAGS], f's|^(KUBELET_KUBEADM_ARGS="?)|\\1--{name}={value} |', summary)
+    return Change(f"{drop_kubelet_flag(machine, name).script}\n{added.script}", summary, on=machine.name)
+
+
+def set_kubelet_setting(machine: Machine, key: str, value: str) -> Change:
+    """In its config file, where the key's old value may go on over indented lines."""
+    expression = f"1i {key}: {value}\n/^{key}:/,/^[^ -]/{{/^{key}:|^[ -]/d}}"
+    return edit(machine, [KUBELET_CONFIG], expression, f"set the kubelet's {key} to {value}")
+
+
+def restart_static_pods(machine: Machine) -> Change:
+    """They read their certificates only at the start. A new kubelet does not wait out their back-off."""
+    script = (
+        "for pid in $(pgrep -x 'etcd|kube-apiserver|kube-controller|kube-scheduler'); do\n"
+        '    ! grep -qs kubepods "/proc/$pid/cgroup" || kill -KILL "$pid"\n'
+        "done\nsystemctl restart kubelet"
+    )
+    return Change(script, "restart the control plane", on=machine.name)
+
+
+def until(condition: str, seconds: int, what: str) -> str:
+    """A line of shell that waits."""
+    complaint = shlex.quote(f"waited {seconds} s for {what}")
+    return (
+        f'deadline=$(($(date +%s) + {seconds})); until {condition}; do [ "$(date +%s)" -lt $deadline ] || '
+        f"{{ echo {complaint} >&2; exit 1; }}; sleep 0.5; done"
+    )

@@ -1,0 +1,59 @@
+"""Repairs of system pods."""
+
+import json
+import shlex
+from collections.abc import Iterator
+
+from provision.cni.objects import CONTROL_PLANE_TAINTS
+from provision.model.change import Change
+from provision.model.cluster_facts import is_system
+from provision.repairs import steps
+from provision.repairs.repair import Site, repair
+
+_REAL_RESOLVERS = "/run/systemd/resolve/resolv.conf"
+
+
+@repair("image-pull-failure")
+def go_back_to_running_image(site: Site) -> Iterator[Change]:
+    pod, failing = site.cause.subject
+    siblings = (
+        p for p in site.case.pods if pod.workload and (p.namespace, p.workload) == (pod.namespace, pod.workload)
+    )
+    running = (c.image for p in siblings for c in p.containers if c.name == failing.name and c.running_since)
+    if is_system(pod.namespace) and (image := next((image for image in running if image != failing.image), None)):
+        arguments = ("set", "image", "-n", pod.namespace, pod.workload, f"{failing.name}={image}")
+        yield steps.kubectl(site.case, *arguments, summary=f"set {pod.workload} back to {image}")
+
+
+@repair("coredns-loop", part_of_up=True)
+def end_loop(site: Site) -> Iterator[Change]:
+    case, machine = site.case, site.machine
+    if site.cause.subject == "Corefile":
+        expression = r"s|(forward +\. +)[0-9:][0-9.: ]*|\1/etc/resolv.conf |"
+        yield steps.edit_config_map(case, "kube-system", "coredns", expression, "forward to the nodes' resolvers")
+    elif any(not resolver.is_loopback for resolver in machine.facts.resolvers):
+        has_stub = any(resolver.is_loopback for resolver in machine.facts.resolvers)
+        yield steps.drop_kubelet_flag(machine, "resolv-conf")
+        yield steps.set_kubelet_setting(machine, "resolvConf", _REAL_RESOLVERS if has_stub else "/etc/resolv.conf")
+        yield steps.restart(machine, "kubelet")
+    else:
+        return
+    yield from steps.recreate(case, machine.pods_where(lambda pod: pod.labels.get("k8s-app") == "kube-dns"))
+
+
+@repair("control-plane-taint-untolerated")
+def tolerate(site: Site) -> Iterator[Change]:
+    case, pod = site.case, site.cause.subject
+    if pod.workload and is_system(pod.namespace):
+        path = "/spec/template/spec/tolerations"
+        added = [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in CONTROL_PLANE_TAINTS]
+        appending, starting = (
+            shlex.quote(json.dumps([{"op": "add", "path": place, "value": value} for place, value in entries]))
+            for entries in ([(f"{path}/-", entry) for entry in added], [(path, added)])
+        )
+        patch = f"k patch -n {pod.namespace} {pod.workload} --type=json -p"
+        script = f"{patch} {appending} 2> /dev/null || {patch} {starting}"  # It may have no list to add to.
+        yield steps.on_the_api(case, script, f"let {pod.workload} tolerate the control plane's taint")
+    elif len(case.nodes) == 1:
+        taints = (f"{taint}-" for taint in case.nodes[0].taints if taint.partition(":")[0] in CONTROL_PLANE_TAINTS)
+        yield steps.kubectl(case, "taint", "node", case.nodes[0].name, *taints, summary="untaint the only node")
