@@ -5,10 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from provision.cli.output import count, print_error, print_findings, print_json, print_proof, printable, result_json
-from provision.cli.output import verdict
+from provision.cli.output import (
+    count,
+    print_error,
+    print_findings,
+    print_json,
+    print_proof,
+    printable,
+    result_json,
+    verdict,
+)
 from provision.cli.running import json_option, perform, timeout_option, yes_option
-from provision.model.errors import ClusterError, InputError, ProvisionError
+from provision.model.errors import InputError
 from provision.model.result import Result
 
 if TYPE_CHECKING:

@@ -23,7 +23,9 @@ def explain(code: str) -> Explanation:
     if not (rule := CODES.get(code.lower())):
         raise InputError(f"There is no code {code}.{suggestion(code, CODES)} `provision explain` lists them.")
     fault = FAULTS.get(rule.code)
-    return Explanation(rule.code, rule.explanation, rule.fix, rule.code in REPAIRS, fault.description if fault else None)
+    return Explanation(
+        rule.code, rule.explanation, rule.fix, rule.code in REPAIRS, fault.description if fault else None
+    )
 
 
 def explanations() -> list[Explanation]:

@@ -92,6 +92,8 @@ def ha_load_balancer_broken(case: Case) -> Iterator[Cause]:
         assert machine.facts.kubernetes.control_plane
         endpoint = machine.facts.kubernetes.control_plane.server
         if endpoint not in own and not machine.vitals.answers.get(f"{endpoint}/readyz", 1):
-            balancers = (m.name for m in case.machines.values() if str(urlsplit(endpoint).hostname) in map(str, m.addresses))
+            balancers = (
+                m.name for m in case.machines.values() if str(urlsplit(endpoint).hostname) in map(str, m.addresses)
+            )
             evidence = [f"{machine.name} answers directly, and gets no answer from {endpoint}"]
             yield Cause("the load balancer does not pass the API on", evidence, host=next(balancers, machine.name))
