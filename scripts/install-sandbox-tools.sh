@@ -19,6 +19,11 @@ for pair in runc:runc mmdebstrap:mmdebstrap ip:iproute2 ssh-agent:openssh-client
 done
 [ -e /usr/share/keyrings/debian-archive-keyring.gpg ] || missing="$missing debian-archive-keyring"
 "$python" -c 'import ensurepip' 2> /dev/null || missing="$missing python3-venv"
+# The Vagrant tests are written for the Vagrant and the Docker of Debian 12. They unpack Docker, which needs this library.
+if [ "$goal" != demo ] && grep -qx VERSION_CODENAME=bookworm /etc/os-release; then
+    command -v vagrant > /dev/null || missing="$missing vagrant"
+    ldconfig -p | grep -q libdevmapper.so || missing="$missing libdevmapper1.02.1"
+fi
 
 if [ -n "$missing" ]; then
     command -v apt-get > /dev/null || { echo "Install these, then run make again:$missing" >&2; exit 2; }

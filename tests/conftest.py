@@ -18,6 +18,8 @@ def private_home(tmp_path_factory):
         patch.setenv("XDG_STATE_HOME", str(home / "state"))
         patch.setenv("XDG_CACHE_HOME", str(home / "cache"))
         patch.setenv("KUBECONFIG", str(home / "kubeconfig"))
+        patch.setenv("VAGRANT_HOME", str(home / "vagrant"))
+        patch.setenv("VAGRANT_CHECKPOINT_DISABLE", "1")
         patch.delenv("SSH_AUTH_SOCK", raising=False)
         seed_manifests()
         yield home

@@ -18,6 +18,11 @@ from provision.remote.waiting import poll
 
 PROVISION = (sys.executable, "-m", "provision")
 
+needs_vagrant = pytest.mark.skipif(
+    not (Path("/usr/share/rubygems-integration/all/gems/vagrant-2.3.4").exists() or os.environ.get("CI")),
+    reason="needs Debian 12's vagrant package",
+)
+
 
 def provision(*arguments, program=PROVISION, env=None, input="", **options):
     text = isinstance(input, str)

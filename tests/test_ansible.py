@@ -205,7 +205,7 @@ def test_our_own_file_takes_its_machines_from_ansible(write):
         ("masters:\n  hosts:\n    a:\n    a:\n", "line 4: a is given twice"),
         ("plugin: amazon.aws.aws_ec2\n", "line 1: this is a dynamic inventory"),
         ("#!/bin/sh\necho {}\n", "line 1: this is a script"),
-        ("machines: nowhere.ini\n", "line 1: machines is sandbox or a path"),
+        ("machines: nowhere.ini\n", "line 1: machines is sandbox, vagrant or a path"),
     ],
 )
 def test_bad_input_names_its_cause(write, text, message):

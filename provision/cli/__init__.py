@@ -9,6 +9,7 @@ from provision.cli.break_ import break_
 from provision.cli.doctor import doctor
 from provision.cli.exec import exec_
 from provision.cli.explain import explain
+from provision.cli.init import init
 from provision.cli.inventory import inventory
 from provision.cli.output import print_json, result_json
 from provision.cli.plan import plan
@@ -29,6 +30,7 @@ from provision.model.errors import InputError
     commands=[
         *map(with_password_options, (up, plan, prepare, verify, doctor, break_, reset, save, restore, run, exec_)),
         explain,
+        init,
         inventory,
         schema,
         sandbox,

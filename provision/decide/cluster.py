@@ -99,6 +99,8 @@ def _nodes(
     inventory: Inventory, snapshot: Snapshot, members: Mapping[str, Member], staying: Mapping[str, Member]
 ) -> tuple[tuple[NodeSpec, ...], list[Note]]:
     hosts = [snapshot.hosts[host.name] for host in inventory.nodes]
+    if inventory.machines == "vagrant":  # Nobody chose its SSH addresses: they are the provider's, and may change.
+        hosts = [replace(host, ssh_address=None) for host in hosts]
     fixed = {name: m.node_ip for name, m in members.items() if m.node_ip and _is_its_own(name, m.node_ip, snapshot)}
     explicit = {host.name: host.node_ip for host in inventory.nodes if host.node_ip}
     moving = not staying and any(fixed.get(name) != address for name, address in explicit.items())

@@ -4,7 +4,6 @@ import importlib.util
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,6 +15,7 @@ from provision.engine.templates import ShellText, render
 from provision.inventory.yaml_file import Place, YamlFile, explain, read_yaml, suggestion
 from provision.model.fields import LocalPath
 from provision.model.inventory import Host, Inventory, Role, Settings
+from provision.model.shipped import shipped
 
 _FORMAT = "1"
 
@@ -52,9 +52,7 @@ class _ImportEntry(Settings):
 
 
 def built_in_playbook(name: str) -> Path:
-    package = Path(str(files("provision")))
-    installed = package / "playbooks"
-    return (installed if installed.is_dir() else package.parent / "playbooks") / name  # The second is a checkout.
+    return shipped("playbooks") / name
 
 
 def find_playbook(name: str | Path, folder: Path) -> Path:

@@ -1,4 +1,4 @@
-"""Make an Inventory of our own file, an Ansible inventory, or the first naming the second."""
+"""Make an Inventory of our own file, an Ansible inventory or a Vagrant project, or of the first naming another."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -11,22 +11,25 @@ from provision.inventory.ansible.machines import AnsibleMachines
 from provision.inventory.ansible.sources import is_ansible
 from provision.inventory.hosts import Entry, gather
 from provision.inventory.own_format import GROUPS, InventoryFile, read_own
+from provision.inventory.vagrant import Ask, from_vagrant, is_vagrantfile, project_inventory
 from provision.inventory.yaml_file import YamlFile, explain, suggestion
 from provision.model.errors import InputError
 from provision.model.events import Note
 from provision.model.inventory import ClusterSettings, Inventory, LabSettings
 
 
-def load_inventory(path: Path, overrides: Mapping[str, Any]) -> Inventory:
-    """Read an inventory. `overrides` replaces keys of its `cluster` section."""
+def load_inventory(path: Path, overrides: Mapping[str, Any], ask: Ask | None = None) -> Inventory:
+    """Read an inventory. `overrides` replaces keys of its `cluster` section. `ask` confirms a doubtful guess."""
     try:
-        return _load(path, overrides)
+        return _load(project_inventory(path), overrides, ask)
     except OSError as error:  # Even asking whether a file exists can be refused.
         raise InputError(f"Cannot read {error.filename or path}: {error.strerror}.") from None
 
 
-def _load(path: Path, overrides: Mapping[str, Any]) -> Inventory:
-    if is_ansible(path):
+def _load(path: Path, overrides: Mapping[str, Any], ask: Ask | None) -> Inventory:
+    if is_vagrantfile(path):
+        file, written = YamlFile(path), InventoryFile(machines="vagrant")
+    elif is_ansible(path):
         file, written = YamlFile(path), InventoryFile().model_copy(update={"machines": path})
     else:
         file, written = read_own(path)
@@ -35,8 +38,12 @@ def _load(path: Path, overrides: Mapping[str, Any]) -> Inventory:
     entries = list(_entries(file, written))
     if isinstance(written.machines, Path):
         if not written.machines.exists():
-            raise file.error(("machines",), f"machines is sandbox or a path, and there is no {written.machines}")
+            raise file.error(
+                ("machines",), f"machines is sandbox, vagrant or a path, and there is no {written.machines}"
+            )
         settings |= _from_ansible(AnsibleMachines(written.machines), entries, written, cluster)
+    elif written.machines == "vagrant":
+        settings |= {"cluster": _cluster(cluster)} | from_vagrant(path, entries, _given(written.ssh), ask)
     else:
         settings |= {"hosts": gather(entries), "cluster": _cluster(cluster)}
     return Inventory.model_construct(path=path.absolute(), **settings)

@@ -25,7 +25,7 @@ def read_own(path: Path) -> tuple[YamlFile, InventoryFile]:
     if not isinstance(file.data, dict):
         raise file.error((), "this is not an inventory: it needs `control_planes:` with at least one host")
     written = file.validate(InventoryFile, _spelt_out(file))
-    takes_roles_too = isinstance(written.machines, Path) and not (written.workers or written.load_balancer)
+    takes_roles_too = written.machines not in (None, "sandbox") and not (written.workers or written.load_balancer)
     if not (written.control_planes or takes_roles_too):
         raise file.error(("control_planes",), "the inventory needs `control_planes:` with at least one host")
     return file, written
@@ -34,7 +34,7 @@ def read_own(path: Path) -> tuple[YamlFile, InventoryFile]:
 def _spelt_out(file: YamlFile) -> dict[str, Any]:
     """Drop empty sections, and turn the short ways to list hosts into the long one."""
     data = _without_empty(file.data)
-    for section in ("cluster", "ssh", "sandbox", "mirrors", "proxy"):
+    for section in ("cluster", "ssh", "sandbox", "vagrant", "mirrors", "proxy"):
         if section in data:
             data[section] = _without_empty(data[section])
     for group in GROUPS:

@@ -17,10 +17,10 @@ def inventory_schema() -> Document:
     for group in GROUPS:
         hosts = {"type": "object", "additionalProperties": _either({"$ref": "#/$defs/HostSettings"}, _TEXT, _EMPTY)}
         top[group] = _either(hosts, {"type": "array", "items": _TEXT, "uniqueItems": True}, _EMPTY)
-    for section in ("cluster", "ssh", "sandbox", "mirrors", "kubeadm", "manifests", "vars"):
+    for section in ("cluster", "ssh", "sandbox", "vagrant", "mirrors", "kubeadm", "manifests", "vars"):
         top[section] = _either(top[section], _EMPTY)
     top["version"] = {"enum": [1, "1"]}
-    top["machines"] = {"type": ["string", "null"], "description": "sandbox, or the path of an Ansible inventory"}
+    top["machines"] = {"type": ["string", "null"], "description": "sandbox, vagrant, or an Ansible inventory's path"}
     cluster["kubernetes"] = {"type": ["string", "number", "null"], "pattern": r"^[vV]?\d+\.\d+(\.\d+)?$"}
     cluster["cni"] = _either(models["CniSettings"]["properties"]["name"], {"$ref": "#/$defs/CniSettings"})
     cluster["untaint"] = {"enum": [True, False, "auto", None]}

@@ -64,12 +64,13 @@ class Lab:
     ) -> Self:
         """Read an inventory. The last four arguments override the keys of its `cluster` section.
 
-        `ask` gets a description of what would be destroyed, and returns whether to go ahead. `ask_passphrase` gets
-        the path of an encrypted key that no agent holds. The two passwords replace every host's.
+        `ask` gets a description of what would be destroyed, or a doubtful guess at the roles of Vagrant machines,
+        and returns whether to go ahead. `ask_passphrase` gets the path of an encrypted key that no agent holds.
+        The two passwords replace every host's.
         """
         overrides = {"kubernetes": kubernetes, "cni": cni, "pod_cidr": pod_cidr, "service_cidr": service_cidr}
         passwords = _passwords(password, sudo_password)
-        inventory = load_inventory(Path(path), overrides).with_logins(passwords)
+        inventory = load_inventory(Path(path), overrides, ask).with_logins(passwords)
         return cls(Access(inventory, on_event, ask_passphrase), ask)
 
     @classmethod

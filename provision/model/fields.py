@@ -90,10 +90,12 @@ def _address(text: str) -> str:
     return text
 
 
-def _machines(value: Any, info: ValidationInfo) -> Literal["sandbox"] | Path | None:
+def _machines(value: Any, info: ValidationInfo) -> Any:
     if value is not None and not isinstance(value, str | Path):
-        raise ValueError("expected sandbox, or the path of an Ansible inventory")
-    return "sandbox" if _word(value) == "sandbox" else _local_path(Path(value), info) if value else None
+        raise ValueError("expected sandbox, vagrant, or the path of an Ansible inventory")
+    if _word(value) in ("sandbox", "vagrant"):
+        return _word(value)
+    return _local_path(Path(value), info) if value else None
 
 
 def split_jumps(value: Any) -> Any:
@@ -117,7 +119,7 @@ AnyCase = BeforeValidator(_word)
 AutoRange = Annotated[Range | None, PlainValidator(_range)]
 AutoBool = Annotated[bool | None, BeforeValidator(lambda value: None if _word(value) == "auto" else value)]
 KubernetesVersion = Annotated[Version | None, PlainValidator(_kubernetes)]
-Machines = Annotated[Literal["sandbox"] | Path | None, PlainValidator(_machines)]
+Machines = Annotated[Literal["sandbox", "vagrant"] | Path | None, PlainValidator(_machines)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 User = Annotated[str, _matching(r"\w[\w.@\\$+-]*", "a user name")]
 LocalPath = Annotated[Path, AfterValidator(_local_path)]  # Relative to the file that names it.

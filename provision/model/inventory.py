@@ -130,6 +130,10 @@ class Host(HostSettings):
     """For its encrypted keys."""
     obstacles: dict[str, str] = {}
     """For each setting that cannot be honoured, why. Nothing connects to a host that has any."""
+    other_keys: tuple[Path, ...] = ()
+    """Tried after `key`."""
+    absent: str | None = None
+    """Why the machine has no address now, and how to start it."""
 
 
 class Mirrors(Settings):
@@ -155,12 +159,21 @@ class SandboxSettings(Settings):
     upstream_urls: bool = False
 
 
+class VagrantSettings(Settings):
+    """Read by the Vagrantfile that `provision init` writes."""
+
+    box: OneLine | None = None
+    box_url: OneLine | None = Field(default=None, repr=False)
+    box_version: OneLine | None = None
+
+
 class LabSettings(Settings):
     """Everything in an inventory but the hosts."""
 
     cluster: ClusterSettings = ClusterSettings()
     machines: Machines = None
     sandbox: SandboxSettings = SandboxSettings()
+    vagrant: VagrantSettings = VagrantSettings()
     mirrors: Mirrors = Mirrors()
     proxy: Proxy | None = None
     kubeadm: dict[KubeadmKind, Document] = {}
@@ -172,7 +185,7 @@ class Inventory(LabSettings):
     path: Path
     hosts: tuple[Host, ...]
     left_alone: tuple[str, ...] = ()
-    """The hosts of an Ansible inventory that have no role."""
+    """The hosts of an Ansible inventory or a Vagrant project that have no role."""
     obstacles: tuple[str, ...] = ()
     """What it asks of the cluster that cannot be honoured."""
     notes: tuple[Note, ...] = ()

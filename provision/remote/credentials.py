@@ -77,7 +77,7 @@ def unlocked(hosts: Iterable[Host], ask: AskPassphrase) -> list[Host]:
     """The hosts with the passphrases that they cannot do without. Each is asked for once."""
     hosts, passphrases = list(hosts), dict[Path, SecretStr]()
     with _agent_keys() as agent:
-        for stop in (stop for host in hosts for stop in route_to(host)):
+        for stop in (stop for host in hosts if not host.absent for stop in route_to(host)):
             usable = (path in passphrases or read_key(path) or agent_key_for(path, agent) for path in stop.keys)
             if not (stop.password or any(usable)) and (path := next(filter(is_encrypted, stop.keys), None)):
                 passphrases[path] = _passphrase(path, ask)

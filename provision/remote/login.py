@@ -35,6 +35,8 @@ class _Dropped(UnreachableError):
 
 
 def log_in(host: Host, host_keys: HostKeys) -> Link:
+    if host.absent:
+        raise UnreachableError(host.absent, [host.name])
     retrying = Retrying(
         retry=retry_if_exception_type(_Dropped),
         stop=stop_after_attempt(4),

@@ -3,7 +3,7 @@
 import getpass
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pydantic import SecretStr, ValidationError
@@ -42,7 +42,8 @@ def route_to(host: Host) -> list[Stop]:
     own = Hop.model_construct(
         address=host.address, user=host.user, port=host.port, key=host.key, password=host.password
     )
-    return _stops(host, own, host.jump, host.ssh_options, 0)
+    *jumps, last = _stops(host, own, host.jump, host.ssh_options, 0)
+    return [*jumps, replace(last, keys=(*last.keys, *host.other_keys))]
 
 
 def _stops(host: Host, hop: Hop, jumps: tuple[Hop, ...], options: Mapping[str, str], depth: int) -> list[Stop]:

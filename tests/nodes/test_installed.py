@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from recorded import ROOT
-from running import proven, sandbox
+from running import proven, provision_json, sandbox
 
 INVENTORY = "cluster: {name: test-old, kubernetes: 1.24, cni: bridge}\ncontrol_planes: [cp1]\nworkers: [cp1, w1]\n"
 
@@ -24,7 +24,9 @@ def installed(folder, requirement):
 
 def test_a_wheel_builds_1_24_and_removes_both_taints(lab, tmp_path):
     subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, ROOT], check=True, capture_output=True)
-    result = lab.json("up", **installed(tmp_path, next(tmp_path.glob("*.whl"))))
+    wheel = installed(tmp_path, next(tmp_path.glob("*.whl")))
+    assert len(provision_json("init", "lab", **wheel)["files"]) == 3
+    result = lab.json("up", **wheel)
     assert proven(result)
     node = lab.get("node cp1")
     assert node["status"]["nodeInfo"]["kubeletVersion"].startswith("v1.24.")

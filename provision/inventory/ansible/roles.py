@@ -47,6 +47,11 @@ def find_roles(tree: Tree, variables: Mapping[str, HostVariables]) -> Roles:
     return Roles(_chosen(labels + by_name), guessed=True)
 
 
+def roles_by_name(names: Mapping[str, str]) -> dict[Role, list[str]]:
+    """For hosts that have only a name. `names` gives the text to read for each."""
+    return _chosen(_labels([(text, [host]) for host, text in names.items()]))
+
+
 def _role_variable(variables: HostVariables) -> str:
     name = next((name for name in _ROLE_VARIABLES if name in variables), "")
     try:

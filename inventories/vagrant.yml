@@ -1,0 +1,14 @@
+# The whole lab. The Vagrantfile makes these machines, and provision builds the cluster on them.
+cluster:
+  name: lab
+  kubernetes: "1.34"   # an exact version, such as 1.34.3, gives everyone the same cluster
+  cni: calico
+machines: vagrant
+vagrant:
+  box: bento/ubuntu-24.04   # any Debian or Ubuntu box
+  # box_url: https://example.org/boxes/ubuntu-24.04.box   # or a file; in place of the public registry
+control_planes:
+  cp1: {node_ip: 192.168.56.10, cpus: 2, memory: 2048}
+workers:
+  w1: {node_ip: 192.168.56.11, cpus: 1, memory: 1536}
+  w2: {node_ip: 192.168.56.12, cpus: 1, memory: 1536}
