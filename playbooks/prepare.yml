@@ -13,8 +13,10 @@
     - configure_containerd
     - configure_crictl
     - configure_network_manager
+    - shorten_kubectl
 
 - name: Pull images
   hosts: nodes
   tasks:
     - pull_images
+    - pull_workload_images

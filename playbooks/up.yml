@@ -31,10 +31,20 @@
   hosts: workers
   tasks: [kubeadm_join]
 
+- name: Label workers
+  hosts: first_control_plane
+  quiet: true
+  tasks: [label_workers]
+
 - name: Connect pods
   hosts: nodes
   quiet: true
   tasks: [bridge_network]
+
+- name: Install add-ons
+  hosts: first_control_plane
+  quiet: true
+  tasks: [install_addons]
 
 - name: Apply manifests
   hosts: first_control_plane

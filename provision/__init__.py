@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from provision.model.result import ChangeRecord as ChangeRecord
     from provision.model.result import Check as Check
     from provision.model.result import ClusterInfo as ClusterInfo
+    from provision.model.result import Command as Command
     from provision.model.result import Finding as Finding
     from provision.model.result import NodeInfo as NodeInfo
     from provision.model.result import Output as Output
@@ -49,7 +50,7 @@ _EXPORTS = {
     "model.events": ("Changed", "Event", "HostFound", "Note", "Progress", "StepFinished", "StepStarted"),
     "model.host_facts": ("HostFacts",),
     "model.inventory": ("Host",),
-    "model.result": ("ChangeRecord", "Check", "ClusterInfo", "Finding", "NodeInfo", "Output", "Result"),
+    "model.result": ("ChangeRecord", "Check", "ClusterInfo", "Command", "Finding", "NodeInfo", "Output", "Result"),
     "model.snapshot": ("Snapshot",),
     "model.spec": ("ClusterSpec", "NodeSpec"),
 }

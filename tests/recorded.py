@@ -6,8 +6,10 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from provision.decide.addons import AddonChooser
 from provision.decide.cluster import decide
 from provision.inventory.native import load_inventory
+from provision.model.addons import AddonFacts
 from provision.model.host_facts import Link, Route
 from provision.model.snapshot import Snapshot
 
@@ -46,3 +48,10 @@ def inventory(folder, text):
 def decision(folder, seen, cluster="", hosts=HOSTS, laptop=(), extra="", **options):
     routes = [Route(IPv4Network(network), "wlan0") for network in laptop]
     return decide(inventory(folder, f"cluster: {{{cluster}}}\n{hosts}{extra}"), seen, routes, **options)
+
+
+def addon_decision(folder, seen, addons=None, found=None, in_use=(), cluster="cni: bridge", extra="", **options):
+    extra += f"addons: {addons}\n" if addons else ""
+    decided = decision(folder, seen, cluster, extra=extra, **options)
+    wanted = load_inventory(folder / "inventory.yml", {}).addons
+    return AddonChooser(decided, wanted, seen, found or AddonFacts(), lambda _: in_use).decided()

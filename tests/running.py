@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -9,10 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+import yaml
 
-from provision import Lab
+from provision import InputError, Lab
+from provision.addons import metrics_server
+from provision.inventory.native import load_inventory
+from provision.machines import sandbox_of
 from provision.model.images import PROBE_IMAGE
-from provision.remote.downloads import cached_copy
+from provision.model.version import DEFAULT_KUBERNETES
+from provision.remote.downloads import cached_copy, download
 from provision.remote.local_files import write_private
 from provision.remote.waiting import poll
 
@@ -98,6 +104,36 @@ class Machines:
         path.write_text(text.replace(old, new))
         return Machines(path)
 
+    def as_own_machines(self, name, **ssh):
+        """An inventory that does not know of the sandbox, so that `up` starts nothing, not even the mirror."""
+        written = load_inventory(self.inventory, {})
+        found = sandbox_of(written, print).located(written.hosts)
+        settings = yaml.safe_load(self.inventory.read_text()) | {
+            "machines": None,
+            "ssh": {"user": found.hosts[0].user, "key": str(found.hosts[0].key), **ssh},
+            "control_planes": {host.name: host.address for host in found.control_planes},
+            "workers": {host.name: host.address for host in found.workers},
+            "mirrors": found.mirrors.model_dump(),
+            "kubeadm": json.loads(json.dumps(found.kubeadm)),
+            "manifests": list(found.manifests),
+        }
+        path = self.inventory.with_name(name)
+        path.write_text(yaml.safe_dump(settings))
+        return Machines(path)
+
+    @contextmanager
+    def without_mirror(self):
+        name = load_inventory(self.inventory, {}).cluster.name
+        os.kill(int(Path("/var/lib/provision-sandbox", name, "mirror/pid").read_text()), signal.SIGKILL)
+        ask = "curl -fsS --max-time 2 http://203.0.113.1/v2/"  # The mirror's address inside the sandbox.
+        try:
+            eventually(lambda: not self.attempt("cp1", ask).ok)
+            yield
+            assert not self.attempt("cp1", ask).ok
+        finally:
+            self.json("sandbox up")
+        self.sh("cp1", ask)
+
 
 @contextmanager
 def sandbox(folder, text):
@@ -120,8 +156,20 @@ def changes(result):
     return sorted((change["host"], change["task"], change["summary"]) for change in result["changes"])
 
 
+def needs_metrics_server():
+    """Its manifests come in several files, which a folder of copies may lack."""
+    try:
+        for release in metrics_server.releases_for(DEFAULT_KUBERNETES):
+            download(release.url, release.sha256, release.file_name)
+    except InputError as error:
+        if "Cannot download" not in error.message:
+            raise
+        pytest.skip("needs the network, or copies of metrics-server's manifests; see docs/testing.md")
+
+
 def seed_manifests():
     """Where there is no network, take upstream's manifests from a folder of copies, as a user would."""
     copies = Path(os.environ.get("PROVISION_TEST_MANIFESTS", Path(__file__).parents[2] / "shared" / "manifests"))
-    for copy in copies.glob("*.y*ml"):
+    more = Path(os.environ.get("PROVISION_TEST_BUILDS", "/nonexistent")) / "manifests"
+    for copy in (*copies.glob("*.y*ml"), *more.glob("*.y*ml")):
         write_private(cached_copy("", copy.name), copy.read_bytes())

@@ -51,6 +51,7 @@ def result_json(result: Result, error: ProvisionError | None = None) -> Document
         "kubeconfig": result.kubeconfig,
         "log": result.log,
         "save": result.save,
+        "commands": [asdict(command) for command in result.commands],
     }
 
 

@@ -8,6 +8,7 @@ from provision.model.images import qualified
 
 # 1.24 sets both.
 CONTROL_PLANE_TAINTS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+WORKLOADS = ("Deployment", "DaemonSet", "StatefulSet")
 
 
 @dataclass(frozen=True)
@@ -19,12 +20,19 @@ class Release:
     sha256: str
 
 
+def identity(item: Document) -> tuple[str, str, str]:
+    """Its kind, namespace and name."""
+    return item["kind"], dig(item, "metadata", "namespace", default="default"), item["metadata"]["name"]
+
+
 def named(objects: Iterable[Document], kind: str, name: str) -> Document:
     return next(item for item in objects if (item["kind"], item["metadata"]["name"]) == (kind, name))
 
 
 def pod_specs(objects: Iterable[Document]) -> Iterator[Document]:
-    return (spec for item in objects if (spec := dig(item, "spec", "template", "spec")))
+    places = {"Pod": ("spec",), "CronJob": ("spec", "jobTemplate", "spec", "template", "spec")}
+    specs = (dig(item, *places.get(item["kind"], ("spec", "template", "spec"))) for item in objects)
+    return (spec for spec in specs if isinstance(spec, dict))
 
 
 def container(workload: Document, name: str) -> Document:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from ipaddress import IPv4Address
 
+from provision.addons.running import running_addons
 from provision.cni.footprints import is_container_link
 from provision.decide.claims import laptop_claims, node_claims
 from provision.decide.existing import Existing, Member, existing_cluster, is_abandoned
@@ -70,6 +71,7 @@ def decide(
         proxy=inventory.proxy,
         kubeadm=inventory.kubeadm,
         manifests=tuple(map(read_manifest, inventory.manifests)),
+        addons=running_addons(snapshot) if live else (),
         # The old cluster's, since its runtime has to go on working until the reset, and again after a restore.
         cgroup_driver=(existing and hosts[0].kubernetes.cgroup_driver) or "systemd",
         laptop_ip=next((route.source for route in laptop if route.source and route.source in nodes[0].network), None),

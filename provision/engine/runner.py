@@ -8,18 +8,19 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 
-from tenacity import Retrying, retry_if_result, stop_after_attempt, stop_after_delay, wait_exponential
+from tenacity import RetryCallState, Retrying, retry_if_result, stop_after_delay, wait_exponential
 
 from provision.engine.playbook import Play, Step
 from provision.engine.reporter import Reporter
 from provision.facts.observer import Observer
-from provision.model.change import Change, Later, NotYetError, Text
+from provision.model.change import Change, Later, NotYetError, Text, Wait
 from provision.model.errors import ProvisionError, TaskError
 from provision.model.events import Changed
 from provision.model.result import ChangeRecord, Output
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, Teardown
 from provision.remote.fleet import Fleet, in_parallel
+from provision.remote.log import redact
 from provision.remote.shell import failure
 from provision.remote.waiting import poll
 
@@ -31,6 +32,7 @@ _RETRY_SECONDS = 120
 class Planned:
     record: ChangeRecord
     change: Change
+    why: str = ""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Runner:
     teardown: Teardown
     watch: Callable[[str], AbstractContextManager[object]]
     """Surrounds a watched change on a host, and may end it early."""
+    patience: float = 600
+    """How many seconds a Wait may take."""
 
     def plan(self, plays: Iterable[Play], snapshot: Snapshot) -> list[Planned]:
         def needed(step: Step, seen: Snapshot, host: str) -> list[Planned]:
@@ -88,7 +92,10 @@ class Runner:
                 raise TaskError(f"{host}: {step.name} yielded {change!r}, which is not a Change.", [host])
             if (change.on or host) not in self.fleet:
                 raise TaskError(f"{host}: {step.name} wants to run on {change.on}, which no play names.", [host])
-        return [Planned(ChangeRecord(change.on or host, step.name, change.summary), change) for change in changes]
+        return [
+            Planned(ChangeRecord(change.on or host, step.name, change.summary), change, change.why or step.task.why)
+            for change in changes
+        ]
 
     def _is_needed(self, planned: Planned) -> bool:
         change = planned.change
@@ -100,8 +107,26 @@ class Runner:
 
     def _apply_all(self, changes: list[Planned]) -> None:
         for planned in changes:
-            if self._is_needed(planned):
+            if isinstance(planned.change, Wait):
+                self._wait(planned.record.host, planned.change)
+            elif self._is_needed(planned):
                 self._apply(planned)
+
+    def _wait(self, host: str, wait: Wait) -> None:
+        script = self._resolve(host, wait.script)
+
+        def look() -> Output:
+            output = self.fleet[host].run(script, check=False, log_as=f"look at {wait.summary}")
+            if not output.ok:
+                last = output.complaint.rpartition("\n")[2]
+                self.reporter.progress(f"waiting for {wait.summary}: {last}".removesuffix(": "))
+            return output
+
+        output = poll(look, lambda output: output.ok, self.patience, every=1)
+        self.observer.outdate()
+        if not output.ok:
+            headline = f"Gave up after {self.patience:.0f} s of waiting for {wait.summary}."
+            raise TaskError(redact(f"{headline}\n{output.complaint}".strip()), [host])
 
     def _apply(self, planned: Planned) -> None:
         host, change = planned.record.host, planned.change
@@ -117,9 +142,14 @@ class Runner:
             said = (output.stdout + output.stderr).decode(errors="replace")
             return not output.ok and bool(change.retry_on and re.search(change.retry_on, said, re.IGNORECASE))
 
+        def is_time_up(state: RetryCallState) -> bool:
+            # A webhook's pod may be ready a minute or more before the kubelet hands it its certificate.
+            for_webhook = state.outcome and b"failed calling webhook" in state.outcome.result().stderr
+            return stop_after_delay(self.patience if for_webhook else _RETRY_SECONDS)(state)
+
         retrying = Retrying(
             retry=retry_if_result(may_pass),
-            stop=stop_after_delay(_RETRY_SECONDS) & stop_after_attempt(4),  # One slow download can use up the time.
+            stop=lambda state: state.attempt_number >= 4 and is_time_up(state),  # One download may use up the time.
             wait=wait_exponential(0.5, max=10),
             before_sleep=lambda _: self.reporter.progress(f"{host}: {change.summary} (trying again)"),
             retry_error_callback=lambda state: state.outcome and state.outcome.result(),
@@ -130,7 +160,11 @@ class Runner:
         finally:
             self.observer.outdate(host)
         if not output.ok:
-            raise failure(output, f'"{change.summary}"', change.advice)
+            error = failure(output, f'"{change.summary}"', change.advice)
+            if not change.optional:
+                raise error
+            self.reporter.note(error.message, warning=True)
+            return
         self.reporter.emit(Changed(planned.record))
         if change.note:
             self.reporter.note(change.note)

@@ -22,6 +22,10 @@ class Task:
     def name(self) -> str:
         return self.function.__name__
 
+    @property
+    def why(self) -> str:
+        return (inspect.getdoc(self.function) or self.name).partition("\n")[0]
+
     @cached_property
     def needs(self) -> frozenset[str]:
         return frozenset(inspect.signature(self.function).parameters).intersection(PROVIDED)

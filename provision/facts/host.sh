@@ -42,7 +42,7 @@ fact swap_units swap_units
 
 packages() {
     ! has dpkg-query || dpkg-query --show --showformat '${Package} ${Version} ${Status}\n' \
-        kubeadm kubelet kubectl ca-certificates containerd.io
+        kubeadm kubelet kubectl ca-certificates containerd.io bash-completion
     [ $? -le 1 ]
 }
 fact packages packages

@@ -3,6 +3,7 @@
 from typing import Any
 
 from provision.inventory.own_format import GROUPS, InventoryFile
+from provision.model.addons import ADDON_NAMES
 from provision.model.documents import Document
 
 _TEXT: Document = {"type": "string"}
@@ -19,6 +20,11 @@ def inventory_schema() -> Document:
         top[group] = _either(hosts, {"type": "array", "items": _TEXT, "uniqueItems": True}, _EMPTY)
     for section in ("cluster", "ssh", "sandbox", "vagrant", "mirrors", "kubeadm", "manifests", "vars"):
         top[section] = _either(top[section], _EMPTY)
+    names = {"enum": list(ADDON_NAMES)}
+    settings = _either({"type": "boolean"}, {"$ref": "#/$defs/AddonSettings"}, _EMPTY)
+    by_name = {"type": "object", "propertyNames": names, "additionalProperties": settings}
+    top["addons"] = _either({"type": "array", "items": names}, by_name, _EMPTY)
+    models["AddonSettings"]["properties"]["pool"] = _either(_TEXT, _EMPTY)
     top["version"] = {"enum": [1, "1"]}
     top["machines"] = {"type": ["string", "null"], "description": "sandbox, vagrant, or an Ansible inventory's path"}
     cluster["kubernetes"] = {"type": ["string", "number", "null"], "pattern": r"^[vV]?\d+\.\d+(\.\d+)?$"}

@@ -1,13 +1,16 @@
 """From the hosts as they are to the cluster that the inventory asks for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from provision.decide.cluster import Decision, decide
 from provision.decide.teardown import plan_teardown
 from provision.engine.runner import Runner
 from provision.facts.laptop import laptop_routes
+from provision.lab.addons import with_addons
+from provision.lab.commands import CommandWriter
 from provision.lab.consent import Consent
 from provision.lab.session import Session
+from provision.model.change import Wait
 from provision.model.errors import ConsentError
 from provision.model.snapshot import Snapshot
 from provision.model.spec import Teardown
@@ -35,6 +38,7 @@ class Build:
         if decision.conflicts:
             why = f"This needs a rebuild: {'; '.join(decision.conflicts)}."
             decision = decide(inventory, snapshot, laptop, rebuild=True, may_downgrade=False)
+        decision = with_addons(session, snapshot, decision)
         session.announce(decision, snapshot)
         return cls(session, snapshot, decision, plan_teardown(inventory, snapshot, decision.to_reset, save), why)
 
@@ -42,22 +46,28 @@ class Build:
     def _runner(self) -> Runner:
         return self.session.runner(self.decision.cluster, self.teardown)
 
-    def plan(self) -> None:
+    def plan(self, commands: bool = False) -> None:
         if self.decision.needs_consent:
             self.session.reporter.note(f"{self.why} `up` asks before it resets {', '.join(self.teardown.hosts)}.", True)
         planned = self._runner.plan(self.session.plays("up.yml") + self.session.plays("proven.yml"), self.snapshot)
-        self.session.reporter.record(changes=tuple(item.record for item in planned))
+        self.session.reporter.record(changes=tuple(p.record for p in planned if not isinstance(p.change, Wait)))
+        if commands and self.session.reporter.result.changes:
+            inventory = self.session.inventory
+            writer = CommandWriter(
+                inventory.path, self.session.workspace.directory / "manifests", bool(inventory.proxy)
+            )
+            self.session.reporter.record(commands=tuple(writer.commands(planned)))
 
-    def apply(self, consent: Consent) -> None:
+    def apply(self, consent: Consent, patience: float = 600) -> None:
         if self.decision.needs_consent:
             consent.require_for(self.teardown, self.snapshot, self.why)
-        self.session.run_with_save(self._runner, "up.yml")
+        self.session.run_with_save(replace(self._runner, patience=patience), "up.yml")
 
 
 def sparing_runner(session: Session, *, refuse_conflicts: bool) -> Runner:
     """A runner for playbooks that work towards the cluster but have no leave to reset anything."""
     snapshot = session.survey(_API_SECONDS)
-    decision = decide(session.inventory, snapshot, laptop_routes())
+    decision = with_addons(session, snapshot, decide(session.inventory, snapshot, laptop_routes()))
     session.announce(decision, snapshot)
     if reasons := [*decision.conflicts, *(f"{name} holds what is not of this cluster" for name in decision.to_reset)]:
         text = f"`provision up` has to reset hosts first: {'; '.join(reasons)}."

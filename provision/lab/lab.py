@@ -15,6 +15,7 @@ from provision.inventory.logins import inventory_of
 from provision.inventory.native import load_inventory
 from provision.lab import breaking, resetting
 from provision.lab.access import Access
+from provision.lab.addons import prove_addons
 from provision.lab.building import Build, sparing_runner
 from provision.lab.consent import Consent
 from provision.lab.doctoring import Doctor, prove_with_repairs
@@ -131,17 +132,18 @@ class Lab:
         self._check(merge_kubeconfig)
         with self._access.session("up", self._inventory.nodes, start=True) as session:
             build = Build.decided(session, rebuild=rebuild, save=save)
-            build.apply(Consent(rebuild and yes, self._ask, "--rebuild --yes"))
+            build.apply(Consent(rebuild and yes, self._ask, "--rebuild --yes"), timeout)
             session.fetch_kubeconfig(merge_kubeconfig)
             prove_with_repairs(session, timeout, build.decision.cluster.cni)
+            prove_addons(session, timeout)
             session.runner().run(session.plays("proven.yml"))
         return session.reporter.result
 
-    def plan(self, *, rebuild: bool = False, save: bool = True) -> Result:
-        """The changes that `up` would make. Changes nothing."""
+    def plan(self, *, rebuild: bool = False, save: bool = True, commands: bool = False) -> Result:
+        """The changes that `up` would make, and with `commands`, how to make them by hand. Changes nothing."""
         self._check()
         with self._access.session("plan", self._inventory.nodes) as session:
-            Build.decided(session, rebuild=rebuild, save=save).plan()
+            Build.decided(session, rebuild=rebuild, save=save).plan(commands)
         return session.reporter.result
 
     def prepare(self) -> Result:
@@ -181,6 +183,7 @@ class Lab:
             restored = resetting.restore(session, name, Consent(yes, self._ask), save)
             session.fetch_kubeconfig(merge_kubeconfig)
             session.prove(timeout, restored.cni)
+            prove_addons(session, timeout)
             session.runner().run(session.plays("proven.yml"))
         return session.reporter.result
 
@@ -188,6 +191,7 @@ class Lab:
         """Prove that the cluster works, and leave nothing behind."""
         with self._access.session("verify", self._inventory.nodes) as session:
             session.prove(timeout)
+            prove_addons(session, timeout)
         return session.reporter.result
 
     def doctor(

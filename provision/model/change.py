@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TypedDict, Unpack
 
-from provision.model.documents import Document
+from provision.model.by_hand import write
+from provision.model.documents import Document, dig
 from provision.model.paths import BACKUPS, KUBECTL
 from provision.model.snapshot import Snapshot
 
@@ -60,6 +61,12 @@ class Change:
     """Something that the user has to be told."""
     advice: str | None = None
     """What to do if it fails."""
+    optional: bool = False
+    """Its failure is only a warning."""
+    by_hand: str | None = field(default=None, repr=False)
+    """For `plan --commands`, where the script is not what a person would type. Empty if they need do nothing."""
+    why: str | None = None
+    """For `plan --commands`, where the first line of the task's docstring does not say it."""
 
 
 class Options(TypedDict, total=False):
@@ -69,6 +76,17 @@ class Options(TypedDict, total=False):
     timeout: float
     use_proxy: bool
     retry_on: str | None
+    by_hand: str | None
+
+
+class Wait(Change):
+    """Repeat a script that changes nothing, until it succeeds. The last line that it prints says what is missing.
+
+    It counts as no change, so only `plan --commands` shows it.
+    """
+
+    def __init__(self, script: str, what: str, *, on: str, by_hand: str, why: str) -> None:
+        super().__init__(script, what, on=on, by_hand=by_hand, why=why)
 
 
 class Run(Change):
@@ -119,6 +137,7 @@ class WriteFile(Change):
         validate: str | None = None,
         summary: str | None = None,
         compare: bool = True,
+        by_hand: str | None = None,
     ) -> None:
         quoted = shlex.quote(path)
         finish = [
@@ -130,12 +149,14 @@ class WriteFile(Change):
         script = _WRITE.format(path=quoted, default=default, finish="\n".join(filter(None, finish)))
         summary = summary or f"write {path}"
         if isinstance(content, Later):
-            super().__init__(script, summary, Later(content.name, lambda now: _sealed(content.resolve(now))))
+            sealed = Later(content.name, lambda now: _sealed(content.resolve(now)))
+            super().__init__(script, summary, sealed, by_hand=by_hand)
             return
         unless = f'read -r digest; [ "$(sha256sum < {quoted})" = "$digest  -" ]'
         if mode is not None:
             unless += f'\n[ "$(stat -L -c %a {quoted})" = {mode:o} ]'
-        super().__init__(script, summary, _sealed(content), unless if compare else None)
+        by_hand = write(path, content, mode) if by_hand is None else by_hand
+        super().__init__(script, summary, _sealed(content), unless if compare else None, by_hand=by_hand)
 
 
 def digest(content: str) -> str:
@@ -153,15 +174,40 @@ API_IS_STARTING = (
 
 
 class Apply(Change):
-    """Make Kubernetes objects so, from a control plane. With `compare`, it is skipped if they already are."""
+    """Make Kubernetes objects so, from a control plane. With `compare`, it is skipped if they already are.
 
-    def __init__(self, objects: Iterable[Document], summary: str, *, on: str, compare: bool = True) -> None:
+    `public` says that they hold no secret, so that a plan may show them.
+    """
+
+    objects: tuple[Document, ...]
+    public: bool
+
+    def __init__(
+        self,
+        objects: Iterable[Document],
+        summary: str,
+        *,
+        on: str,
+        compare: bool = True,
+        public: bool = False,
+        why: str | None = None,
+    ) -> None:
+        self.objects, self.public = tuple(objects), public
+        # A Job that deletes itself when it is done is not missing, so only the first line is compared.
+        lasting = [item for item in self.objects if not _deletes_itself(item)]
+        passing = [item for item in self.objects if _deletes_itself(item)]
+        lists = [{"apiVersion": "v1", "kind": "List", "items": items} for items in (lasting, passing) if items]
         how = "--server-side --force-conflicts --field-manager=provision -f -"
         super().__init__(
             f"{KUBECTL} apply {how}",
             summary,
-            stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": list(objects)}),
-            unless=f"{KUBECTL} diff {how}" if compare else None,
+            stdin="".join(f"{json.dumps(document)}\n" for document in lists),
+            unless=f"sed -n 1p | {KUBECTL} diff {how}" if compare else None,
             on=on,
             retry_on=API_IS_STARTING,
+            why=why,
         )
+
+
+def _deletes_itself(item: Document) -> bool:
+    return item.get("kind") == "Job" and dig(item, "spec", "ttlSecondsAfterFinished") is not None

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
 
+from provision.model.addons import Addons
 from provision.model.documents import Document
 from provision.model.errors import InputError
 from provision.model.events import Note
@@ -177,6 +178,7 @@ class LabSettings(Settings):
     mirrors: Mirrors = Mirrors()
     proxy: Proxy | None = None
     kubeadm: dict[KubeadmKind, Document] = {}
+    addons: Addons | None = None
     manifests: tuple[Source, ...] = ()
     vars: dict[str, Any] = {}
 

@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from provision.model.addons import AddonName
 from provision.model.fields import Name
 from provision.model.inventory import Encapsulation
 
@@ -35,6 +36,7 @@ class BuildSettings(Record):
     encapsulation: Encapsulation | None
     pod_cidr: IPv4Network
     service_cidr: IPv4Network
+    addons: tuple[AddonName, ...] = ()
 
 
 class SavedNode(BaseModel):

@@ -16,6 +16,16 @@ class ChangeRecord:
 
 
 @dataclass(frozen=True)
+class Command:
+    """One step of a plan, to do by hand: as root on each of the hosts, or with none, on this computer."""
+
+    hosts: tuple[str, ...]
+    task: str
+    why: str
+    script: str
+
+
+@dataclass(frozen=True)
 class Check:
     """One part of the proof. A failed check lists the hosts that it points at."""
 
@@ -73,6 +83,7 @@ class Result:
     log: Path | None = None
     save: str | None = None
     """The name of the save that this run made."""
+    commands: tuple[Command, ...] = ()
 
     @property
     def changed(self) -> int:

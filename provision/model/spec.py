@@ -1,9 +1,10 @@
 """The cluster that a run aims at: the inventory with every choice made."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv4Network
 
+from provision.model.addons import AddonName
 from provision.model.documents import Document
 from provision.model.host_facts import HostFacts
 from provision.model.inventory import Encapsulation, KubeadmKind, Mirrors, Proxy, Role
@@ -29,6 +30,8 @@ class NodeSpec:
 class Manifest:
     source: str
     objects: tuple[Document, ...]
+    why: str | None = None
+    """What an add-on is for."""
 
     @property
     def name(self) -> str:
@@ -56,6 +59,10 @@ class ClusterSpec:
     cgroup_driver: str = "systemd"
     laptop_ip: IPv4Address | None = None
     """This computer's address on the nodes' network."""
+    addons: tuple[AddonName, ...] = ()
+    """All that it has or will have, whoever installed them."""
+    addon_manifests: Mapping[AddonName, Manifest] = field(default_factory=dict)
+    """Those that this run sees to."""
 
     @property
     def mtu(self) -> int:

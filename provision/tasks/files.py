@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 from importlib.resources import files
 
+from provision.model.by_hand import edit
 from provision.model.change import Change, Text, WriteFile, digest
 from provision.model.host_facts import HostFacts
 
@@ -13,11 +14,19 @@ def has_content(host: HostFacts, path: str, content: Text) -> bool:
 
 
 def ensure_file(
-    host: HostFacts, path: str, content: Text, *, mode: int | None = None, backup: bool = False
+    host: HostFacts,
+    path: str,
+    content: Text,
+    *,
+    mode: int | None = None,
+    backup: bool = False,
+    by_hand: str | None = None,
 ) -> Iterator[Change]:
     """For files that the facts cover, so that checking them costs no round trip."""
     if not has_content(host, path, content):
-        yield WriteFile(path, content, mode=mode, backup=backup, compare=False)
+        if by_hand is None and backup and isinstance(content, str) and (old := host.files.get(path)):
+            by_hand = edit(path, old, content) + (f"\nchmod {mode:o} {shlex.quote(path)}" if mode else "")
+        yield WriteFile(path, content, mode=mode, backup=backup, compare=False, by_hand=by_hand)
 
 
 def script_file(*names: str, **settings: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from provision.addons import metallb
 from provision.cni import calico, flannel
 from provision.engine.task import task
 from provision.model.change import Change
@@ -58,6 +59,8 @@ def openings(node: NodeSpec, cluster: ClusterSpec) -> list[Opening]:
         between_nodes = [("udp", calico.VXLAN_PORT)]
     elif cluster.encapsulation == "ipip":
         between_nodes = [("tcp", calico.BGP_PORT), (_IPIP, None)]
+    if "metallb" in cluster.addons:
+        between_nodes += [("tcp", metallb.MEMBERS_PORT), ("udp", metallb.MEMBERS_PORT)]
     return needed + [Opening(source, *what) for source in nodes for what in between_nodes]
 
 

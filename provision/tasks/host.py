@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from provision.engine.task import task
+from provision.model.by_hand import edit
 from provision.model.change import Change, Run, WriteFile
 from provision.model.host_facts import HostFacts
 from provision.model.spec import ClusterSpec
@@ -23,7 +24,10 @@ def disable_swap(host: HostFacts) -> Iterator[Change]:
     fstab = host.files.get("/etc/fstab", "")
     without_swap = re.sub(r"(?m)^(?=[ \t]*[^#\s]\S*[ \t]+\S+[ \t]+swap\b)", "# ", fstab)
     if without_swap != fstab:
-        yield WriteFile("/etc/fstab", without_swap, backup=True, summary="comment out swap in /etc/fstab")
+        by_hand = edit("/etc/fstab", fstab, without_swap)
+        yield WriteFile(
+            "/etc/fstab", without_swap, backup=True, summary="comment out swap in /etc/fstab", by_hand=by_hand
+        )
     for unit, state in host.swap.units.items():
         yield Run("systemctl", "mask" if state == "generated" else "disable", "--", unit)
 

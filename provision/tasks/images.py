@@ -2,18 +2,18 @@
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from provision.cni.objects import images_of
+from provision.cni.objects import WORKLOADS, identity, images_of, pod_specs
 from provision.engine.task import task
-from provision.model.change import Change, NotYetError, now_or_later
-from provision.model.documents import dig
+from provision.model.change import Change, Later, NotYetError, now_or_later
+from provision.model.documents import Document, dig
 from provision.model.host_facts import HostFacts
 from provision.model.images import PROBE_IMAGE, qualified
 from provision.model.inventory import Role
 from provision.model.paths import CONTAINERD_CONFIG, CRI_SOCKET
 from provision.model.snapshot import Snapshot
-from provision.model.spec import ClusterSpec, NodeSpec, Teardown
+from provision.model.spec import ClusterSpec, Manifest, NodeSpec, Teardown
 from provision.tasks.containerd_config import hosts_directory
 from provision.tasks.kubeadm_config import cluster_configuration, exact_version
 from provision.tasks.packages import NETWORK_HICCUP
@@ -40,25 +40,70 @@ def kubeadm_images(cluster: ClusterSpec, snapshot: Snapshot) -> dict[str, str]:
 def pull_images(
     host: HostFacts, node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot, teardown: Teardown
 ) -> Iterator[Change]:
-    """kubeadm would pull one image at a time, and only on the control plane."""
+    """Images that are pulled now, on all nodes at once, keep nothing waiting later."""
+    is_member = teardown.spares(host)
 
     def script(now: Snapshot) -> str:
         facts = now.hosts[host.name]
-        missing = [image for image in _wanted(node, cluster, now, teardown.spares(facts)) if image not in facts.images]
+        missing = [image for image in _wanted(node, cluster, now, is_member) if image not in facts.images]
         return _pull(facts, missing) if missing else ""
 
     if pull := now_or_later("the list of images", script, snapshot):
         advice = "The node has to reach that image's registry, directly or through `proxy` or `mirrors`."
         advice += " `cni: bridge` needs no image for the pod network." if cluster.cni_manifest else ""
-        yield Change(pull, "pull images", timeout=3600, use_proxy=True, retry_on=NETWORK_HICCUP, advice=advice)
+        # By hand, kubeadm pulls the images that only it can name.
+        by_hand = None if isinstance(pull, str) else _pull(host, _beyond_kubeadm(cluster, snapshot, is_member))
+        yield Change(
+            pull, "pull images", timeout=3600, use_proxy=True, retry_on=NETWORK_HICCUP, advice=advice, by_hand=by_hand
+        )
+
+
+@task
+def pull_workload_images(
+    host: HostFacts, cluster: ClusterSpec, snapshot: Snapshot, teardown: Teardown
+) -> Iterator[Change]:
+    """With the images of your manifests on every node, their pods need no download."""
+    objects = _to_come(cluster.manifests, snapshot, teardown.spares(host))
+    objects = [item for item in objects if not any(map(_is_the_kubelets_to_pull, pod_specs([item])))]
+    pulled_before = _beyond_kubeadm(cluster, snapshot, teardown.spares(host))
+    if images := [i for i in map(_stored_as, images_of(objects)) if i not in (*host.images, *pulled_before)]:
+        yield Change(
+            Later("the way to pull", lambda now: _pull(now.hosts[host.name], images)),
+            "pull the manifests' images",
+            timeout=3600,
+            use_proxy=True,
+            retry_on=NETWORK_HICCUP,
+            optional=True,  # Their registry may be one that only the finished cluster can reach.
+            advice="The kubelet tries again when a pod needs the image.",
+            by_hand=_pull(host, images),
+        )
+
+
+def _is_the_kubelets_to_pull(spec: Document) -> bool:
+    never = any(container.get("imagePullPolicy") == "Never" for container in spec.get("containers") or ())
+    return never or bool(spec.get("imagePullSecrets"))
+
+
+def _to_come(manifests: Iterable[Manifest], snapshot: Snapshot, is_member: bool) -> list[Document]:
+    """A member may have dropped the images of what runs elsewhere, so it gets only those of new workloads."""
+    objects = [item for manifest in manifests for item in manifest.objects]
+    if not is_member:
+        return objects
+    running = {(w.kind, w.namespace, w.name) for w in snapshot.cluster.workloads} if snapshot.cluster else set()
+    return [item for item in objects if item["kind"] in WORKLOADS and identity(item) not in running]
 
 
 def _wanted(node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot, is_member: bool) -> list[str]:
     # A member's kubelet looks after what already runs there.
     names = ("pause",) if is_member else None if node.role is Role.CONTROL_PLANE else _ON_WORKERS
     own = [image for name, image in kubeadm_images(cluster, snapshot).items() if names is None or name in names]
-    network = images_of(cluster.cni_manifest.objects if cluster.cni_manifest else ())
-    return [*own, PROBE_IMAGE, *map(_stored_as, network)]
+    return [*own, *_beyond_kubeadm(cluster, snapshot, is_member)]
+
+
+def _beyond_kubeadm(cluster: ClusterSpec, snapshot: Snapshot, is_member: bool) -> list[str]:
+    network = cluster.cni_manifest.objects if cluster.cni_manifest else ()
+    addons = _to_come(cluster.addon_manifests.values(), snapshot, is_member)
+    return [PROBE_IMAGE, *map(_stored_as, images_of([*network, *addons]))]
 
 
 def _stored_as(image: str) -> str:

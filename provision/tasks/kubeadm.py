@@ -10,12 +10,22 @@ from datetime import UTC, datetime, timedelta
 
 from provision.cni.objects import CONTROL_PLANE_TAINTS
 from provision.engine.task import task
+from provision.model.by_hand import subshell, write
 from provision.model.change import API_IS_STARTING, Change, Later, NotYetError, Run, WriteFile, now_or_later
 from provision.model.host_facts import HostFacts
 from provision.model.paths import KUBECTL, UNFINISHED_KUBEADM
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, NodeSpec
-from provision.tasks.kubeadm_config import DISCOVERY_FILE, TOKEN_MINUTES, exact_version, init_config, join_config
+from provision.model.version import Version
+from provision.tasks.kubeadm_config import (
+    DISCOVERY_FILE,
+    INSTALLED_VERSION,
+    TOKEN_MINUTES,
+    exact_version,
+    init_config,
+    join_config,
+    join_config_with,
+)
 
 _INIT_CONFIG = "/etc/provision/kubeadm-init.yaml"
 _JOIN_CONFIG = "/etc/provision/kubeadm-join.yaml"
@@ -43,18 +53,22 @@ def _validation(cluster: ClusterSpec) -> str | None:
 
 @task
 def kubeadm_init(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Iterator[Change]:
-    """Create the cluster's certificates, and start its control plane."""
+    """Make the certificates and start the control plane, on the address that the other nodes can reach."""
     if host.kubernetes.joined:
         yield from _finished_by_hand(host)
     else:
         config = Later("kubeadm's version", lambda now: init_config(cluster, node, exact_version(cluster, now)))
-        yield WriteFile(_INIT_CONFIG, config, mode=0o600, validate=_validation(cluster))
-        yield Change(
-            _marked(f"kubeadm init --config {_INIT_CONFIG} --skip-token-print"),
-            "kubeadm init",
-            timeout=1800,
-            watched=True,
-        )
+        by_hand = _init_config_by_hand(node, cluster)
+        yield WriteFile(_INIT_CONFIG, config, mode=0o600, validate=_validation(cluster), by_hand=by_hand)
+        init = f"kubeadm init --config {_INIT_CONFIG} --skip-token-print"
+        yield Change(_marked(init), "kubeadm init", timeout=1800, watched=True, by_hand=init)
+
+
+def _init_config_by_hand(node: NodeSpec, cluster: ClusterSpec) -> str:
+    if cluster.kubernetes.patch is not None:
+        return write(_INIT_CONFIG, init_config(cluster, node, cluster.kubernetes), 0o600)
+    stand_in = Version(*cluster.kubernetes.series, 999)
+    return write(_INIT_CONFIG, init_config(cluster, node, stand_in), 0o600, {f"v{stand_in}": INSTALLED_VERSION})
 
 
 @task
@@ -71,14 +85,30 @@ def kubeadm_join(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Itera
         stdin=Later("the token", lambda now: token_secret(token_id, secret, now.hosts[first])),
         on=first,
         retry_on=API_IS_STARTING,
+        by_hand="kubeadm token create --ttl 1h --print-join-command",
+        why="A new node needs a token to be let in, and the CA's hash to trust the cluster. Copy the line printed.",
     )
-    yield WriteFile(DISCOVERY_FILE, Later("the cluster's CA", lambda now: _discovery(now.hosts[first])))
+    yield WriteFile(DISCOVERY_FILE, Later("the cluster's CA", lambda now: _discovery(now.hosts[first])), by_hand="")
     config = join_config(cluster, node, cluster.kubernetes, f"{token_id}.{secret}")
-    yield WriteFile(_JOIN_CONFIG, config, mode=0o600, validate=_validation(cluster))
+    yield WriteFile(_JOIN_CONFIG, config, mode=0o600, validate=_validation(cluster), by_hand="")
     join = f"trap 'rm -f {_JOIN_CONFIG} {DISCOVERY_FILE}' EXIT\n" + _marked(f"kubeadm join --config {_JOIN_CONFIG}")
-    yield Change(join, "kubeadm join", timeout=1800, watched=True)
+    why = "Join with that line's token, from a file that also gives the node its name and its own address."
+    yield Change(join, "kubeadm join", timeout=1800, watched=True, by_hand=_join_by_hand(node, cluster), why=why)
     delete = f"{KUBECTL} --namespace kube-system delete secret bootstrap-token-{token_id} --ignore-not-found"
-    yield Change(delete, f"delete the join token of {node.name}", on=first, retry_on=API_IS_STARTING)
+    yield Change(delete, f"delete the join token of {node.name}", on=first, retry_on=API_IS_STARTING, by_hand="")
+
+
+def _join_by_hand(node: NodeSpec, cluster: ClusterSpec) -> str:
+    """The token is pasted at a prompt, which keeps it out of the plan and the shell's history."""
+    fill = {"PASTED-SERVER": "$server", "PASTED-TOKEN": "$token", "PASTED-HASH": "$hash"}
+    server, token, hashed = fill
+    discovery = {"bootstrapToken": {"apiServerEndpoint": server, "token": token, "caCertHashes": [hashed]}}
+    return subshell(
+        f"echo 'Paste the line that {cluster.first_control_plane.host} printed:'\n"
+        'until [ "$program" = kubeadm ]; do read -r program _ server _ token _ hash; done\n'
+        f"{write(_JOIN_CONFIG, join_config_with(discovery, cluster, node, cluster.kubernetes), 0o600, fill)}\n"
+        f"kubeadm join --config {_JOIN_CONFIG}\nrm {_JOIN_CONFIG}"
+    )
 
 
 def token_secret(token_id: str, secret: str, control_plane: HostFacts) -> str:
@@ -106,7 +136,7 @@ def _discovery(control_plane: HostFacts) -> str:
 
 
 @task
-def untaint(node: NodeSpec, snapshot: Snapshot) -> Iterator[Change]:
+def untaint(node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Change]:
     """Workloads need somewhere to run: a control plane takes them if it is a worker too, or if there is no worker."""
     taint = f"{KUBECTL} taint node {shlex.quote(node.name)}"
 
@@ -118,6 +148,13 @@ def untaint(node: NodeSpec, snapshot: Snapshot) -> Iterator[Change]:
 
     seen = snapshot.cluster.nodes.get(node.name) if snapshot.cluster else None
     if node.untaint and (script := now_or_later(f"the node {node.name}", removal, snapshot)):
-        yield Change(script, f"let workloads run on {node.name}", retry_on=f"{API_IS_STARTING}|has been modified")
+        both = cluster.kubernetes.series < (1, 25)
+        fresh = f"{taint} {shlex.join(f'{name}-' for name in (_TAINTS if both else _TAINTS[:1]))}"
+        yield Change(
+            script,
+            f"let workloads run on {node.name}",
+            retry_on=f"{API_IS_STARTING}|has been modified",
+            by_hand=None if isinstance(script, str) else fresh,
+        )
     elif node.untaint is False and seen and not set(_TAINTS) & set(seen.taints):
         yield Change(f"{taint} {_TAINTS[0]}", f"keep new workloads off {node.name}")

@@ -5,7 +5,7 @@ from typing import Any
 import yaml
 
 from provision.model.change import NotYetError
-from provision.model.documents import Document, merged
+from provision.model.documents import Document, dig, merged
 from provision.model.inventory import KubeadmKind
 from provision.model.paths import CRI_SOCKET
 from provision.model.snapshot import Snapshot
@@ -14,6 +14,7 @@ from provision.model.version import Version
 
 TOKEN_MINUTES = 15
 DISCOVERY_FILE = "/etc/provision/discovery.conf"
+INSTALLED_VERSION = "$(kubeadm version -o short)"
 
 _REGISTRY = "registry.k8s.io"
 _FLAG_KEYS = ("extraArgs", "kubeletExtraArgs")
@@ -53,11 +54,13 @@ def init_config(cluster: ClusterSpec, node: NodeSpec, version: Version) -> str:
         "localAPIEndpoint": {"advertiseAddress": str(node.node_ip)},
         "nodeRegistration": _registration(node),
     }
+    # In IPVS mode every node would answer ARP for MetalLB's addresses.
+    ipvs = "metallb" in cluster.addons and dig(cluster.kubeadm, "KubeProxyConfiguration", "mode") == "ipvs"
     documents = [
         _document("InitConfiguration", init, cluster, version),
         cluster_configuration(cluster, version),
         _document("KubeletConfiguration", {"cgroupDriver": cluster.cgroup_driver}, cluster, version),
-        _document("KubeProxyConfiguration", {}, cluster, version),
+        _document("KubeProxyConfiguration", {"ipvs": {"strictARP": True}} if ipvs else {}, cluster, version),
     ]
     return yaml.safe_dump_all(documents, sort_keys=False)
 
@@ -65,10 +68,12 @@ def init_config(cluster: ClusterSpec, node: NodeSpec, version: Version) -> str:
 def join_config(cluster: ClusterSpec, node: NodeSpec, version: Version, token: str) -> str:
     # The file holds the CA, read over SSH, so the node trusts no other API server. It is also quicker than
     # discovery by token, which polls every five seconds.
-    join = {
-        "discovery": {"file": {"kubeConfigPath": DISCOVERY_FILE}, "tlsBootstrapToken": token},
-        "nodeRegistration": _registration(node),
-    }
+    discovery = {"file": {"kubeConfigPath": DISCOVERY_FILE}, "tlsBootstrapToken": token}
+    return join_config_with(discovery, cluster, node, version)
+
+
+def join_config_with(discovery: Document, cluster: ClusterSpec, node: NodeSpec, version: Version) -> str:
+    join = {"discovery": discovery, "nodeRegistration": _registration(node)}
     return yaml.safe_dump(_document("JoinConfiguration", join, cluster, version), sort_keys=False)
 
 

@@ -1,16 +1,18 @@
-"""The inventory's `manifests`."""
+"""The inventory's `addons` and `manifests`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
+from provision.cni.objects import identity
 from provision.engine.task import task
 from provision.model.change import Apply, Change
 from provision.model.documents import Document, dig
 from provision.model.snapshot import Snapshot
-from provision.model.spec import ClusterSpec
+from provision.model.spec import ClusterSpec, Manifest
+from provision.tasks.readiness import WEBHOOKS, definitions_ready, running, webhooks_ready
 
-
-def _is_system_setting(item: Document) -> bool:
-    return (item["kind"], dig(item, "metadata", "namespace")) == ("ConfigMap", "kube-system")
+# A webhook comes last, since it would be asked about the rest before its pod runs.
+_ORDER = {"Namespace": -1, **dict.fromkeys(WEBHOOKS, 1)}
 
 
 @task
@@ -23,16 +25,82 @@ def apply_system_settings(cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[
         if _is_system_setting(item)
     }
     if latest:
-        yield applying(list(latest.values()), f"set the ConfigMap {', '.join(latest)}", cluster, snapshot)
+        yield applying(latest.values(), f"set the ConfigMap {', '.join(latest)}", cluster, snapshot, public=True)
+
+
+@task
+def install_addons(cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Change]:
+    """All are started before any is waited for."""
+    addons = _each_object_once(cluster)[: len(cluster.addon_manifests)]
+    for addon in sorted(addons, key=lambda addon: any(item["kind"] in WEBHOOKS for item in addon.objects)):
+        yield from _in_stages(addon, cluster, snapshot, public=True)
+    for addon in addons:
+        yield from running(addon.objects, cluster.first_control_plane.host)
 
 
 @task
 def apply_manifests(cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Change]:
-    """The user's own objects, in the order given."""
-    for manifest in cluster.manifests:
-        if objects := [item for item in manifest.objects if not _is_system_setting(item)]:
-            yield applying(objects, f"apply {manifest.name}", cluster, snapshot)
+    """Your own manifests, in the order given."""
+    for manifest in _each_object_once(cluster)[len(cluster.addon_manifests) :]:
+        yield from _in_stages(manifest, cluster, snapshot)
+        if cluster.cni != "none":  # Or no pod could start.
+            yield from running(manifest.objects, cluster.first_control_plane.host)
 
 
-def applying(objects: list[Document], summary: str, cluster: ClusterSpec, snapshot: Snapshot) -> Change:
-    return Apply(objects, summary, on=cluster.first_control_plane.host, compare=snapshot.cluster is not None)
+def applying(
+    objects: Iterable[Document],
+    summary: str,
+    cluster: ClusterSpec,
+    snapshot: Snapshot,
+    public: bool = False,
+    why: str | None = None,
+) -> Change:
+    on = cluster.first_control_plane.host
+    return Apply(objects, summary, on=on, compare=snapshot.cluster is not None, public=public, why=why)
+
+
+def _is_system_setting(item: Document) -> bool:
+    return identity(item)[:2] == ("ConfigMap", "kube-system")
+
+
+def _each_object_once(cluster: ClusterSpec) -> list[Manifest]:
+    """The add-ons, then the manifests. An object's last definition takes the place of its first.
+
+    Two definitions would otherwise undo each other on every run.
+    """
+
+    def key(item: Document) -> tuple[str, ...]:
+        return _group(item), *identity(item)
+
+    manifests = [*cluster.addon_manifests.values(), *cluster.manifests]
+    last = {key(item): item for manifest in manifests for item in manifest.objects if not _is_system_setting(item)}
+    return [
+        replace(manifest, objects=tuple(last.pop(key(item)) for item in manifest.objects if key(item) in last))
+        for manifest in manifests
+    ]
+
+
+def _in_stages(manifest: Manifest, cluster: ClusterSpec, snapshot: Snapshot, public: bool = False) -> Iterator[Change]:
+    """Objects of the kinds that a manifest itself defines go in once those kinds, and its webhooks, are served."""
+    on, defined = cluster.first_control_plane.host, _defined_kinds(manifest.objects)
+    custom = [item for item in manifest.objects if (_group(item), item["kind"]) in defined]
+    rest = [item for item in manifest.objects if (_group(item), item["kind"]) not in defined]
+    if rest:
+        rest.sort(key=lambda item: _ORDER.get(item["kind"], 0))
+        yield applying(rest, f"apply {manifest.name}", cluster, snapshot, public, manifest.why)
+    yield from definitions_ready(rest, on)
+    if cluster.cni != "none":
+        yield from webhooks_ready(rest, on)
+    if custom:
+        kinds = ", ".join(dict.fromkeys(item["kind"] for item in custom))
+        why = f"Now the API server can take the rest of {manifest.name}: {kinds}."
+        yield applying(custom, f"apply the custom resources of {manifest.name}", cluster, snapshot, public, why)
+
+
+def _defined_kinds(objects: Sequence[Document]) -> set[tuple[str, str]]:
+    definitions = (item for item in objects if item["kind"] == "CustomResourceDefinition")
+    return {(dig(item, "spec", "group"), dig(item, "spec", "names", "kind")) for item in definitions}
+
+
+def _group(item: Document) -> str:
+    return str(item["apiVersion"]).rpartition("/")[0]

@@ -35,7 +35,14 @@ def apt_install(summary: str, *packages: str) -> Change:
         "apt-get install --yes --no-install-recommends --allow-downgrades --allow-change-held-packages "
         f"-o DPkg::Lock::Timeout=900 -o Dpkg::Options::=--force-confold {shlex.join(packages)}"
     )
-    return Change(script, summary, timeout=3600, use_proxy=True, retry_on=f"{_LOCKED}|{NETWORK_HICCUP}")
+    # Without an input of its own, apt would swallow the lines that are pasted after it.
+    by_hand = (
+        "apt-get update < /dev/null\nDEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends "
+        f"--allow-downgrades \\\n    --allow-change-held-packages {shlex.join(packages)} < /dev/null"
+    )
+    return Change(
+        script, summary, timeout=3600, use_proxy=True, retry_on=f"{_LOCKED}|{NETWORK_HICCUP}", by_hand=by_hand
+    )
 
 
 def has_usable_containerd(host: HostFacts) -> bool:
@@ -66,7 +73,7 @@ def _hold(*names: str) -> Change:
 def install_runtime(host: HostFacts) -> Iterator[Change]:
     """Containers need containerd, and the kubelet needs a few network tools."""
     missing = [package for program, package in _TOOLS.items() if program not in host.programs]
-    missing += [] if "ca-certificates" in host.packages else ["ca-certificates"]
+    missing += [package for package in ("ca-certificates", "bash-completion") if package not in host.packages]
     if not has_usable_containerd(host):
         missing.append("containerd.io" if "containerd.io" in host.packages else "containerd")
     elif "runc" not in host.programs:
@@ -116,6 +123,7 @@ def _add_repository(host: HostFacts, url: str) -> Iterator[Change]:
         stdin=f'url = "{url}Release.key"\n',  # Not an argument, since it may hold a password.
         use_proxy=True,
         retry_on=NETWORK_HICCUP,
+        by_hand=f"mkdir -p /etc/apt/keyrings\ncurl -fsSL -o {_KEY} {shlex.quote(f'{url}Release.key')}",
     )
     source = f"deb [signed-by={_KEY}] {url} /\n"
     yield from ensure_file(host, _SOURCE, source, mode=0o600 if "@" in source else 0o644, backup=True)

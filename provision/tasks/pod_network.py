@@ -22,7 +22,7 @@ _MANAGED = ("calico", "flannel", "bridge")
 def apply_pod_network(cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Change]:
     """Nodes are NotReady, and CoreDNS is Pending, until there is a pod network."""
     if manifest := cluster.cni_manifest:
-        yield applying(list(manifest.objects), f"apply {manifest.name}", cluster, snapshot)
+        yield applying(manifest.objects, f"apply {manifest.name}", cluster, snapshot, cluster.cni != "custom")
 
 
 def set_aside_shadows(host: HostFacts) -> Iterator[Change]:

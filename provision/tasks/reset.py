@@ -9,6 +9,7 @@ from provision.cni.configs import PLACEHOLDER, PLACEHOLDER_TEXT, cni_configs
 from provision.cni.leftovers import holds_a_mount, leftovers
 from provision.decide.teardown import at_stake
 from provision.engine.task import task
+from provision.model.by_hand import subshell
 from provision.model.change import Change, Later
 from provision.model.host_facts import HostFacts, Kubernetes
 from provision.model.paths import CRI_SOCKET, RESET_CONFIG
@@ -47,6 +48,7 @@ def reset_node(host: HostFacts, teardown: Teardown) -> Iterator[Change]:
             "remove what pod networks left",
             confirm=lambda now: _complaint(now.hosts[host.name]),
             foresee=_after(host.name, _cleaned),
+            by_hand=subshell(_removal(host)),
         )
 
 
@@ -80,6 +82,7 @@ def _kubeadm_reset(host: HostFacts) -> Change:
     return Change(
         script_file("remove.sh", "reset.sh", **settings),
         "kubeadm reset",
+        why="This DESTROYS the node's part of the cluster that is there now, without asking.",
         foresee=_after(host.name, lambda facts: replace(facts, kubernetes=Kubernetes())),
     )
 

@@ -13,15 +13,16 @@ from provision.tasks.files import ensure_file
 
 @task
 def mark_unfinished(host: HostFacts, cluster: ClusterSpec, teardown: Teardown) -> Iterator[Change]:
-    """If this run is cut off, the next one finishes with the same pod network and ranges."""
+    """If this run is cut off, the next one finishes with the same pod network, ranges and add-ons."""
     if not teardown.spares(host):
         settings = BuildSettings(
             cni=cluster.cni,
             encapsulation=cluster.encapsulation,
             pod_cidr=cluster.pod_cidr,
             service_cidr=cluster.service_cidr,
+            addons=tuple(cluster.addon_manifests),
         )
-        yield from ensure_file(host, UNFINISHED_BUILD, settings.text)
+        yield from ensure_file(host, UNFINISHED_BUILD, settings.text, by_hand="")
 
 
 @task
@@ -33,6 +34,11 @@ def mark_restoring(teardown: Teardown) -> Iterator[Change]:
 
 @task
 def mark_finished(host: HostFacts, building: bool = False) -> Iterator[Change]:
-    """`building` tells `plan` that a marker will be there by now."""
-    if {UNFINISHED_BUILD, UNFINISHED_RESTORE} & set(host.files) or (building and not host.kubernetes.joined):
-        yield Run("rm", "-f", UNFINISHED_BUILD, UNFINISHED_RESTORE, summary="note that nothing is unfinished")
+    """An earlier run left a note that it did not finish.
+
+    `building` tells `plan` that a marker will be there by now.
+    """
+    markers = (UNFINISHED_BUILD, UNFINISHED_RESTORE)
+    marked = any(marker in host.files for marker in markers)
+    if marked or (building and not host.kubernetes.joined):
+        yield Run("rm", "-f", *markers, summary="note that nothing is unfinished", by_hand=None if marked else "")

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pytest
 import yaml
-from recorded import decision, snapshot
-from running import Machines, changes, eventually, proven, sandbox
+from recorded import addon_decision, decision, snapshot
+from running import Machines, changes, eventually, needs_metrics_server, proven, sandbox
 
 from provision import ConsentError, Lab
 
 INVENTORY = "cluster: {name: test-rebuild}\ncontrol_planes: [cp1]\nworkers: [w1]\n"
+PASSWORD = "sud0-secret"
 CA = "sha256sum /etc/kubernetes/pki/ca.crt"
 NETWORK = """
 iptables-nft-save; iptables-legacy-save; ip6tables-nft-save; nft list tables; ipset list -name
@@ -32,15 +33,35 @@ def saves(lab):
     return lab.sh("cp1", "ls /var/lib/provision/saves").split()
 
 
-def test_a_failed_join_is_finished_by_a_plain_up(lab):
-    assert lab.json("prepare", "--cni", "bridge")["changed"]
-    lab.sh("w1", "systemd-run -q --unit squatter systemd-socket-activate --listen 10250 true")
-    assert "10250" in lab.json("up", "--cni", "bridge", "--pod-cidr", "10.66.0.0/16", expect=1)["error"]["message"]
-    lab.sh("w1", "systemctl stop squatter")
-    result = lab.json("up", "--yes", "--merge-kubeconfig")
+@pytest.fixture
+def behind_a_gate(lab):
+    """The same nodes, for a user who needs a password for sudo and is let in only from a third machine."""
+    three = lab.variant("three.yml", "[w1]", "[w1, gate]")
+    three.json("sandbox up")
+    lab.sh(
+        "all",
+        f"useradd -m -G sudo asks; echo asks:{PASSWORD} | chpasswd; cp -r /home/lab/.ssh /home/asks\n"
+        f"chown -R asks /home/asks; echo 'AllowUsers lab asks@{three.address('gate')}' >> /etc/ssh/sshd_config\n"
+        "systemctl restart ssh",
+    )
+    lab.as_own_machines("no-gate.yml", user="asks", sudo_password=PASSWORD).json("plan", expect=3)
+    return lab.as_own_machines("gate.yml", user="asks", sudo_password=PASSWORD, jump=f"lab@{three.address('gate')}")
+
+
+def test_through_a_jump_host_and_with_no_mirror_a_failed_join_is_finished_by_a_plain_up(lab, behind_a_gate):
+    assert behind_a_gate.json("prepare", "--cni", "bridge")["changed"]
+    with lab.without_mirror():
+        lab.sh("w1", "systemd-run -q --unit squatter systemd-socket-activate --listen 10250 true")
+        failed = behind_a_gate.json("up", "--cni", "bridge", "--pod-cidr", "10.66.0.0/16", expect=1)
+        assert "10250" in failed["error"]["message"]
+        lab.sh("w1", "systemctl stop squatter")
+        result = behind_a_gate.json("up", "--yes", "--merge-kubeconfig")
     assert proven(result)
+    assert PASSWORD not in Path(failed["log"]).read_text() + Path(result["log"]).read_text()
+    assert "w1" in lab.sh("cp1", "runuser -l asks -c 'k get nodes'")
     assert (result["cluster"]["cni"], result["cluster"]["pod_cidr"]) == ("bridge", "10.66.0.0/16")
-    assert lab.json("up", "--yes")["changed"] == 0
+    assert changes(lab.json("up", "--yes")) == [("cp1", "install_kubeconfigs", "give lab a kubeconfig")]
+    assert behind_a_gate.json("plan")["changed"] == 0
 
 
 def test_nothing_is_reset_without_consent(lab):
@@ -204,6 +225,27 @@ def test_a_real_api_server_takes_the_manifest_and_schedules_its_pods(lab, tmp_pa
         eventually(lambda: nodes("calico-kube-controllers") & {"cp1", "w1"})
         lab.sh("cp1", "kubectl -n kube-system delete daemonset/calico-node deployment/calico-kube-controllers")
         eventually(lambda: not nodes("calico"))
+
+
+@pytest.mark.parametrize("addon", ["metrics-server", "metallb", "local-path"])
+def test_a_real_api_server_takes_an_addon_and_then_finds_no_difference(lab, tmp_path, addon):
+    if addon == "metrics-server":
+        needs_metrics_server()
+    objects = addon_decision(tmp_path, snapshot("bare"), f"[{addon}]").cluster.addon_manifests[addon].objects
+    # With no image to run, a webhook would refuse the pool, and an APIService would slow every kubectl.
+    needing_pods = [item for item in objects if item["kind"] in ("ValidatingWebhookConfiguration", "APIService")]
+    pool = [item for item in objects if item["apiVersion"].startswith("metallb.io/")]
+    rest = [item for item in objects if item not in needing_pods + pool]
+    for part, how in ((rest, ""), (pool, ""), (needing_pods, "--dry-run=server")):
+        if part:
+            lab.put("cp1", "/root/addon.yml", yaml.safe_dump_all(part).encode())
+            if part is pool:
+                lab.sh("cp1", "kubectl wait --for=condition=Established crd --all")
+            lab.sh("cp1", f"kubectl apply --server-side {how} -f /root/addon.yml")
+            assert how or lab.attempt("cp1", "kubectl diff --server-side -f /root/addon.yml").ok
+    deployment = next(item["metadata"] for item in objects if item["kind"] == "Deployment")
+    pods = f"kubectl -n {deployment['namespace']} get pods -o name"
+    eventually(lambda: f"pod/{deployment['name']}-" in lab.sh("cp1", pods))
 
 
 def test_a_named_save_outlives_rebuilds_and_returns_across_a_change_of_network(lab):

@@ -2,6 +2,7 @@
 
 import base64
 import re
+import shlex
 import ssl
 import stat
 import urllib.request
@@ -12,14 +13,61 @@ import pytest
 import yaml
 from running import changes, eventually, proven, sandbox
 
+from provision.model.images import PROBE_IMAGE
+
 INVENTORY = """\
 cluster: {name: test-three, cni: bridge}
 kubeadm:
   KubeletConfiguration: {maxPods: 77}
+manifests: [course.yml, lesson.yml]
 control_planes: [cp1]
 workers:
   w1:
   w2: {cpus: 1, memory: 1024}
+"""
+# In an order that kubectl alone would refuse.
+COURSE = f"""\
+{{apiVersion: school.test/v1, kind: Course, metadata: {{name: basics, namespace: school}}}}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {{name: courses.school.test}}
+spec:
+  group: school.test
+  scope: Namespaced
+  names: {{kind: Course, plural: courses}}
+  versions: [{{name: v1, served: true, storage: true, schema: {{openAPIV3Schema: {{type: object}}}}}}]
+---
+{{apiVersion: v1, kind: ConfigMap, metadata: {{name: week, namespace: school}}, data: {{number: "1"}}}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{name: server, namespace: school}}
+spec:
+  minReadySeconds: 3
+  selector: {{matchLabels: {{app: server}}}}
+  template:
+    metadata: {{labels: {{app: server}}}}
+    spec:
+      terminationGracePeriodSeconds: 1
+      containers: [{{name: server, image: "{PROBE_IMAGE}", command: [sleep, "9999"]}}]
+---
+apiVersion: batch/v1
+kind: Job
+metadata: {{name: once, namespace: school}}
+spec:
+  ttlSecondsAfterFinished: 0
+  template:
+    spec:
+      restartPolicy: Never
+      containers: [{{name: once, image: "{PROBE_IMAGE}", command: ["true"]}}]
+---
+{{apiVersion: v1, kind: Namespace, metadata: {{name: school}}}}
+"""
+LESSON = """\
+{apiVersion: school.test/v1, kind: Course, metadata: {name: advanced, namespace: school}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: week, namespace: school}, data: {number: "2"}}
 """
 FINGERPRINT = "find /etc /opt /usr/bin -type f -printf '%p %T@\\n' | sort | sha256sum"
 PROCESSES = "pgrep -x 'containerd|kubelet|etcd|kube-.*|coredns' | xargs"
@@ -28,6 +76,8 @@ PROCESSES = "pgrep -x 'containerd|kubelet|etcd|kube-.*|coredns' | xargs"
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     with sandbox(tmp_path_factory.mktemp("three"), INVENTORY) as lab:
+        lab.inventory.with_name("course.yml").write_text(COURSE)
+        lab.inventory.with_name("lesson.yml").write_text(LESSON)
         lab.sh("w1", "ip route add 10.244.0.0/16 via 10.0.2.2")
         lab.sh("w2", "echo '/swap.img none swap sw 0 0' >> /etc/fstab")
         before = lab.sh("all", FINGERPRINT)
@@ -74,6 +124,26 @@ def test_the_control_plane_keeps_its_taint(lab):
     ]
 
 
+def test_nodes_show_their_roles_and_k_completes(lab):
+    roles = [line.split()[2] for line in lab.sh("cp1", "runuser -l lab -c 'k get nodes --no-headers'").splitlines()]
+    assert roles == ["control-plane", "worker", "worker"]
+    tab = (
+        "COMP_LINE='k get node w'; COMP_POINT=12; COMP_WORDS=($COMP_LINE); COMP_CWORD=3; "
+        "$(complete -p k | sed 's/.*-F //; s/ .*//'); echo ${COMPREPLY[@]}"
+    )
+    assert lab.sh("cp1", f"runuser -u lab -- env HOME=/home/lab bash -lic {shlex.quote(tab)}") == "w1 w2"
+
+
+def test_each_manifest_is_running_before_the_next_goes_in(lab):
+    conditions = lab.get("-n school deployment server")["status"]["conditions"]
+    available = next(entry for entry in conditions if entry["type"] == "Available")
+    assert available["status"] == "True"
+    assert lab.get("-n school course advanced")["metadata"]["creationTimestamp"] >= available["lastTransitionTime"]
+    assert lab.get("-n school course basics")["kind"] == "Course"
+    assert lab.get("-n school configmap week")["data"] == {"number": "2"}
+    eventually(lambda: lab.get("-n school jobs")["items"] == [])
+
+
 def test_kubectl_works_for_the_login_user_and_from_this_computer(built, lab, tmp_path):
     assert "w2" in lab.sh("cp1", "runuser -l lab -c 'kubectl get nodes'")
     path = Path(built.up["kubeconfig"])
@@ -104,6 +174,19 @@ def test_a_second_up_changes_and_restarts_nothing(lab):
     assert (again["changed"], again["cluster"]["pod_cidr"]) == (0, "10.245.0.0/16")
     assert lab.sh("all", f"{PROCESSES}; {FINGERPRINT}") == before
     assert lab.get("-n kube-public pods,services")["items"] == []
+
+
+def test_a_rollout_that_cannot_finish_fails_up_with_the_reason(lab):
+    deployment = COURSE.split("---\n")[3].replace("server", "typo").replace(PROBE_IMAGE, "registry.k8s.io/absent:1")
+    lab.inventory.with_name("typo.yml").write_text(deployment)
+    try:
+        result = lab.variant("with-typo.yml", "lesson.yml", "lesson.yml, typo.yml").json(
+            "up", "--timeout", "5", expect=1
+        )
+    finally:
+        lab.sh("cp1", "kubectl -n school delete deployment typo")
+    assert re.search(r"5 s of waiting for the Deployment typo.*Image.*absent:1", result["error"]["message"], re.DOTALL)
+    assert any("pull the manifests' images" in note for note in result["notes"])
 
 
 def test_a_pod_reaches_the_mirror_by_name(lab):

@@ -12,7 +12,17 @@ from provision.model.version import Version
 REPOSITORIES = BUILT / "repositories"
 DEBIAN = REPOSITORIES / "debian"
 
-_USUAL_PACKAGES = ("containerd", "iptables", "nftables", "ipset", "conntrack", "ethtool", "curl", "ca-certificates")
+_USUAL_PACKAGES = (
+    "containerd",
+    "iptables",
+    "nftables",
+    "ipset",
+    "conntrack",
+    "ethtool",
+    "curl",
+    "ca-certificates",
+    "bash-completion",
+)
 _ASKED_FOR = DEBIAN / ".asked-for"
 
 _SIGN = """

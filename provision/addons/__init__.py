@@ -1,0 +1,1 @@
+"""Pure: how each add-on is set up."""

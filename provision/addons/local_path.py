@@ -1,0 +1,29 @@
+"""local-path: volumes that are folders on a node."""
+
+from collections.abc import Sequence
+
+import yaml
+
+from provision.cni.objects import Release, named
+from provision.model.documents import Document
+from provision.model.images import PROBE_IMAGE
+
+WHY = "local-path gives each PersistentVolumeClaim a folder on the node where its pod runs."
+CLASS = "local-path"
+IS_DEFAULT = "storageclass.kubernetes.io/is-default-class"
+
+RELEASE = Release(
+    "local-path-storage-v0.0.37.yaml",
+    "https://raw.githubusercontent.com/rancher/local-path-provisioner/v0.0.37/deploy/local-path-storage.yaml",
+    "9781b39c24f3f651bd6d6e41b561e04e4904bbdb6d4f8c7a6009df3a702dcd65",
+)
+
+
+def configure(objects: Sequence[Document], as_default: bool) -> None:
+    if as_default:
+        named(objects, "StorageClass", CLASS)["metadata"]["annotations"] = {IS_DEFAULT: "true"}
+    # Upstream's helper is Docker Hub's latest busybox. Every node has this one already, and it is pinned.
+    data = named(objects, "ConfigMap", "local-path-config")["data"]
+    helper = yaml.safe_load(data["helperPod.yaml"])
+    helper["spec"]["containers"][0]["image"] = PROBE_IMAGE
+    data["helperPod.yaml"] = yaml.safe_dump(helper, sort_keys=False)

@@ -1,0 +1,33 @@
+"""The add-ons' part in a run: look before choosing them, and prove them at the end."""
+
+from functools import partial
+
+from provision.addons.running import running_addons
+from provision.decide.addons import AddonChooser
+from provision.decide.cluster import Decision
+from provision.facts.addons import answering, observe_addons
+from provision.lab.session import Session
+from provision.model.addons import AddonFacts
+from provision.model.errors import ClusterError
+from provision.model.snapshot import Snapshot
+from provision.verify.addons import check_addons
+
+
+def with_addons(session: Session, snapshot: Snapshot, decision: Decision) -> Decision:
+    wanted, kubectl = session.inventory.addons, session.observer.kubectl
+    worth_asking = snapshot.cluster and (wanted or running_addons(snapshot))
+    found = observe_addons(kubectl) if worth_asking else AddonFacts()
+    return AddonChooser(decision, wanted, snapshot, found, partial(answering, kubectl.shell)).decided()
+
+
+def prove_addons(session: Session, seconds: float) -> None:
+    """Use each add-on that provision installed, once the cluster itself is proven."""
+    snapshot, kubectl, reporter = session.observer.snapshot(), session.observer.kubectl, session.reporter
+    if not (snapshot.cluster and running_addons(snapshot) and (found := observe_addons(kubectl)).ours):
+        return
+    with reporter.step("Try the add-ons"):
+        nodes = [node.name for node in snapshot.cluster.nodes.values() if node.ready]
+        checks = check_addons(kubectl, found, nodes, seconds, reporter)
+        reporter.record(checks=(*reporter.result.checks, *checks))
+        if failed := [check.detail for check in checks if not check.ok]:
+            raise ClusterError("An add-on does not work: " + "\n".join(failed))
