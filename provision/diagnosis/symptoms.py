@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from provision.cni.footprints import is_network_pod
 from provision.diagnosis.case import Case, Machine
 from provision.diagnosis.rule import Cause, Layer
-from provision.model.cluster_facts import Pod, is_system
+from provision.model.cluster_facts import Container, Pod, is_system
 
 Symptom = tuple[Layer, Cause]
 
 _STATIC_PODS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 _TRAFFIC_LAYERS = {"exec": Layer.KUBELET, "logs": Layer.KUBELET, "dns": Layer.DNS}
-_RECENT_CRASH_SECONDS = 120
+_SHORT_RUN_SECONDS = 120
 _HINTS = {
     Layer.HOST: "Start with the machine itself.",
     Layer.RUNTIME: "Read on with: journalctl -u {name}",
@@ -89,11 +89,19 @@ def cluster_symptoms(case: Case) -> Iterator[Symptom]:
             yield _symptom(layer, host, f"the {check.name} check fails", [check.detail, *said])
 
 
+def _is_looping(container: Container, now: float) -> bool:
+    """It may be running just now, but has yet to outlast its last short run."""
+    last = container.previous_run_seconds
+    if container.restarts < 3 or last is None or last >= _SHORT_RUN_SECONDS:
+        return False
+    return now - (container.running_since or now) < last + 10
+
+
 def _pod_symptoms(case: Case, pod: Pod) -> Iterator[Symptom]:
     host = case.host_of(pod.node)
     machine = case.machines.get(host)
-    now = (machine or case.lead).vitals.now  # type: ignore[union-attr]
-    looping = any(c.restarts > 2 and now - (c.last_crash or 0) < _RECENT_CRASH_SECONDS for c in pod.containers)
+    clock = machine or case.lead
+    looping = bool(clock and any(_is_looping(container, clock.vitals.now) for container in pod.containers))
     if pod.owner == "Job" or (pod.ready and not looping):
         return
     events = [w.message for w in case.details.warnings if w.pod == pod.name][-1:]

@@ -78,7 +78,7 @@ def stale_cni_config(machine: Machine) -> Iterator[Cause]:
     config, cni = machine.cni_config, machine.case.cni
     if not (config and config.owner and cni in _KNOWN):
         return
-    said = machine.said("failed to setup network")
+    said = machine.said(f'type="{config.owner}', f'type=\\"{config.owner}')
     calico = machine.vitals.kubeconfigs.get(f"{CNI_CONFIGS}/calico-kubeconfig")
     if config.owner != cni:
         summary = f"pods cannot start, because {config.owner.title()}'s old config hides {cni.title()}'s"
