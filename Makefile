@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(PATH):/usr/sbin:/sbin
 
-.PHONY: demo demo-down test test-long test-unit lint sandbox-tools
+.PHONY: demo demo-down test test-long test-faults test-unit lint sandbox-tools
 
 demo: sandbox-tools .venv/installed
 	$(BIN)/provision up inventories/sandbox.yml
@@ -15,6 +15,9 @@ test: sandbox-tools lint
 
 test-long: sandbox-tools .venv/installed
 	$(BIN)/pytest -m long $(PYTEST_ARGS)
+
+test-faults: sandbox-tools .venv/installed
+	$(BIN)/pytest -m faults $(PYTEST_ARGS)
 
 test-unit: lint
 	$(BIN)/pytest -m 'not nodes' $(PYTEST_ARGS)

@@ -42,3 +42,9 @@ def whole_loop(lab, code):
     finding = named_and_repaired(lab, code, None if code in ANYWHERE else planted["host"])
     if not code.startswith(("flannel-", "calico-probe")) and code not in ANYWHERE:
         assert finding["hosts"] == [planted["host"]]
+
+
+def assert_healthy(lab, name, probe=False):
+    result = diagnosed(lab, f"healthy.{name}", *["--no-probe"] * (not probe))
+    assert (result["ok"], result["findings"]) == (True, [])
+    return result

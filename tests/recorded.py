@@ -1,5 +1,6 @@
 """Snapshots recorded from a sandbox of cp1, w1 and w2, and ways to vary them."""
 
+import gzip
 from dataclasses import replace
 from ipaddress import IPv4Interface, IPv4Network
 from pathlib import Path
@@ -8,6 +9,7 @@ from pydantic import TypeAdapter
 
 from provision.decide.addons import AddonChooser
 from provision.decide.cluster import decide
+from provision.diagnosis.report import from_json
 from provision.inventory.native import load_inventory
 from provision.model.addons import AddonFacts
 from provision.model.host_facts import Link, Route
@@ -55,3 +57,28 @@ def addon_decision(folder, seen, addons=None, found=None, in_use=(), cluster="cn
     decided = decision(folder, seen, cluster, extra=extra, **options)
     wanted = load_inventory(folder / "inventory.yml", {}).addons
     return AddonChooser(decided, wanted, seen, found or AddonFacts(), lambda _: in_use).decided()
+
+
+def report_text(name):
+    """Reports recorded from real nodes, as CODE.HOST[.VARIANT], or healthy.VARIANT."""
+    return gzip.decompress((REPORTS / f"{name}.json.gz").read_bytes()).decode()
+
+
+def examination(name="healthy.flannel"):
+    return from_json(name, report_text(name))
+
+
+def varied(value, path, new):
+    """A copy with one part replaced. `path` has fields and keys, with | between; `new` may be a function of the old."""
+    if not path:
+        return new(value) if callable(new) else new
+    key, _, rest = path.partition("|")
+    if isinstance(value, dict):
+        return {**value, key: varied(value.get(key), rest, new)}
+    return replace(value, **{key: varied(getattr(value, key), rest, new)})
+
+
+def with_changes(seen, changes):
+    for path, new in changes.items():
+        seen = varied(seen, path, new)
+    return seen

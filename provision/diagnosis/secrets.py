@@ -15,7 +15,7 @@ _PATTERNS = (
     re.compile(rf"""(?i)({_NAME}[\w-]*\\*["']? *[=:] *\\*["'])(?:[^"'\\]|\\[^"'])+"""),
     re.compile(rf"""(?i)({_NAME}[\w-]*\\*["']? *[=:] *)(?!\\*["'{{\[])[^\s"',]+"""),
     re.compile(rf"(?i)(--[\w-]*{_NAME}[\w-]* +|\bpassword (?:is )?)(?!-)[^\s\"']+"),
-    re.compile(r"(?i)(\b[a-z]*_proxy=)[^/\s]+(?=@)"),
+    re.compile(r"""()(?<![^\s="'])[^\s:/="']+:(?!//)[^\s/"']+(?=@(?!sha256))"""),  # A proxy's URL needs no scheme.
     re.compile(r"()\beyJ[\w-]{6,}\.[\w.-]+"),  # A JSON web token.
     re.compile(r"()\b(?:AKIA[A-Z0-9]{12,}|gh[opsu]_\w{20,}|glpat-[\w-]{16,}|xox[abp]-[\w-]{10,})"),
     # Long, and mixing cases with digits, as keys do and paths, digests and names do not.

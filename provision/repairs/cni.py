@@ -47,6 +47,12 @@ def _write_config(machine: Machine) -> Iterator[Change]:
         yield WriteFile(bridge.CONFIG, bridge.config(machine.node.pod_cidr, mtu), backup=True)
 
 
+def _write_config_if_missing(site: Site) -> Iterator[Change]:
+    """After the cause's own config has been set aside."""
+    if not any(c.owner == site.case.cni and c != site.cause.subject for c in cni_configs(site.machine.facts)):
+        yield from _write_config(site.machine)
+
+
 @repair("cni-not-installed", part_of_up=True)
 def install_pod_network(site: Site) -> Iterator[Change]:
     case, wanted = site.case, site.inventory.cluster.cni
@@ -83,8 +89,7 @@ def correct_config(site: Site) -> Iterator[Change]:
 @repair("stale-cni-config", part_of_up=True)
 def set_stale_config_aside(site: Site) -> Iterator[Change]:
     yield _set_aside(site.cause.subject)
-    if not any(c.owner == site.case.cni and c != site.cause.subject for c in cni_configs(site.machine.facts)):
-        yield from _write_config(site.machine)
+    yield from _write_config_if_missing(site)
     yield from steps.recreate(site.case, steps.stuck_pods(site.machine))
 
 
@@ -96,6 +101,7 @@ def set_foreign_config_aside(site: Site) -> Iterator[Change]:
     for link in machine.facts.links.values():
         if link.kind == "bridge" and any(address.network in config.subnets for address in link.addresses):
             yield _delete_link(machine, link.name)
+    yield from _write_config_if_missing(site)
     yield from steps.recreate(site.case, [*pods_on(machine, config), *steps.stuck_pods(machine)])
 
 

@@ -71,7 +71,7 @@ def _edit(config: Any, containerd: Version, needs: Needs, directory: str) -> Non
     if directories := dig(config, *runtime, "cni", "bin_dirs"):
         if CNI_PROGRAMS not in directories:
             _set(config, (*runtime, "cni", "bin_dirs"), [CNI_PROGRAMS, *directories])
-    elif dig(config, *runtime, "cni", "bin_dir"):
+    elif dig(config, *runtime, "cni", "bin_dir") or containerd.major < 2:  # There it is even built in.
         _set(config, (*runtime, "cni", "bin_dir"), CNI_PROGRAMS)
     if dig(config, *images, "registry", "mirrors"):  # containerd refuses inline mirrors together with a directory.
         for registry, url in needs.mirrors.items():

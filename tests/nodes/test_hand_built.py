@@ -1,6 +1,7 @@
 """One node that a student built by hand, and a build that is cut off."""
 
 import pytest
+from loop import assert_healthy
 from running import proven, sandbox
 
 from provision.model.images import PROBE_IMAGE
@@ -77,6 +78,7 @@ def test_it_is_adopted_and_given_a_network_from_a_manifest(lab):
     assert proven(result)
     assert (result["cluster"]["cni"], result["cluster"]["pod_cidr"]) == ("custom", "10.70.0.0/16")
     assert lab.sh("cp1", CA) == authority
+    assert_healthy(lab, "hand-built")
     assert [node["metadata"]["name"] for node in lab.get("nodes")["items"]] == ["student"]
     assert custom.json("plan")["changes"] == lab.json("plan")["changes"] == []
     older = lab.json("plan", "--kubernetes", "1.33")

@@ -11,8 +11,10 @@ from types import SimpleNamespace
 
 import pytest
 import yaml
-from running import changes, eventually, proven, sandbox
+from loop import assert_healthy, diagnosed, repaired, whole_loop
+from running import changes, eventually, proven, provision_json, sandbox
 
+from provision import Lab
 from provision.model.images import PROBE_IMAGE
 
 INVENTORY = """\
@@ -212,6 +214,7 @@ def test_blocked_forwarding_fails_verify_though_every_pod_runs(lab):
         lab.sh("w1", "iptables -D FORWARD -i eth1 -j DROP; iptables -D FORWARD -o eth1 -j DROP")
     assert result["error"]["hosts"] == ["w1"]
     assert "pods on w1 are cut off" in result["error"]["message"]
+    assert [(f["code"], f["hosts"]) for f in result["findings"]] == [("firewall-blocks-forwarding", ["w1"])]
 
 
 def test_a_system_pod_that_crashes_every_20_seconds_fails_verify(lab):
@@ -222,6 +225,42 @@ def test_a_system_pod_that_crashes_every_20_seconds_fails_verify(lab):
         lab.sh("cp1", "kubectl -n kube-system delete deployment flaky")
     assert re.search(r"Gave up after 40 s.*flaky", result["error"]["message"], re.DOTALL)
     assert "pod-to-pod" in result["unchecked"]
+
+
+def test_doctor_finds_nothing_and_changes_nothing_with_just_the_logins(lab):
+    hosts = Lab.load(lab.inventory).hosts()
+    before = lab.sh("all", f"{PROCESSES}; {FINGERPRINT}")
+    result = provision_json("doctor", "--key", hosts[0].key, *(f"lab@{host.address}" for host in reversed(hosts)))
+    assert proven(result)
+    assert (result["findings"], result["cluster"]["nodes"][0]["role"]) == ([], "control-plane")
+    assert lab.sh("all", f"{PROCESSES}; {FINGERPRINT}") == before
+    assert lab.get("-n kube-public pods,services")["items"] == []
+
+
+def test_break_needs_consent_and_never_reaches_this_computer(lab):
+    lab.json("break", "--random", expect=4)
+    assert "is a container" in lab.json("break", "swap-on", "--yes", expect=2)["error"]["message"]
+
+
+def test_two_unrelated_faults_are_named_beside_a_dead_host_and_repaired_with_consent(lab):
+    lab.json("break", "stale-cni-config", "--yes")
+    lab.json("break", "kubelet-flag-removed", "--host", "w2", "--yes")
+    lab.sh("w2", "echo DB_PASSWORD=planted-secret >> /etc/default/kubelet")
+    found = [("kubelet-flag-removed", ["w2"]), ("stale-cni-config", ["w1"])]
+    assert [(f["code"], f["hosts"]) for f in diagnosed(lab, "stale-cni-config.w1.two-faults")["findings"]] == found
+    assert "planted-secret" not in lab.inventory.with_name("report.json").read_text()
+    own = lab.as_own_machines("own.yml").variant(
+        "dead.yml", "workers:", "workers:\n  dead: {address: 127.0.0.1, port: 1}"
+    )
+    refused = own.json("doctor", "--fix", expect=4)
+    assert [(f["code"], f["hosts"]) for f in refused["findings"]] == [("host-unreachable", ["dead"]), *found]
+    assert refused["changed"] == 0
+    repaired(lab, "kubelet-flag-removed", "stale-cni-config")
+    assert "--network-plugin" in lab.sh("w2", "cat /var/lib/provision/backups/var/lib/kubelet/kubeadm-flags.env")
+
+
+def test_the_whole_loop_with_a_dead_api_server(lab):
+    whole_loop(lab, "control-plane-certs-expired")
 
 
 def test_the_routes_survive_a_restart_of_networkd(lab):
@@ -235,5 +274,6 @@ def test_verify_passes_unaided_after_every_node_reboots(lab):
     boots = lab.sh("all", "cat /proc/sys/kernel/random/boot_id").split()
     lab.json("sandbox reboot")
     assert not set(boots) & set(lab.sh("all", "cat /proc/sys/kernel/random/boot_id").split())
+    assert_healthy(lab, "just-rebooted")
     assert proven(lab.json("verify"))
     assert lab.json("plan")["changes"] == []

@@ -111,7 +111,7 @@ def cni_config_invalid(machine: Machine) -> Iterator[Cause]:
         refusing = [name for name in _plugins(document) if programs.get(name) and version not in programs[name]]
         problem = f"the plugin {refusing[0]} does not know its cniVersion, {version}" if refusing else ""
     if problem:
-        evidence = [problem, *machine.said("CNI version", "cni config", "config version")]
+        evidence = [problem, *machine.said("CNI version", "config version", "error parsing")]
         yield Cause(f"pods cannot start, because {config.path} is not valid", evidence, subject=config)
 
 

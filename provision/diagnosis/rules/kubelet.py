@@ -1,6 +1,7 @@
 """The kubelet."""
 
 from collections.abc import Iterator
+from urllib.parse import urlsplit
 
 from provision.diagnosis.case import Case, Machine
 from provision.diagnosis.packets import Block
@@ -35,6 +36,8 @@ def kubelet_cannot_reach_api(machine: Machine) -> Iterator[Cause]:
     "Authorization error"."""
     case, url = machine.case, f"{machine.server}/readyz"
     planes = serving(case)
+    if str(urlsplit(machine.server).hostname) in map(str, case.shared_addresses):
+        return  # It is the control plane that is on the wrong address.
     if not planes or (not case.cluster and machine.is_control_plane):
         return
     if machine.vitals.answers.get(url, 0) is None:

@@ -1,0 +1,174 @@
+"""The rules, on reports recorded from real nodes; and on edits of them, for what a container cannot suffer."""
+
+import subprocess
+from dataclasses import replace
+from ipaddress import IPv4Address, IPv4Interface
+
+import pytest
+from recorded import HOSTS, REPORTS, ROOT, examination, inventory, with_changes
+
+from provision.diagnosis.diagnose import CODES, diagnose
+from provision.lab.codes import codes_page
+from provision.model.host_facts import Swap
+from provision.model.paths import CA_CERTIFICATE
+from provision.model.result import Check
+from provision.model.version import Version
+from provision.model.vitals import Unit
+from provision.repairs import REPAIRS
+
+RECORDED = sorted(path.name.removesuffix(".json.gz") for path in REPORTS.glob("*.json.gz"))
+W1, CP1 = "snapshot|hosts|w1", "snapshot|hosts|cp1"
+A_VM = {f"vitals|{name}|kernel|in_container": False for name in ("cp1", "w1", "w2")}
+DEAD_KUBELET = {"vitals|w1|units|kubelet": Unit("auto-restart", "enabled", crashed=True)}
+DEAD_API = {"snapshot|cluster": None, "traffic": (), "vitals|cp1|answers": {}, "vitals|cp1|processes": {}}
+YEAR = 366 * 86400
+
+
+def without(key):
+    return lambda old: {name: value for name, value in old.items() if name != key}
+
+
+def clock(seconds):
+    return {f"{W1}|system|clock_offset": seconds, "vitals|w1|now": lambda now: now + seconds}
+
+
+EDITED = {
+    "swap-on.w1": {f"{W1}|swap": Swap(("/swap.img",), {}), **DEAD_KUBELET},
+    "clock-skew.w1.behind": clock(-2 * 86400),
+    "clock-skew.w1.so far ahead that certificates look expired": clock(YEAR),
+    "cgroup-v1-unsupported.w1": {
+        f"{W1}|programs|kubelet": Version(1, 35, 0),
+        f"{W1}|system|cgroup_v2": False,
+        **DEAD_KUBELET,
+    },
+    "kernel-module-missing.w1": {"vitals|w1|kernel|lacks_vxlan": True, f"{W1}|links": without("flannel.1")},
+    "inotify-exhausted.w1": {"vitals|w1|kernel|inotify_used": 128, "vitals|w1|kernel|inotify_limit": 128},
+    "selinux-denies-cni.w1": {
+        "vitals|w1|kernel|selinux_denials": ('avc:  denied  { write } for comm="cp" name="net.d" permissive=0',),
+        f"{W1}|files": {},
+    },
+    "node-too-small.cp1": {f"{CP1}|system|memory_mb": 953},
+    "multiple-cri-sockets.w1": {"vitals|w1|cri_sockets": lambda old: (*old, "/run/cri-dockerd.sock")},
+    "previous-install-leftovers.w1": {"vitals|w1|authority": "0123456789ab"},
+    "manifest-api-removed.cp1": {
+        "expected|manifest_kinds": {"old.yml": ("policy/v1beta1 PodDisruptionBudget", "new.example.io/v1beta1 Own")}
+    },
+    "etcd-data-corrupt.cp1": {**DEAD_API, "vitals|cp1|etcd_file_is_damaged": True},
+    "ha-load-balancer-broken.cp1": {
+        f"{CP1}|kubernetes|control_plane|server": "https://lb:8443",
+        "vitals|cp1|answers|https://lb:8443/readyz": 0,
+        "snapshot|cluster": None,
+    },
+    "vxlan-checksum-offload.w1": {
+        "traffic": (Check("dns", False, "cluster DNS fails for pods on w1", ("w1",)),),
+        "new_checksum_errors": {"cp1": 9},
+    },
+    "host-unreachable.w2": {
+        "unreachable": {"w2": "w2: no answer"},
+        "snapshot|hosts": without("w2"),
+        "vitals": without("w2"),
+        "snapshot|cluster|nodes|w2|ready": False,
+    },
+    "unknown-cause.w1.kubelet": {**DEAD_KUBELET, "vitals|w1|logs|kubelet": ("failed to load kubelet config file",)},
+}
+
+
+def case_of(name):
+    return with_changes(examination(), A_VM | EDITED[name]) if name in EDITED else examination(name)
+
+
+def told(seen):
+    return [(finding.code, finding.severity, finding.hosts) for finding in diagnose(seen).findings]
+
+
+@pytest.mark.parametrize("name", [name for name in (*RECORDED, *EDITED) if not name.startswith("healthy")])
+def test_the_cause_comes_first_and_alone(name):
+    code, host, *variant = name.split(".")
+    diagnosis = diagnose(case_of(name))
+    codes = [finding.code for finding in diagnosis.findings]
+    if variant in (["year-old"], ["founding-case"], ["two-faults"]):
+        assert code in codes
+    else:
+        assert codes == [code]
+    assert host in ("any", *diagnosis.findings[codes.index(code)].hosts)
+    assert diagnosis.findings[codes.index(code)].evidence
+    assert not [what for what in diagnosis.unchecked if "made no sense" in what]
+
+
+@pytest.mark.parametrize("name", [name for name in RECORDED if name.startswith("healthy")])
+def test_a_healthy_cluster_has_no_finding(name):
+    assert told(examination(name)) == []
+
+
+def test_every_code_is_tested_and_the_manual_says_how():
+    live = {name.split(".")[0] for name in RECORDED} - {"healthy"}
+    edited = {name.split(".")[0] for name in EDITED}
+    assert live | edited == set(CODES)
+    manual = (ROOT / "docs" / "testing.md").read_text(encoding="utf-8")
+    rows = {
+        how: next(line for line in manual.splitlines() if line.startswith(f"| {how}"))
+        for how in ("The whole", "Edited")
+    }
+    assert {code for code in CODES if f"`{code}`" in rows["The whole"]} == live - {"unknown-cause"}
+    assert {code for code in CODES if f"`{code}`" in rows["Edited"]} == edited - live
+
+
+def test_the_page_of_codes_is_current():
+    assert (ROOT / "docs" / "codes.md").read_text(encoding="utf-8") == codes_page(), "run: provision explain --markdown"
+
+
+@pytest.mark.parametrize("name", [name for name in EDITED if name.split(".")[0] in REPAIRS])
+def test_the_repairs_that_no_container_can_run_are_at_least_shell(name, tmp_path):
+    diagnosis = diagnose(case_of(name))
+    (found,) = diagnosis.found
+    plan = REPAIRS[found.rule.code].plan(found, diagnosis.case, inventory(tmp_path, HOSTS))
+    assert plan
+    for planned in plan:
+        assert subprocess.run(["sh", "-n"], input=planned.change.script, text=True).returncode == 0
+
+
+@pytest.mark.parametrize("name", ["clock-skew.w1.behind", "inotify-exhausted.w1"])
+def test_no_repair_reaches_the_computer_from_a_container(name, tmp_path):
+    diagnosis = diagnose(with_changes(examination(), EDITED[name]))
+    (found,) = diagnosis.found
+    assert REPAIRS[found.rule.code].plan(found, diagnosis.case, inventory(tmp_path, HOSTS)) == []
+
+
+def test_two_unrelated_faults_are_both_named_even_if_one_is_unknown():
+    seen = with_changes(examination(), {"snapshot|hosts|w2|sysctls|net.ipv4.ip_forward": "0", **DEAD_KUBELET})
+    assert told(seen) == [("ip-forward-off", "error", ("w2",)), ("unknown-cause", "error", ("w1",))]
+
+
+def test_an_unknown_cause_names_the_lowest_layer_with_its_own_words():
+    runtime = {"vitals|w1|units|containerd": Unit("failed", "enabled", True), "vitals|w1|logs|containerd": ("no disk",)}
+    (finding,) = diagnose(with_changes(examination(), DEAD_KUBELET | runtime)).findings
+    assert "runtime: containerd" in finding.summary
+    assert finding.evidence == ("containerd: no disk",)
+
+
+def test_a_wrong_clock_on_this_computer_blames_no_host():
+    offsets = {f"snapshot|hosts|{name}|system|clock_offset": 3600 for name in ("cp1", "w1", "w2")}
+    assert told(with_changes(examination(), offsets)) == []
+
+
+def test_an_expired_ca_gets_advice_and_no_repair(tmp_path):
+    diagnosis = diagnose(with_changes(examination(), {f"vitals|cp1|certificates|{CA_CERTIFICATE}|not_after": 1.0}))
+    (found,) = diagnosis.found
+    assert "--rebuild" in found.finding.fix
+    assert REPAIRS[found.rule.code].plan(found, diagnosis.case, inventory(tmp_path, HOSTS)) == []
+
+
+def test_calicos_default_pool_over_vagrants_network():
+    seen = examination("healthy.calico")
+    lab = seen.snapshot.hosts["cp1"].kubernetes.node_ip
+    pools = (replace(seen.details.calico_pools[0], network=IPv4Interface(f"{lab}/16").network),)
+    assert told(with_changes(seen, {"details|calico_pools": pools})) == [
+        ("pod-cidr-overlaps-host", "error", ("cp1", "w1", "w2"))
+    ]
+
+
+def test_with_only_the_control_plane_named_a_workers_nat_address_still_shows():
+    alone = {"snapshot|hosts": lambda old: {"cp1": old["cp1"]}, "vitals": lambda old: {"cp1": old["cp1"]}}
+    seen = with_changes(examination(), alone | {"snapshot|cluster|nodes|w1|address": IPv4Address("10.0.2.15")})
+    assert told(seen) == [("node-ip-is-nat", "error", ("w1",))]
+    assert any(what.startswith("w2: ") for what in diagnose(seen).unchecked)
