@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from loop import assert_healthy
 from recorded import ROOT
 from running import proven, provision_json, sandbox
 
@@ -31,6 +32,7 @@ def test_a_wheel_builds_1_24_and_removes_both_taints(lab, tmp_path):
     node = lab.get("node cp1")
     assert node["status"]["nodeInfo"]["kubeletVersion"].startswith("v1.24.")
     assert "taints" not in node["spec"]
+    assert_healthy(lab, "1-24")
 
 
 def test_up_works_from_a_git_url(lab, tmp_path):
