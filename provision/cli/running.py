@@ -32,7 +32,7 @@ def timeout_option(default: int) -> Callable[[Command], Command]:
         default=default,
         show_default=True,
         metavar="SECONDS",
-        help="How long the proof may wait for the cluster.",
+        help="How long the proof may wait for the cluster to make progress.",
     )
 
 

@@ -76,7 +76,7 @@ def pod_cidr_not_assigned(machine: Machine) -> Iterator[Step]:
     case, lead = machine.case, machine.case.lead
     assert lead
     yield steps.edit(lead, [f"{STATIC_PODS}/kube-controller-manager.yaml"], "/--allocate-node-cidrs/d", "")
-    gone = steps.until("! pgrep -f 'kube-controller-manager .*--allocate-node-cidr[s]' > /dev/null", 90, "its restart")
+    gone = steps.until("pgrep -ax kube-controller | grep -qv allocate-node-cidrs", 90, "its restart")
     yield steps.on_the_api(case, f"{gone}\nk delete node {machine.node_name}", "")
     yield steps.restart(machine, "kubelet")
     yield wait_for_node(machine, ".status.conditions", "KubeletReady")

@@ -197,11 +197,9 @@ def iptables_backend_split(machine: Machine) -> Iterator[Step]:
 
 @fault("mtu-too-large", cni=_KNOWN, nodes=2)
 def mtu_too_large(machine: Machine) -> Iterator[Step]:
-    """Make the lab network lose the pods' full-size packets."""
-    path = _path(machine)
-    what = f"-p udp --dport {path.vxlan_port}" if path.vxlan_port else f"-d {path.addresses[0].network}"
-    limit = path.mtu - 40 + 50 * bool(path.vxlan_port)
-    yield f"iptables -w -t raw -I PREROUTING {what} -m length --length {limit}:65535 -j DROP"
+    """Lower the MTU of a node's card, under the pod network."""
+    assert machine.lab_link
+    yield f"ip link set {machine.lab_link.name} mtu {_path(machine).mtu - 50}"
 
 
 @fault("network-manager-takes-cni-links", cni=("flannel", "bridge"))

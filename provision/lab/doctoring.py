@@ -21,6 +21,7 @@ from provision.verify.proof import Proof
 from provision.verify.traffic import send_traffic
 
 _BOOT_SECONDS = 180
+_SECOND_LOOK_SECONDS = 5
 _PROBE_SECONDS = 45
 _SETTLE_SECONDS = 30
 
@@ -36,6 +37,8 @@ class Doctor:
         reporter = self.session.reporter
         with reporter.step("Examine the hosts"):
             diagnosis = poll(self._look, lambda seen: not self._is_booting(seen), _BOOT_SECONDS, every=3)
+            if _is_unknown(diagnosis):  # It may only have been caught in the middle of a restart.
+                diagnosis = poll(self._look, lambda seen: not _is_unknown(seen), _SECOND_LOOK_SECONDS, every=2)
         if probe and diagnosis.case.cluster and not any(item.is_error for item in diagnosis.found):
             with reporter.step("Send traffic"):
                 diagnosis = self._probed(diagnosis.case)
@@ -100,7 +103,7 @@ class Doctor:
         watch = self.session.watch
         if case.examination.unreachable or not case.lead:  # No proof can pass, so the rules alone have to tell.
             return poll(
-                self._look, lambda seen: all(i.rule is not UNKNOWN for i in seen.found), _SETTLE_SECONDS, every=2
+                self._look, lambda seen: not _is_unknown(seen), _SETTLE_SECONDS, every=2
             )
         try:
             with watch.over_proof():
@@ -171,6 +174,10 @@ def _expected(case: Case) -> Expected:
             system = replace(case.lead.facts.system, boot_id=node.boot_id)
             hosts[node.name] = replace(case.lead.facts, name=node.name, system=system, kubernetes=Kubernetes())
     return Expected(hosts, has_pod_network=not case.cni == case.examination.expected.cni == "none")
+
+
+def _is_unknown(diagnosis: Diagnosis) -> bool:
+    return any(item.rule is UNKNOWN for item in diagnosis.found)
 
 
 def _key(found: Diagnosed) -> tuple[str, tuple[str, ...]]:
