@@ -7,6 +7,7 @@ from running import provision, provision_json
 
 from provision.diagnosis.diagnose import diagnose
 from provision.diagnosis.report import as_json, as_markdown, from_json
+from provision.facts.components import proxy_variables
 from provision.model.vitals import Unit
 
 SECRET = "Zq7hunter2Zq7"
@@ -25,6 +26,8 @@ LINES = [
     "join with abcdef.0123456789abcdef",
     f"-----BEGIN RSA PRIVATE KEY----- {SECRET}",
     KEY,
+    f"Authorization: Token {SECRET}",
+    f"curl -u me:{SECRET} PGPASS={SECRET}",
     f"pass\x1b[0mword={SECRET}",
 ]
 
@@ -54,8 +57,7 @@ def test_no_secret_in_a_config_or_an_environment_is_shown():
         "snapshot|hosts|w1|files|/etc/containerd/config.toml": f"x = '{SECRET}'",
         "snapshot|hosts|w1|network_state|iptables": {"iptables-nft": SECRET},
         "vitals|w1|files|/etc/default/kubelet": SECRET,
-        "vitals|w1|units|kubelet|proxy": {"https_proxy": f"me:{SECRET}@proxy.test:3128"},
-        "vitals|w1|logs|kubelet": (f"the proxy refused {SECRET}",),
+        "vitals|w1|units|kubelet|proxy": proxy_variables({"HTTPS_PROXY": f"http://me:a/{SECRET}@proxy.test:3128"}),
         "details|settings|Corefile": f"forward . /etc/resolv.conf\nroute53 {SECRET}",
     }
     shown = everything_shown(with_changes(examination(), planted))

@@ -13,7 +13,7 @@ from provision.model.host_facts import Swap
 from provision.model.paths import CA_CERTIFICATE
 from provision.model.result import Check
 from provision.model.version import Version
-from provision.model.vitals import Unit
+from provision.model.vitals import Certificate, EtcdMember, Listener, Unit
 from provision.repairs import REPAIRS
 
 RECORDED = sorted(path.name.removesuffix(".json.gz") for path in REPORTS.glob("*.json.gz"))
@@ -172,3 +172,43 @@ def test_with_only_the_control_plane_named_a_workers_nat_address_still_shows():
     seen = with_changes(examination(), alone | {"snapshot|cluster|nodes|w1|address": IPv4Address("10.0.2.15")})
     assert told(seen) == [("node-ip-is-nat", "error", ("w1",))]
     assert any(what.startswith("w2: ") for what in diagnose(seen).unchecked)
+
+
+def looping_to(target):
+    pod = replace(next(p for p in examination().snapshot.cluster.pods if "coredns" in p.name), node="w1")
+    return {"details|settings|Corefile": f"forward . {target}", "snapshot|cluster|pods": lambda old: (*old, pod)}
+
+
+HARMLESS = {
+    "a user's expired certificate": {"vitals|cp1|certificates|/etc/kubernetes/pki/jane.crt": Certificate(0, 1)},
+    "a balancer on another address": {
+        "vitals|cp1|listeners": lambda old: (*old, Listener(6443, "haproxy", "a.service"))
+    },
+    "DNS passed to another port": looping_to("127.0.0.1:5301"),
+    "an etcd member whose data is there": {
+        "vitals|cp1|etcd_members": lambda old: (*old, EtcdMember("7", "w1", "192.168.208.11", False)),
+        f"{W1}|kubernetes|has_etcd_data": True,
+    },
+}
+
+
+@pytest.mark.parametrize("name", HARMLESS)
+def test_what_only_resembles_a_fault_is_none(name):
+    assert told(with_changes(examination(), HARMLESS[name])) == []
+
+
+def test_a_corefile_that_forwards_to_itself():
+    assert [code for code, _, _ in told(with_changes(examination(), looping_to("127.0.0.1")))] == ["coredns-loop"]
+
+
+def test_a_control_plane_is_not_moved_off_a_card_that_is_only_down():
+    seen = with_changes(examination(), {f"{CP1}|links|eth1|addresses": (), **DEAD_API})
+    finding = diagnose(seen).findings[0]
+    assert (finding.code, finding.fix.split(".")[0]) == ("control-plane-ip-changed", "eth1 has no address")
+
+
+def test_a_worker_alone_shows_that_it_cannot_reach_the_api():
+    seen = examination("kubelet-cannot-reach-api.w1")
+    alone = {path: lambda old: {"w1": old["w1"]} for path in ("snapshot|hosts", "vitals")}
+    (finding,) = diagnose(with_changes(seen, alone | {"lead": None, "snapshot|cluster": None})).findings
+    assert (finding.code, "-j REJECT" in finding.evidence[1]) == ("kubelet-cannot-reach-api", True)

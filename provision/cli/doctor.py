@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 @click.argument("targets", metavar="INVENTORY | USER@HOST...", nargs=-1, required=True)
 @click.option("--fix", is_flag=True, help="Show the repairs, ask, apply them, and prove the cluster again.")
 @yes_option
-@click.option("--no-probe", is_flag=True, help="Start no probe pods. Then nothing at all is written.")
+@click.option("--no-probe", is_flag=True, help="Start no probe pods.")
 @click.option("--report", type=click.Path(path_type=Path), metavar="FILE", help="Write a .md or .json report.")
 @click.option("--from", "from_reports", is_flag=True, help="The arguments are JSON reports. Connect to nothing.")
 @click.option("--key", type=click.Path(path_type=Path), metavar="FILE", help="The SSH key for USER@HOST.")

@@ -1,5 +1,6 @@
 """An examination, with what many rules would otherwise each work out."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -8,7 +9,7 @@ from functools import cached_property
 from ipaddress import IPv4Address, IPv4Network
 
 from provision.cni.configs import PLACEHOLDER, CniConfig, cni_configs, running_cni
-from provision.cni.footprints import is_container_link
+from provision.cni.footprints import is_container_link, is_network_pod
 from provision.facts.examiner import is_control_plane
 from provision.model.cluster_facts import ClusterFacts, NodeFacts, Pod
 from provision.model.errors import InputError
@@ -116,9 +117,14 @@ class Machine:
         return is_control_plane(self.facts)
 
     @property
+    def is_load_balancer(self) -> bool:
+        return self.case.examination.expected.roles.get(self.name) == "load-balancer"
+
+    @property
     def kubelet_name(self) -> str:
         """The name under which its kubelet runs now."""
-        return self.vitals.kubelet.settings.get("hostname-override", self.facts.system.hostname).lower()
+        name = self.vitals.kubelet.settings.get("hostname-override", self.facts.system.hostname)
+        return re.sub(r"[^\w.-]", "_", name.lower())  # It is put into commands.
 
     @property
     def node_name(self) -> str:
@@ -137,6 +143,12 @@ class Machine:
     @property
     def pods(self) -> list[Pod]:
         return [pod for pod in self.case.pods if self.node and pod.node == self.node.name]
+
+    @property
+    def has_ready_agent(self) -> bool:
+        """The pod network has finished setting this node up. The bridge network has no pod to wait for."""
+        agents = self.pods_where(lambda pod: is_network_pod(pod) and pod.owner == "DaemonSet")
+        return self.case.cni == "bridge" or any(pod.ready for pod in agents)
 
     @property
     def server(self) -> str:

@@ -30,7 +30,7 @@ def as_json(diagnosis: Diagnosis) -> str:
         "unchecked": diagnosis.unchecked,
         "snapshot": TypeAdapter(Examination).dump_python(_reduced(examination)),
     }
-    return json.dumps(_cleaned(document, _passwords(examination)), indent=1) + "\n"
+    return json.dumps(_cleaned(document), indent=1) + "\n"
 
 
 def from_json(source: str, text: str) -> Examination:
@@ -53,10 +53,9 @@ def from_json(source: str, text: str) -> Examination:
 
 def as_markdown(diagnosis: Diagnosis) -> str:
     case, plane = diagnosis.case, diagnosis.case.control_plane
-    passwords = _passwords(case.examination)
 
     def prose(text: object) -> str:
-        return re.sub(r"[\\`*_\[\]<>|#&!~@$]|:(?=//)|(?<=www)\.", r"\\\g<0>", scrubbed(_cleaned(str(text), passwords)))
+        return re.sub(r"[\\`*_\[\]<>|#&!~@$]|:(?=//)|(?<=www)\.", r"\\\g<0>", scrubbed(str(text)))
 
     lines = ["# Report from provision doctor", ""]
     if plane:
@@ -83,7 +82,7 @@ def as_markdown(diagnosis: Diagnosis) -> str:
             "",
         ]
         # Nothing on one line can end an indented block, or be markup inside one.
-        lines += [*(f"    {_cleaned(line, passwords)}" for line in finding.evidence), "", f"Fix: {prose(finding.fix)}"]
+        lines += [*(f"    {line}" for line in finding.evidence), "", f"Fix: {prose(finding.fix)}"]
     lines += [] if diagnosis.findings else ["", "Nothing was found."]
     lines += (
         ["", "## Not checked", "", *(f"- {prose(what)}" for what in diagnosis.unchecked)] if diagnosis.unchecked else []
@@ -125,21 +124,11 @@ def _outline(config: str) -> str:
         return " ".join(["not JSON:", *re.findall(r'"(?:name|type|subnet)"\s*:\s*"[^"]*"', config)])
 
 
-def _passwords(examination: Examination) -> set[str]:
-    """Those of the proxies, which a log may repeat with nothing to mark them."""
-    proxies = [unit.proxy for vitals in examination.vitals.values() for unit in vitals.units.values()]
-    proxies += [pod.proxy for vitals in examination.vitals.values() for pod in vitals.static_pods.values()]
-    urls = (proxy.get("https_proxy", "") for proxy in proxies)
-    return {found[1] for url in urls if (found := re.search(r"^(?:\w+://)?[^:/]*:(.{4,})@", url))}
-
-
-def _cleaned(value: Any, passwords: set[str]) -> Any:
+def _cleaned(value: Any) -> Any:
     if isinstance(value, dict):
-        return {_cleaned(key, passwords): _cleaned(item, passwords) for key, item in value.items()}
+        return {_cleaned(key): _cleaned(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_cleaned(item, passwords) for item in value]
+        return [_cleaned(item) for item in value]
     if isinstance(value, str):
-        for password in passwords:
-            value = value.replace(password, "***")
         return without_secrets(value)
     return str(value) if isinstance(value, IPv4Address | IPv4Network) else value

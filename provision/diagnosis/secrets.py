@@ -5,17 +5,18 @@ import re
 from provision.remote.log import redact
 
 _NAME = (
-    r"(?:passw(?:or)?d|passphrase|(?:\b|_)(?:pass|pwd|auth)\b|secret|token|psk|credential|"
+    r"(?:passw(?:or)?d|passphrase|(?:\b|_|pg|db)(?:pass|pwd|auth)\b|secret|token|psk|credential|"
     r"(?:api|access|private|client|certificate|encryption)[_-]?key)"
 )
 _PATTERNS = (
     re.compile(r"(-----BEGIN [A-Z ]*PRIVATE KEY-----).*", re.DOTALL),
-    re.compile(r"(?i)(\b(?:bearer|basic) +)[\w.~+/=-]{6,}"),
+    re.compile(r"(?i)(\b(?:bearer|basic|authorization: \w+) +)[\w.~+/=-]{6,}"),
     # A name that tells, then its value: quoted, perhaps within quotes, or up to the next space.
     re.compile(rf"""(?i)({_NAME}[\w-]*\\*["']? *[=:] *\\*["'])(?:[^"'\\]|\\[^"'])+"""),
     re.compile(rf"""(?i)({_NAME}[\w-]*\\*["']? *[=:] *)(?!\\*["'{{\[])[^\s"',]+"""),
     re.compile(rf"(?i)(--[\w-]*{_NAME}[\w-]* +|\bpassword (?:is )?)(?!-)[^\s\"']+"),
     re.compile(r"""()(?<![^\s="'])[^\s:/="']+:(?!//)[^\s/"']+(?=@(?!sha256))"""),  # A proxy's URL needs no scheme.
+    re.compile(r"((?:\s-u|--user)[ =]\S+?:)\S+"),
     re.compile(r"()\beyJ[\w-]{6,}\.[\w.-]+"),  # A JSON web token.
     re.compile(r"()\b(?:AKIA[A-Z0-9]{12,}|gh[opsu]_\w{20,}|glpat-[\w-]{16,}|xox[abp]-[\w-]{10,})"),
     # Long, and mixing cases with digits, as keys do and paths, digests and names do not.

@@ -30,9 +30,8 @@ def local_symptom(machine: Machine) -> Symptom | None:
     """The lowest that the host shows by itself, whatever state the other hosts are in."""
     vitals, name = machine.vitals, machine.name
     if not machine.is_member:
-        is_node = machine.case.examination.expected.roles.get(name) != "load-balancer"
         cause = Cause("it is in no cluster", ["it has no kubelet.conf"], advice="Run: provision up", host=name)
-        return (Layer.HOST, cause) if is_node else None
+        return None if machine.is_load_balancer else (Layer.HOST, cause)
     if machine.lab_link and not machine.lab_link.up:
         return _symptom(Layer.HOST, name, f"{machine.lab_link.name} is down", [])
     for layer, unit in ((Layer.RUNTIME, vitals.runtime), (Layer.KUBELET, "kubelet")):

@@ -25,7 +25,7 @@ _KUBELET_SETTINGS = {
     "node-ip": "",
     "resolv-conf": "resolvConf",
 }
-_STATIC_POD_FLAGS = ("allocate-node-cidrs", "leader-elect", "leader-elect-lease-duration")
+_STATIC_POD_FLAGS = ("allocate-node-cidrs", "initial-cluster", "leader-elect", "leader-elect-lease-duration")
 
 
 def parse_containerd(sections: Sections) -> Containerd | None:
@@ -40,8 +40,10 @@ def parse_containerd(sections: Sections) -> Containerd | None:
     images = dig(config, "plugins", "io.containerd.cri.v1.images", default={})
     handler = dig(runtime, "containerd", "default_runtime_name", default="runc")
     directories = dig(runtime, "cni", "bin_dirs") or [dig(runtime, "cni", "bin_dir") or CNI_PROGRAMS]
+    plugins = sections.rows("containerd_plugins")  # None, while it is not running.
+    is_loaded = not plugins or any(row[1:2] == ["cri"] and row[-1] == "ok" for row in plugins)
     return Containerd(
-        serves_cri=not any(re.search(r"\bcri\b", name) for name in config.get("disabled_plugins", ())),
+        serves_cri=is_loaded and not any(re.search(r"\bcri\b", name) for name in config.get("disabled_plugins", ())),
         systemd_cgroups=dig(runtime, "containerd", "runtimes", handler, "options", "SystemdCgroup") is True,
         sandbox_image=dig(images, "pinned_images", "sandbox") or old.get("sandbox_image", ""),
         plugin_directories=tuple(directories),
@@ -75,9 +77,10 @@ def parse_static_pods(host: HostFacts) -> dict[str, StaticPod]:
 
 
 def proxy_variables(environment: Mapping[str, str]) -> dict[str, str]:
-    """Go reads the upper-case name first."""
+    """Without credentials. Go reads the upper-case name first."""
     names = ("https_proxy", "no_proxy")
-    return {name: value for name in names if (value := environment.get(name.upper()) or environment.get(name))}
+    values = {name: value for name in names if (value := environment.get(name.upper()) or environment.get(name))}
+    return {name: re.sub(r"^(\w+://)?.*@", r"\1***@", value) for name, value in values.items()}
 
 
 def _flags(lines: Iterable[str]) -> dict[str, str]:

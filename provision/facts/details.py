@@ -7,6 +7,7 @@ from datetime import datetime
 from ipaddress import IPv4Network
 
 from provision.cni.footprints import matches
+from provision.model.cluster_facts import is_system
 from provision.model.documents import Document, dig
 from provision.model.examination import Agent, ClusterDetails, PodWarning, Pool
 from provision.model.result import Output
@@ -32,10 +33,11 @@ def observe_details(kubectl: Kubectl, agent_namespace: str, has_calico: bool) ->
     def items(name: str) -> list[Document]:
         return json.loads(answers[name].stdout)["items"] if name in answers and answers[name].ok else []
 
+    warnings = map(_warning, filter(_concerns_the_cluster, items("warnings")))
     agents = (item for item in items("agent") if item["kind"] == "DaemonSet")
     data = {key: text for item in (*items("agent"), *items("dns")) for key, text in item.get("data", {}).items()}
     return ClusterDetails(
-        warnings=tuple(sorted(map(_warning, items("warnings")), key=lambda warning: warning.time)[-_WARNINGS_KEPT:]),
+        warnings=tuple(sorted(warnings, key=lambda warning: warning.time)[-_WARNINGS_KEPT:]),
         agent=next((_agent(a) for a in agents if is_agent(a["metadata"]["name"])), None),
         settings={key: data[key] for key in _SETTINGS if key in data},
         calico_pools=tuple(
@@ -54,6 +56,12 @@ def is_agent(daemon_set: str) -> bool:
 
 def _modes(pool: Document) -> dict[str, str]:
     return {key: pool.get(key, "Never") for key in ("ipipMode", "vxlanMode")}
+
+
+def _concerns_the_cluster(event: Document) -> bool:
+    """Other events of a user's pod may quote its commands."""
+    about_the_node = event.get("reason") == "FailedCreatePodSandBox" or "to pull image" in event.get("message", "")
+    return about_the_node or is_system(event["metadata"]["namespace"])
 
 
 def _warning(event: Document) -> PodWarning:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from provision.cni.paths import pod_path
+from provision.cni.paths import pod_mtu, pod_path
 from provision.facts.cluster import observe_cluster
 from provision.facts.details import is_agent, observe_details
 from provision.facts.host import observe_host
@@ -92,4 +92,4 @@ def _targets(name: str, hosts: Mapping[str, HostFacts]) -> Targets:
         return Targets(urls, None, 0)
     own, neighbours = pod_path(host), pod_path(ring[(ring.index(host) + 1) % len(ring)])
     assert own and neighbours
-    return Targets(urls, neighbours.addresses[0].ip, own.mtu)
+    return Targets(urls, neighbours.addresses[0].ip, pod_mtu(host, own))

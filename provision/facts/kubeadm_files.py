@@ -70,5 +70,6 @@ def _flag(text: str, name: str, parse: Callable[[str], Value]) -> Value | None:
 def _node_name(pem: str) -> str | None:
     with suppress(ValueError, IndexError):
         subject = x509.load_pem_x509_certificate(pem.encode()).subject
-        return str(subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)[0].value).removeprefix("system:node:")
+        name = str(subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)[0].value).removeprefix("system:node:")
+        return name if re.fullmatch(r"[a-z0-9][a-z0-9.-]*", name) else None  # It is put into commands.
     return None

@@ -1,6 +1,7 @@
 """Pick from a log the few lines that say what went wrong."""
 
 import re
+from collections.abc import Iterable
 
 _KEPT = 6
 _WIDTH = 600
@@ -13,8 +14,10 @@ _ROUTINE = re.compile(r'^[IW]\d{4} |level=(info|debug)|"level":"(info|debug)"|\[
 _NOISE = re.compile(r"CrashLoopBackOff|ContainerStatus.*(not found|NotFound)|RemoveStaleState|Unable to write event")
 
 
-def last_errors(log: str) -> tuple[str, ...]:
+def last_errors(log: str, secrets: Iterable[str]) -> tuple[str, ...]:
     """The last few that differ. A program that marks no line as an error gets its last plain lines."""
+    for secret in secrets:
+        log = log.replace(secret, "***")
     lines = [line.strip() for line in log.splitlines() if line.strip() and not _NOISE.search(line)]
     chosen = [line for line in lines if _ERROR.search(line)] or [ln for ln in lines[-3:] if not _ROUTINE.search(ln)]
     latest: dict[str, str] = {}

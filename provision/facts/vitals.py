@@ -1,6 +1,7 @@
 """Run the vitals script on a host, and parse what it prints."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -46,6 +47,9 @@ def parse_vitals(sections: Sections, host: HostFacts) -> Vitals:
     kubelet, units = parse_kubelet(sections, host, flag_files), dict(_units(sections))
     endpoint = kubelet.settings.get("container-runtime-endpoint", "")
     network = sections.rows("network")
+    # A log may repeat a proxy's password with nothing to mark it as one.
+    passwords = re.findall(r"(?im)^\w+_proxy=(?:\w+://)?[^:/]*:(.{6,})@", sections.text("units"))
+    logs = sections.under("log") | sections.under("journal")
     return Vitals(
         now=float(sections.text("clock") or 0),
         kernel=_kernel(sections),
@@ -71,7 +75,7 @@ def parse_vitals(sections: Sections, host: HostFacts) -> Vitals:
         pings={int(row[1]): row[2] == "ok" for row in network if row[0] == "ping"},
         etcd_members=tuple(member for row in network if row[0] == "etcd" for member in _members(" ".join(row[1:]))),
         etcd_file_is_damaged="damaged" in sections.text("etcd_file"),
-        logs={name: last_errors(text) for name, text in (sections.under("log") | sections.under("journal")).items()},
+        logs={name: last_errors(text, passwords) for name, text in logs.items()},
         files=flag_files,
         unknown=tuple(name for name in sections.unknown if not name.startswith("log ")),
     )

@@ -32,7 +32,7 @@ flag_files=$(ls $(systemctl show --property=DropInPaths --value kubelet) \
     $(systemctl show --property=EnvironmentFiles --value kubelet | cut -d ' ' -f 1) /dev/null 2> /dev/null |
     grep -v ^/dev/)
 for file in $flag_files; do fact "$file" cat "$file"; done
-flags=$(cat $flag_files /dev/null | grep -v '^ *#')
+flags=$(cat $flag_files /dev/null | grep -vE '^ *(#|Exec(StartP|Stop|Reload|Condition))')
 unknown_flags() {
     has kubelet || return 0
     known=$(kubelet --help)

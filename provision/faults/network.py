@@ -1,6 +1,7 @@
 """Faults of the pod network, firewalls and DNS."""
 
 import json
+import shlex
 from collections.abc import Iterator
 from ipaddress import IPv4Network
 
@@ -37,7 +38,7 @@ def _nat_link(machine: Machine) -> str:
 @fault("cni-not-installed", cni=_KNOWN)
 def cni_not_installed(machine: Machine) -> Iterator[Step]:
     """Delete the pod network's config."""
-    yield f"{backup_script(_config(machine))}\nrm {_config(machine)}"
+    yield f"{backup_script(_config(machine))}\nrm {shlex.quote(_config(machine))}"
 
 
 @fault("cni-config-invalid", cni=_KNOWN)

@@ -102,9 +102,7 @@ class Doctor:
     def _after_repairs(self, case: Case, seconds: float) -> Diagnosis:
         watch = self.session.watch
         if case.examination.unreachable or not case.lead:  # No proof can pass, so the rules alone have to tell.
-            return poll(
-                self._look, lambda seen: not _is_unknown(seen), _SETTLE_SECONDS, every=2
-            )
+            return poll(self._look, lambda seen: not _is_unknown(seen), _SETTLE_SECONDS, every=2)
         try:
             with watch.over_proof():
                 Proof(self._observer(case), _expected(case), self.session.reporter, seconds, watch.look).run()

@@ -14,7 +14,8 @@ from provision.cni.paths import pod_path
 from provision.decide.pod_network import cni_manifest
 from provision.diagnosis.case import Machine
 from provision.diagnosis.rules.cni_configs import pods_on
-from provision.model.change import Apply, Change, Run, WriteFile, backup_script
+from provision.model.change import Change, Later, Run, WriteFile, backup_script
+from provision.model.snapshot import Snapshot
 from provision.repairs import steps
 from provision.repairs.repair import Site, repair
 from provision.repairs.spec import spec_of
@@ -65,8 +66,14 @@ def install_pod_network(site: Site) -> Iterator[Change]:
     if name == "bridge":
         machine = site.machine
         yield from bridge_network(machine.facts, cluster.node(machine.name), cluster, case.examination.snapshot)
-    elif manifest := cni_manifest(cluster, wanted):
-        yield Apply(manifest.objects, f"apply {manifest.name}", on=cluster.first_control_plane.host, compare=False)
+    elif site.machine is case.lead and name in ("calico", "flannel", "custom"):
+
+        def objects(_: Snapshot) -> str:
+            manifest = cni_manifest(cluster, wanted)
+            return json.dumps({"apiVersion": "v1", "kind": "List", "items": manifest.objects if manifest else []})
+
+        script = "k apply --server-side --force-conflicts --field-manager=provision -f -"
+        yield steps.on_the_api(case, script, f"install the pod network ({name})", Later("its manifest", objects))
 
 
 @repair("cni-config-invalid", part_of_up=True)

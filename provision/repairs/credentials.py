@@ -12,7 +12,7 @@ from provision.diagnosis.case import Machine
 from provision.model.change import Change, WriteFile, backup_script
 from provision.model.paths import ADMIN_CONF, BACKUPS, BOOTSTRAP_CONF, KUBELET_CERTIFICATE, KUBELET_CONF
 from provision.repairs import steps
-from provision.repairs.repair import Site, repair
+from provision.repairs.repair import OutOfReachError, Site, repair
 from provision.tasks.access import install_kubeconfigs
 from provision.tasks.kubeadm import token_secret
 
@@ -21,7 +21,8 @@ def with_kubeadm_config(machine: Machine, script: str, summary: str, address: IP
     """Keep a copy of /etc/kubernetes, then run a script that has $config. Without one, kubeadm would ask the API
     server, which is down, and guess at the runtime."""
     plane, kubeadm = machine.facts.kubernetes.control_plane, machine.facts.programs.get("kubeadm")
-    assert plane
+    if not plane:
+        raise OutOfReachError("kube-apiserver.yaml is missing")
     api = f"kubeadm.k8s.io/{'v1beta4' if kubeadm and kubeadm.series >= (1, 31) else 'v1beta3'}"
     serving = machine.vitals.certificates.get("/etc/kubernetes/pki/apiserver.crt")
     names = [name for name in (serving.names if serving else ()) if name != str(plane.address)]

@@ -26,7 +26,8 @@ def turn_forwarding_on(site: Site) -> Iterator[Change]:
     if files := list(machine.vitals.kernel.sysctls_turned_off):
         expression = r"/^ *-?net.(ipv4.(ip_forward|conf.all.forwarding)|bridge.bridge-nf-call-iptables) *= *0/s/^/# /"
         yield steps.edit(machine, files, expression, f"comment the setting out in {', '.join(files)}")
-    yield from configure_kernel(machine.facts)
+    changes = configure_kernel(machine.facts)
+    yield from (c for c in changes if not (machine.vitals.kernel.in_container and c.summary.startswith("modprobe")))
     yield from steps.recreate(site.case, (pod for pod in steps.agent_pods(machine) if not pod.ready))
 
 

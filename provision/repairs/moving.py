@@ -51,7 +51,7 @@ def move_config_maps(plane: Machine, old: IPv4Address, new: IPv4Address) -> Iter
 def move_control_plane(site: Site) -> Iterator[Change]:
     machine, case, plane = site.machine, site.case, site.machine.facts.kubernetes.control_plane
     new = machine.lab_address
-    if not (plane and plane.address and new) or sum(other.is_control_plane for other in case.members) > 1:
+    if not (plane and plane.address and new):
         return
     yield from move_files(machine, plane.address, new)
     ready = steps.until("k get --raw /readyz > /dev/null 2>&1", 300, "the API server")
@@ -60,7 +60,8 @@ def move_control_plane(site: Site) -> Iterator[Change]:
     if plane.has_local_etcd:
         member = """$(etcd list {} | sed 's/.*"members":\\[{"ID":"\\([0-9]*\\)".*/\\1/')"""
         update = f'{{\\"ID\\": \\"{member}\\", \\"peerURLs\\": [\\"https://{new}:2380\\"]}}'
-        yield Change(f'{ETCD}\netcd update "{update}"', "tell etcd its new address")
+        is_alone = '[ "$(etcd list {} | grep -o peerURLs | wc -l)" = 1 ]'
+        yield Change(f'{ETCD}\n{is_alone}\netcd update "{update}"', "tell etcd its new address")
     # These read the API server's address, or their node's, only when they start.
     query = f"k get node {machine.node_name} -o jsonpath={{.status.addresses}} | grep -qF '\"{new}\"'"
     selector = "k8s-app in (kube-proxy, calico-node, kube-dns)"

@@ -9,6 +9,7 @@ from provision.diagnosis.diagnose import Diagnosed
 from provision.diagnosis.rule import Cause
 from provision.engine.runner import Planned
 from provision.model.change import Change
+from provision.model.errors import ProvisionError
 from provision.model.inventory import Inventory
 from provision.model.result import ChangeRecord
 
@@ -43,7 +44,8 @@ class Repair:
         """What several hosts need done to the cluster is done once. A cause with advice of its own is left alone."""
         planned: dict[object, Planned] = {}
         for cause in (cause for cause in found.causes if not cause.advice and cause.severity != "info"):
-            with suppress(OutOfReachError):
+            # A file that does not parse, or a fact that is missing, costs the repair and not the diagnosis.
+            with suppress(OutOfReachError, ProvisionError, ValueError, LookupError):
                 for change in list(self.changes(Site(case, cause, inventory))):
                     record = ChangeRecord(change.on or cause.host, found.rule.code, change.summary)
                     planned.setdefault((record, change.script, change.stdin), Planned(record, change))

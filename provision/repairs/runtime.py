@@ -39,6 +39,8 @@ def configure_containerd(site: Site) -> Iterator[Change]:
         yield steps.set_kubelet_setting(machine, "cgroupDriver", driver := "systemd")
     candidates = [settings.sandbox_image, *facts.kubeadm_images, *facts.images]
     pauses = [image for image in candidates if "/pause:" in image]
+    if not pauses:
+        return
     needs = containerd_config.Needs(
         pause_image=next((image for image in pauses if qualified(image) in facts.images), pauses[-1]),
         systemd_cgroups=driver == "systemd",

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from provision.cni.footprints import is_network_pod
 from provision.diagnosis.case import Case, Machine
-from provision.model.change import API_IS_STARTING, Change, backup_script
+from provision.model.change import API_IS_STARTING, Change, Text, backup_script
 from provision.model.cluster_facts import Pod
 from provision.model.examination import Agent
 from provision.model.paths import KUBECTL, KUBELET_CONFIG
@@ -16,7 +16,7 @@ _KUBEADM_FLAGS = "/var/lib/kubelet/kubeadm-flags.env"
 API_IS_BACK_SOON = f"{API_IS_STARTING}|has been modified|Forbidden|x509|connection reset"
 
 
-def on_the_api(case: Case, script: str, summary: str, stdin: str = "") -> Change:
+def on_the_api(case: Case, script: str, summary: str, stdin: Text = "") -> Change:
     """`k` is kubectl in the script."""
     if not case.lead:
         raise OutOfReachError("no control plane was reached")

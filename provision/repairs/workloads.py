@@ -1,6 +1,7 @@
 """Repairs of system pods."""
 
 import json
+import re
 import shlex
 from collections.abc import Iterator
 
@@ -28,8 +29,8 @@ def go_back_to_running_image(site: Site) -> Iterator[Change]:
 @repair("coredns-loop", part_of_up=True)
 def end_loop(site: Site) -> Iterator[Change]:
     case, machine = site.case, site.machine
-    if site.cause.subject == "Corefile":
-        expression = r"s|(forward +\. +)[0-9:][0-9.: ]*|\1/etc/resolv.conf |"
+    if looping := site.cause.subject:
+        expression = rf"/forward/s| {re.escape(looping)}\b| /etc/resolv.conf|"
         yield steps.edit_config_map(case, "kube-system", "coredns", expression, "forward to the nodes' resolvers")
     elif any(not resolver.is_loopback for resolver in machine.facts.resolvers):
         has_stub = any(resolver.is_loopback for resolver in machine.facts.resolvers)
@@ -51,7 +52,7 @@ def tolerate(site: Site) -> Iterator[Change]:
             shlex.quote(json.dumps([{"op": "add", "path": place, "value": value} for place, value in entries]))
             for entries in ([(f"{path}/-", entry) for entry in added], [(path, added)])
         )
-        patch = f"k patch -n {pod.namespace} {pod.workload} --type=json -p"
+        patch = shlex.join(("k", "patch", "-n", pod.namespace, pod.workload, "--type=json", "-p"))
         script = f"{patch} {appending} 2> /dev/null || {patch} {starting}"  # It may have no list to add to.
         yield steps.on_the_api(case, script, f"let {pod.workload} tolerate the control plane's taint")
     elif len(case.nodes) == 1:

@@ -14,13 +14,25 @@ def _held(machine: Machine) -> str:
     return f"the machine has {', '.join(map(str, sorted(machine.addresses))) or 'no address'}"
 
 
+def _why_not_move(machine: Machine) -> str:
+    etcd = machine.vitals.static_pods.get("etcd")
+    has_peers = len(machine.vitals.etcd_members) > 1 or (etcd and "," in etcd.flags.get("initial-cluster", ""))
+    if has_peers or sum(other.is_control_plane for other in machine.case.members) > 1:
+        return "With several control planes, give it the old address back, or remove it and join it again."
+    cards = (link for link in machine.facts.links.values() if link.name.startswith(("eth", "en")))
+    if bare := next((link.name for link in cards if not link.addresses), None):
+        return f"{bare} has no address. Bring it up with the old one (in Vagrant: vagrant reload)."
+    return ""
+
+
 @host_rule("control-plane-ip-changed", Layer.HOST, _MOVE, explains=_FOLLOW, lasting=True)
 def control_plane_ip_changed(machine: Machine) -> Iterator[Cause]:
     """etcd and the API server are set to an address that the machine has lost, as after a new DHCP lease."""
     plane = machine.facts.kubernetes.control_plane
     if plane and plane.address and plane.address not in machine.addresses and "links" not in machine.facts.unknown:
         evidence = [_held(machine), *machine.said("cannot assign requested address")]
-        yield Cause(f"the control plane is set to {plane.address}, which it no longer has", evidence)
+        summary = f"the control plane is set to {plane.address}, which it no longer has"
+        yield Cause(summary, evidence, advice=_why_not_move(machine))
 
 
 @host_rule("apiserver-advertises-nat", Layer.HOST, _MOVE, explains=_FOLLOW, lasting=True)
@@ -29,7 +41,7 @@ def apiserver_advertises_nat(machine: Machine) -> Iterator[Cause]:
     plane = machine.facts.kubernetes.control_plane
     if plane and plane.address in machine.case.shared_addresses:
         summary = f"the API server advertises {plane.address}, which other machines have too"
-        yield Cause(summary, [f"its own address is {machine.lab_address}"])
+        yield Cause(summary, [f"its own address is {machine.lab_address}"], advice=_why_not_move(machine))
 
 
 @cluster_rule("node-ip-is-nat", Layer.KUBELET, "Set the kubelet's --node-ip to the lab address.", lasting=True)

@@ -6,7 +6,6 @@ from ipaddress import ip_address
 from pathlib import PurePosixPath
 
 from provision.cni.configs import CniConfig, cni_configs
-from provision.cni.footprints import is_network_pod
 from provision.diagnosis.case import Case, Machine
 from provision.diagnosis.rule import Cause, Layer, cluster_rule, host_rule
 from provision.diagnosis.rules.runtime import containerd_of
@@ -76,7 +75,8 @@ def foreign_cni_config_shadows(machine: Machine) -> Iterator[Cause]:
 def stale_cni_config(machine: Machine) -> Iterator[Cause]:
     """`kubeadm reset` leaves /etc/cni/net.d alone. An earlier pod network's config that sorts first is still used."""
     config, cni = machine.cni_config, machine.case.cni
-    if not (config and config.owner and cni in _KNOWN):
+    installed = machine.has_ready_agent or any(c.owner == cni and c != config for c in cni_configs(machine.facts))
+    if not (config and config.owner and cni in _KNOWN and installed):
         return
     said = machine.said(f'type="{config.owner}', f'type=\\"{config.owner}')
     calico = machine.vitals.kubeconfigs.get(f"{CNI_CONFIGS}/calico-kubeconfig")
@@ -156,14 +156,9 @@ def cni_not_installed(case: Case) -> Iterator[Cause]:
             meant = case.examination.expected.cni == "none"
             evidence = ["no DaemonSet of a pod network exists", *said]
             yield Cause("the cluster has no pod network", evidence, "info" if meant else "error", host=machine.name)
-        elif config is None and node and (case.cni == "bridge" or machine.pods_where(is_ready_agent)):
+        elif config is None and node and machine.has_ready_agent:
             evidence = [f"{CNI_CONFIGS} has no config", *said]
             yield Cause(f"the config of its pod network ({case.cni}) is gone", evidence, host=machine.name)
-
-
-def is_ready_agent(pod: Pod) -> bool:
-    """One that is not ready has a cause of its own."""
-    return pod.ready and is_network_pod(pod) and pod.owner == "DaemonSet"
 
 
 @cluster_rule(

@@ -35,8 +35,12 @@ def stale_etcd_member(case: Case) -> Iterator[Cause]:
     members = case.lead.vitals.etcd_members if case.lead else ()
     for member in members if len(members) > 1 else ():
         for machine in case.machines.values():
-            if member.address in map(str, machine.addresses) and "etcd" not in machine.vitals.static_pods:
-                evidence = [f"etcd lists {member.address} as a member", "the machine has no etcd.yaml"]
+            has_etcd = "etcd" in machine.vitals.static_pods or machine.facts.kubernetes.has_etcd_data
+            if member.address in map(str, machine.addresses) and not has_etcd:
+                evidence = [
+                    f"etcd lists {member.address} as a member",
+                    "the machine has neither etcd.yaml nor its data",
+                ]
                 yield Cause("etcd counts it as a member, and it runs none", evidence, subject=member, host=machine.name)
 
 

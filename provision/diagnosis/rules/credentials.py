@@ -1,15 +1,20 @@
 """Certificates, tokens and kubeconfigs."""
 
+import re
 import time
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
-from provision.diagnosis.case import Machine
-from provision.diagnosis.rule import Cause, Layer, host_rule
+from provision.diagnosis.case import Case, Machine
+from provision.diagnosis.rule import Cause, Layer, cluster_rule, host_rule
 from provision.model.paths import ADMIN_CONF, BOOTSTRAP_CONF, KUBELET_CERTIFICATE, KUBELET_CONF
 
 _DAY = 86400
 _WARNING_DAYS = 30
+_KUBEADMS = re.compile(
+    r"/etc/kubernetes/((admin|super-admin|controller-manager|scheduler)\.conf|pki/(ca|front-proxy-(ca|client)|"
+    r"apiserver(-kubelet-client|-etcd-client)?|etcd/(ca|server|peer|healthcheck-client))\.crt)"
+)
 
 
 def _days_left(machine: Machine, path: str) -> float:
@@ -30,7 +35,7 @@ def _expiry(machine: Machine, path: str) -> str:
 )
 def control_plane_certs_expired(machine: Machine) -> Iterator[Cause]:
     """kubeadm's certificates last a year, and only an upgrade renews them. An old image never comes back up."""
-    own = (p for p in machine.vitals.certificates if p.startswith("/etc/kubernetes/") and p != KUBELET_CONF)
+    own = (path for path in machine.vitals.certificates if _KUBEADMS.fullmatch(path))
     ending = sorted((p for p in own if _days_left(machine, p) < _WARNING_DAYS), key=lambda p: _days_left(machine, p))
     if not (ending and machine.is_control_plane):
         return
@@ -58,19 +63,27 @@ def kubelet_client_cert_expired(machine: Machine) -> Iterator[Cause]:
         yield Cause("the kubelet's certificate has expired", [_expiry(machine, path), *machine.said("expired")])
 
 
-@host_rule(
+@cluster_rule(
     "join-token-expired",
     Layer.KUBELET,
     "Give the kubelet a new token. By hand: kubeadm token create --print-join-command.",
     explains=("kubelet-cannot-reach-api",),
 )
-def join_token_expired(machine: Machine) -> Iterator[Cause]:
+def join_token_expired(case: Case) -> Iterator[Cause]:
     """A join token lasts a day by default. A node that comes later is refused, and keeps trying."""
-    bootstrap, valid = machine.vitals.kubeconfigs.get(BOOTSTRAP_CONF), machine.case.details.token_ids
-    waiting = bootstrap and bootstrap.token_id and KUBELET_CERTIFICATE not in machine.vitals.certificates
-    if bootstrap and waiting and valid is not None and bootstrap.token_id not in valid:
-        evidence = [f"the cluster has no live token with the id {bootstrap.token_id}", *machine.said("Unauthorized")]
-        yield Cause("it is trying to join with a token that has expired", evidence)
+    valid = case.details.token_ids
+    for machine in case.machines.values() if valid is not None else ():
+        bootstrap, host = machine.vitals.kubeconfigs.get(BOOTSTRAP_CONF), machine.name
+        has_certificate = KUBELET_CERTIFICATE in machine.vitals.certificates
+        if bootstrap and not has_certificate and bootstrap.token_id not in ("", *(valid or ())):
+            evidence = [
+                f"the cluster has no live token with the id {bootstrap.token_id}",
+                *machine.said("Unauthorized"),
+            ]
+            yield Cause("it is trying to join with a token that has expired", evidence, host=host)
+        elif not (machine.is_member or valid or machine.is_load_balancer) and "kubeadm" in machine.facts.programs:
+            advice = "Run `provision up`. By hand: kubeadm token create --print-join-command."
+            yield Cause("it has not joined, and cannot", ["every join token has expired"], advice=advice, host=host)
 
 
 @host_rule("stale-kubeconfig", Layer.API, "Keep a copy of that file, and copy admin.conf over it.")

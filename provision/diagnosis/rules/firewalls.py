@@ -34,7 +34,8 @@ def _failing(case: Case) -> Iterator[tuple[Machine, Machine, str, int]]:
                 url = f"https://{receiver.lab_address}:{port}/{page}"
                 if port in listening and sender.vitals.answers.get(url, 0) is None:
                     yield sender, receiver, "tcp", port
-            if tunnel_is_down and (tunnel := pod_path(receiver.facts)) and tunnel.name != "cni0":
+            both_ready = sender.has_ready_agent and receiver.has_ready_agent
+            if tunnel_is_down and both_ready and (tunnel := pod_path(receiver.facts)) and tunnel.name != "cni0":
                 yield (
                     (sender, receiver, "udp", tunnel.vxlan_port)
                     if tunnel.vxlan_port
@@ -56,6 +57,8 @@ def firewall_blocks_node_ports(case: Case) -> Iterator[Cause]:
     for sender, receiver, protocol, port in _failing(case):
         what = f"{protocol.upper()} port {port}" if port else "IPIP"
         found = list(blocks_between(sender, receiver, protocol, port))
+        if case.cni == "calico" and protocol != "tcp":  # It lets its own tunnel in, first thing in that table.
+            found = [(m, block) for m, block in found if block.chain.table != "filter" or m is sender]
         to_the_api = protocol == "tcp" and port not in (_KUBELET_PORT, calico.BGP_PORT)
         for machine, block in found:
             if not (to_the_api and machine is sender):  # That node alone has lost the API, which has its own code.

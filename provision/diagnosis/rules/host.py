@@ -11,6 +11,7 @@ from provision.model.paths import CA_CERTIFICATE, KUBELET_CERTIFICATE
 FORWARDING, BRIDGE_FILTER = "net.ipv4.ip_forward", "net.bridge.bridge-nf-call-iptables"
 
 _SKEW_SECONDS = 120
+_BOOT_SECONDS = 300
 _NEARLY_FULL_MB = 100
 
 
@@ -54,7 +55,9 @@ def swap_on(machine: Machine) -> Iterator[Cause]:
     """The kubelet refuses to start while swap is on. `swapoff` alone lasts only until the next boot."""
     if machine.facts.swap.active and machine.vitals.kubelet.settings.get("fail-swap-on") != "false":
         evidence = [f"/proc/swaps lists {', '.join(machine.facts.swap.active)}", *machine.said("swap on")]
-        yield Cause("swap is on, and the kubelet does not start with it", evidence)
+        shared = "That swap is the computer's, not this container's. Set failSwapOn: false for the kubelet."
+        advice = shared if machine.vitals.kernel.in_container else ""
+        yield Cause("swap is on, and the kubelet does not start with it", evidence, advice=advice)
 
 
 @host_rule(
@@ -80,7 +83,10 @@ def _turned_off(machine: Machine, setting: str) -> list[str]:
 @host_rule("ip-forward-off", Layer.HOST, "Turn it on, and correct the file that turns it off.", lasting=True)
 def ip_forward_off(machine: Machine) -> Iterator[Cause]:
     """A node is its pods' router. With forwarding off they stay Running, and reach nothing beyond the node."""
-    if machine.facts.sysctls.get(FORWARDING) == "0":
+    kernel = machine.vitals.kernel
+    # After a boot, a pod network that is still starting may yet turn it on.
+    starting = kernel.seconds_since_boot < _BOOT_SECONDS and not (machine.has_ready_agent or kernel.sysctls_turned_off)
+    if machine.facts.sysctls.get(FORWARDING) == "0" and not starting:
         yield Cause("IP forwarding is off, so its pods are cut off", _turned_off(machine, FORWARDING))
 
 
@@ -90,7 +96,9 @@ def br_netfilter_missing(machine: Machine) -> Iterator[Cause]:
     uses_bridge = machine.case.cni in ("flannel", "bridge") or "cni0" in machine.facts.links
     if uses_bridge and "sysctls" not in machine.facts.unknown and machine.facts.sysctls.get(BRIDGE_FILTER) != "1":
         evidence = [*_turned_off(machine, BRIDGE_FILTER), *machine.said("br_netfilter")]
-        yield Cause("bridged traffic bypasses iptables, so Services fail", evidence)
+        shared = machine.vitals.kernel.in_container and BRIDGE_FILTER not in machine.facts.sysctls
+        advice = "On the computer that runs this container: modprobe br_netfilter" if shared else ""
+        yield Cause("bridged traffic bypasses iptables, so Services fail", evidence, advice=advice)
 
 
 @host_rule(

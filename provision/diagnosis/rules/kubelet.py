@@ -1,10 +1,12 @@
 """The kubelet."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from ipaddress import IPv4Address
 from urllib.parse import urlsplit
 
 from provision.diagnosis.case import Case, Machine
-from provision.diagnosis.packets import Block
+from provision.diagnosis.packets import Block, Packet, blocks
 from provision.diagnosis.rule import Cause, Layer, host_rule
 from provision.diagnosis.rules.firewalls import blocks_between
 
@@ -38,6 +40,11 @@ def kubelet_cannot_reach_api(machine: Machine) -> Iterator[Cause]:
     planes = serving(case)
     if str(urlsplit(machine.server).hostname) in map(str, case.shared_addresses):
         return  # It is the control plane that is on the wrong address.
+    if not case.lead and machine.vitals.answers.get(url, 0) is None:
+        evidence = [f"{machine.server} takes no connection from here", *map(str, _blocks_alone(machine))]
+        advice = "Run doctor on the control plane too, to tell a dead API server from a blocked path."
+        if not case.examination.unreachable:
+            yield Cause("its kubelet cannot reach the API server", evidence, advice=advice)
     if not planes or (not case.cluster and machine.is_control_plane):
         return
     if machine.vitals.answers.get(url, 0) is None:
@@ -55,3 +62,12 @@ def kubelet_cannot_reach_api(machine: Machine) -> Iterator[Cause]:
 def _port(control_plane: Machine) -> int:
     plane = control_plane.facts.kubernetes.control_plane
     return plane.port if plane else 0
+
+
+def _blocks_alone(machine: Machine) -> list[Block]:
+    """With nothing known of the control plane but its URL."""
+    server = urlsplit(machine.server)
+    with suppress(ValueError):
+        source, destination = IPv4Address(machine.lab_address), IPv4Address(server.hostname)
+        return blocks(machine.vitals.chains, Packet("output", source, destination, "tcp", server.port or 443))
+    return []

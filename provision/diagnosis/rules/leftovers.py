@@ -10,6 +10,9 @@ from provision.diagnosis.rule import Cause, Layer, cluster_rule, host_rule
 _TUNNELS = {"flannel": ("flannel.1", flannel.UDP_PORT), "calico": ("vxlan.calico", calico.VXLAN_PORT)}
 _TUNNELS["cilium"] = ("cilium_vxlan", flannel.UDP_PORT)
 _ETCD_PORTS = (2379, 2380)
+_OUR_OWN = ("pod", "kubelet.service", "crio-*")
+# These only started the process, and run much else.
+_PARENTS = ("ssh*", "user@*", "*getty@*", "cron*", "docker.*", "containerd.*", "cloud-*", "rc-local.*")
 
 
 @cluster_rule(
@@ -28,12 +31,13 @@ def port_held(case: Case) -> Iterator[Cause]:
             needed |= {10259: "the scheduler"} | dict.fromkeys(
                 _ETCD_PORTS if not plane or plane.has_local_etcd else (), "etcd"
             )
+        # On another address, a load balancer can share a port's number with the API server.
+        served = {listener.port for listener in machine.vitals.listeners if matches(listener.owner, _OUR_OWN)}
         for listener in dict.fromkeys(machine.vitals.listeners):
-            is_ours = listener.owner in ("pod", "kubelet.service") or listener.owner.startswith(("docker-", "crio-"))
-            if listener.port in needed and not is_ours:
+            if listener.port in needed and listener.port not in served:
                 summary = f"{listener.process} holds port {listener.port}, which {needed[listener.port]} needs"
                 evidence = [f"it belongs to {listener.owner}", *machine.said("address already in use")]
-                is_service = listener.owner.endswith(".service") and not listener.owner.startswith(("ssh", "user@"))
+                is_service = listener.owner.endswith(".service") and not matches(listener.owner, _PARENTS)
                 advice = "" if is_service else f"End that process. It is shown by: ss -ltnp sport = {listener.port}"
                 yield Cause(summary, evidence, subject=listener.owner, advice=advice, host=machine.name)
 

@@ -19,6 +19,11 @@ def flannel_network(case: Case) -> IPv4Network | None:
     return IPv4Network(found[1], strict=False) if found else None
 
 
+def _pools(case: Case) -> list[IPv4Network]:
+    """Other pod networks may take no notice of the range that kubeadm was given."""
+    return case.pod_ranges if case.cni in ("calico", "flannel", "bridge") else []
+
+
 def vital_addresses(machine: Machine) -> dict[IPv4Address, str]:
     """Those that a node cannot do without, each with what it is."""
     gateways = (route.via for route in machine.facts.routes if route.via and not route.network.prefixlen)
@@ -46,7 +51,7 @@ def pod_cidr_overlaps_host(machine: Machine) -> Iterator[Cause]:
             evidence = [f"the route {taken.network} leads to {taken.link}", *machine.said("no route to host")]
             yield Cause(f"its traffic for {what} ({address}) goes to the pods", evidence, subject=taken)
             return
-    for pool in machine.case.pod_ranges:
+    for pool in _pools(machine.case):
         if inside := [f"it holds {ip} ({what})" for ip, what in vital_addresses(machine).items() if ip in pool]:
             yield Cause(f"the pod range {pool} overlaps the machines' own network", inside[:3], subject=pool)
 
@@ -56,7 +61,7 @@ def pod_cidr_overlaps_service(case: Case) -> Iterator[Cause]:
     """A pod and a Service can get the same address. DNS then answers on CoreDNS's pod address, and not on its
     Service's."""
     services = case.control_plane and case.control_plane.service_cidr
-    for pool in case.pod_ranges:
+    for pool in _pools(case):
         if services and pool.overlaps(services):
             evidence = [f"Services have {services}"]
             yield Cause(f"the pod range {pool} overlaps the Services'", evidence, subject=pool, host=case.host_of(None))

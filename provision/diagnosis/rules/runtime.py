@@ -46,12 +46,19 @@ def containerd_cri_disabled(case: Case) -> Iterator[Cause]:
     """containerd runs without the plugin that the kubelet talks to. Docker's package ships it that way."""
     for machine in case.machines.values():
         vitals, version = machine.vitals, machine.facts.programs.get("containerd")
-        if vitals.runtime != "containerd" or not vitals.containerd or len(vitals.cri_sockets) > 1:
+        if (
+            vitals.runtime != "containerd"
+            or not vitals.containerd
+            or len(vitals.cri_sockets) > 1
+            or machine.is_load_balancer
+        ):
             continue
         said, kubelet = machine.said("unknown service runtime"), machine.facts.programs.get("kubelet")
         if not vitals.containerd.serves_cri:
             yield Cause(
-                "containerd has its CRI plugin turned off", ["disabled_plugins has cri", *said], host=machine.name
+                "containerd has its CRI plugin turned off",
+                ["it is in disabled_plugins, or did not load", *machine.said("failed to load plugin"), *said],
+                host=machine.name,
             )
         elif version and kubelet and version.series < (1, 6) and kubelet.series >= (1, 26):
             summary = f"containerd {version} lacks the CRI version that kubelet {kubelet} needs"

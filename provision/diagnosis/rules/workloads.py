@@ -46,14 +46,17 @@ def calico_probe_timeout(machine: Machine) -> Iterator[Cause]:
     short = [probe for probe, seconds in agent.probe_timeouts.items() if seconds <= 1] if agent else []
     pods = machine.pods_where(lambda pod: pod.workload == "daemonset/calico-node")
     if short and pods:
-        said = machine.said("timed out", "deadline exceeded", "probe failed:\n", by=(pod.name for pod in pods))
+        events = (w for w in machine.case.details.warnings if w.pod == pods[0].name and w.reason == "Unhealthy")
+        said = [w.message for w in events if re.search(r"timed out|deadline exceeded|failed:\s*$", w.message)][-1:]
         evidence = [f"{' and '.join(short)}: timeoutSeconds is 1", *said]
         yield Cause("the probes of calico-node have only one second", evidence, "error" if said else "warning")
 
 
 def _is_loop(resolver: str, case: Case) -> bool:
     services = case.control_plane and case.control_plane.service_cidr
-    return resolver.startswith(("127.", "::1")) or bool(services and resolver == str(services[10]))
+    address = resolver.removesuffix(":53")  # On any other port, something else listens.
+    own = ["::1", *([str(services[10])] if services else [])]
+    return address in own or re.fullmatch(r"127\.[\d.]+", address) is not None
 
 
 @host_rule(
@@ -73,7 +76,7 @@ def coredns_loop(machine: Machine) -> Iterator[Cause]:
     has_coredns = machine.pods_where(lambda pod: pod.labels.get("k8s-app") == "kube-dns")
     if has_coredns and (looping := [target for target in targets if _is_loop(target, case)]):
         yield Cause(
-            "CoreDNS forwards to itself", [f"its Corefile has: forward . {looping[0]}", *said], subject="Corefile"
+            "CoreDNS forwards to itself", [f"its Corefile has: forward . {looping[0]}", *said], subject=looping[0]
         )
     elif "/etc/resolv.conf" in targets and (looping := [r for r in kubelet.resolvers if _is_loop(r, case)]):
         evidence = [f"{kubelet.settings.get('resolv-conf', '/etc/resolv.conf')} has nameserver {looping[0]}", *said]
@@ -104,4 +107,5 @@ def control_plane_taint_untolerated(case: Case) -> Iterator[Cause]:
             evidence = [f"{fitting[0].name} has the taint {key}" for key in sorted(stopping[0])]
             evidence.append(f"the pod tolerates {', '.join(pod.tolerates) or 'nothing'}")
             summary = f"{pod.name} is Pending, because it does not tolerate the control plane's taint"
-            yield Cause(summary, evidence, subject=pod, host=case.host_of(fitting[0].name))
+            severity: Severity = "error" if is_system(pod.namespace) else "warning"
+            yield Cause(summary, evidence, severity, pod, host=case.host_of(fitting[0].name))
