@@ -9,7 +9,7 @@ from recorded import HOSTS, REPORTS, ROOT, examination, inventory, with_changes
 
 from provision.diagnosis.diagnose import CODES, diagnose
 from provision.lab.codes import codes_page
-from provision.model.host_facts import Swap
+from provision.model.host_facts import Kubernetes, Swap
 from provision.model.paths import CA_CERTIFICATE
 from provision.model.result import Check
 from provision.model.version import Version
@@ -212,3 +212,12 @@ def test_a_worker_alone_shows_that_it_cannot_reach_the_api():
     alone = {path: lambda old: {"w1": old["w1"]} for path in ("snapshot|hosts", "vitals")}
     (finding,) = diagnose(with_changes(seen, alone | {"lead": None, "snapshot|cluster": None})).findings
     assert (finding.code, "-j REJECT" in finding.evidence[1]) == ("kubelet-cannot-reach-api", True)
+
+
+def test_a_prepared_lab_is_told_from_one_that_downloaded_nothing():
+    prepared = {"snapshot|cluster": None, "lead": None, "traffic": ()}
+    for name in ("cp1", "w1", "w2"):
+        prepared |= {f"snapshot|hosts|{name}|kubernetes": Kubernetes(), f"vitals|{name}|listeners": ()}
+    assert told(with_changes(examination(), prepared)) == []
+    (finding,) = diagnose(with_changes(examination(), prepared | {f"{W1}|images": ()})).findings
+    assert (finding.hosts, finding.evidence[-1]) == (("w1",), "its images have not been pulled")

@@ -181,7 +181,10 @@ def _remarks(cluster: ClusterSpec, snapshot: Snapshot, live: Existing | None) ->
     ours = {node.name for node in cluster.nodes}
     for name in snapshot.cluster.nodes if snapshot.cluster and live else ():
         if name not in ours:
-            yield Note(f"The cluster has a node {name} that the inventory does not list. It is left alone.", True)
+            text = f"The cluster has a node {name} that the inventory does not list. It is left alone."
+            yield Note(
+                f"{text} If its machine is gone, no proof passes until you run: kubectl delete node {name}", True
+            )
     if cluster.cni == "none":
         yield Note("No pod network is installed, so nodes stay NotReady. Add your own, or use --cni.", True)
 

@@ -111,7 +111,9 @@ def _is_own(case: Case, layer: Layer, cause: Cause) -> bool:
 def _unchecked(case: Case) -> Iterator[str]:
     examination = case.examination
     yield from (f"{name}: everything, since it was not reached" for name in examination.unreachable)
-    if not case.cluster:
+    if not case.members:
+        yield "the cluster: there is none on these hosts"
+    elif not case.cluster:
         yield scrubbed(f"the cluster's objects, and traffic: {examination.snapshot.api_error}")
     elif not examination.traffic:
         yield "traffic between pods: no probe pods were started"

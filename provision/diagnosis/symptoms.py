@@ -6,6 +6,7 @@ from provision.cni.footprints import is_network_pod
 from provision.diagnosis.case import Case, Machine
 from provision.diagnosis.rule import Cause, Layer
 from provision.model.cluster_facts import Container, Pod, is_system
+from provision.model.images import PROBE_IMAGE
 
 Symptom = tuple[Layer, Cause]
 
@@ -26,12 +27,21 @@ def _symptom(layer: Layer, host: str, what: str, evidence: list[str], name: str 
     return layer, Cause(summary, evidence, advice=hint, host=host)
 
 
+def _unprepared(machine: Machine) -> list[str]:
+    if missing := [name for name in ("containerd", "kubeadm", "kubelet") if name not in machine.facts.programs]:
+        return [f"it lacks {', '.join(missing)}"]
+    return [] if PROBE_IMAGE in machine.facts.images else ["its images have not been pulled"]
+
+
 def local_symptom(machine: Machine) -> Symptom | None:
     """The lowest that the host shows by itself, whatever state the other hosts are in."""
     vitals, name = machine.vitals, machine.name
     if not machine.is_member:
-        cause = Cause("it is in no cluster", ["it has no kubelet.conf"], advice="Run: provision up", host=name)
-        return None if machine.is_load_balancer else (Layer.HOST, cause)
+        lacking = _unprepared(machine)
+        if machine.is_load_balancer or not (lacking or machine.case.members):
+            return None  # A lab that is only prepared has nothing wrong with it.
+        evidence = ["it has no kubelet.conf", *lacking]
+        return Layer.HOST, Cause("it is in no cluster", evidence, advice="Run: provision up", host=name)
     if machine.lab_link and not machine.lab_link.up:
         return _symptom(Layer.HOST, name, f"{machine.lab_link.name} is down", [])
     for layer, unit in ((Layer.RUNTIME, vitals.runtime), (Layer.KUBELET, "kubelet")):
