@@ -215,7 +215,7 @@ def test_a_worker_alone_shows_that_it_cannot_reach_the_api():
 
 
 def test_a_prepared_lab_is_told_from_one_that_downloaded_nothing():
-    prepared = {"snapshot|cluster": None, "lead": None, "traffic": ()}
+    prepared = {"snapshot|cluster": None, "lead": None, "traffic": (), "details|token_ids": None}
     for name in ("cp1", "w1", "w2"):
         prepared |= {f"snapshot|hosts|{name}|kubernetes": Kubernetes(), f"vitals|{name}|listeners": ()}
     assert told(with_changes(examination(), prepared)) == []

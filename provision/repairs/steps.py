@@ -12,8 +12,9 @@ from provision.model.examination import Agent
 from provision.model.paths import KUBECTL, KUBELET_CONFIG
 from provision.repairs.repair import OutOfReachError
 
+CONFIG_MAPS = {"flannel": "kube-flannel-cfg", "calico": "calico-config"}
 _KUBEADM_FLAGS = "/var/lib/kubelet/kubeadm-flags.env"
-API_IS_BACK_SOON = f"{API_IS_STARTING}|has been modified|Forbidden|x509|connection reset"
+_API_IS_BACK_SOON = f"{API_IS_STARTING}|has been modified|Forbidden|x509|connection reset"
 
 
 def on_the_api(case: Case, script: str, summary: str, stdin: Text = "") -> Change:
@@ -21,7 +22,7 @@ def on_the_api(case: Case, script: str, summary: str, stdin: Text = "") -> Chang
     if not case.lead:
         raise OutOfReachError("no control plane was reached")
     whole = f'k() {{ {KUBECTL} --request-timeout=20s "$@"; }}\n{script}'
-    return Change(whole, summary, stdin, on=case.lead.name, retry_on=API_IS_BACK_SOON)
+    return Change(whole, summary, stdin, on=case.lead.name, retry_on=_API_IS_BACK_SOON)
 
 
 def kubectl(case: Case, *arguments: object, summary: str) -> Change:
@@ -89,6 +90,11 @@ def networked_pods(machine: Machine) -> list[Pod]:
 
 def stuck_pods(machine: Machine) -> list[Pod]:
     return [pod for pod in networked_pods(machine) if not pod.address]
+
+
+def delete_link(machine: Machine, name: str) -> Change:
+    link = shlex.quote(name)
+    return Change(f"[ ! -e /sys/class/net/{link} ] || ip link delete {link}", f"delete {name}", on=machine.name)
 
 
 def restart(machine: Machine, *units: str) -> Change:
