@@ -55,7 +55,9 @@ def test_every_case_gives_its_hosts(expected):
 @pytest.mark.parametrize(
     ("text", "control_planes", "workers"),
     [
-        ("[K8s-Masters]\na\n[worker_nodes]\nb\n[db_master]\nc\n[jenkins_workers]\nd\n", "a", "b"),
+        ("[K8s-Masters]\na\n[worker_nodes]\nb\n[db_master]\nc\n[jenkins_workers]\nd\n", "a", ""),
+        ("[K8s-Masters]\na\n[k8s_worker_nodes]\nb\n[db_master]\nc\n[jenkins_workers]\nd\n", "a", "b"),
+        ("[Masters]\na\n[worker_nodes]\nb\n[db_master]\nc\n[jenkins_workers]\nd\n", "a", "b"),
         ("[lab_masters]\na\n[lab_workers]\nb\n[nfs_nodes]\nc\n[node_exporter]\nd\n", "a", "b"),
         ("[server]\na\n[agent]\nb\n", "a", "b"),
         ("[master]\na\n[workers]\nb\n[nodes]\na\nb\nc\n[servers]\nd\n", "a", "b"),
@@ -215,3 +217,50 @@ def test_bad_input_names_its_cause(write, text, message):
     assert caught.value.message.startswith(str(path))
     assert message in caught.value.message
     assert "hunter2" not in caught.value.message
+
+
+KUBESPRAY = "[kube_control_plane]\nm\n[kube_node]\nw\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "nodes", "why"),
+    [
+        ("[db_master]\nx\n[db_slave]\ny\n[k8s]\nk8s-master\nk8s-worker1\n", "k8s-master k8s-worker1", "hosts of k8s"),
+        ("[masters]\nx\nm\n[workers]\nw\n[Kubernetes]\nm\nw\n", "m w", "only the hosts of Kubernetes"),
+        (f"{KUBESPRAY}[agents]\nx\n[slaves]\ny\n[nodes]\nz\n", "m w", "line 5: agents gives x no role"),
+        (f"{KUBESPRAY}[proxmox]\nx role=node\n", "m w", "line 6: role=node gives x no role"),
+        ("[control]\nx\n[k8s_master]\nm\n[k8s_workers]\nw\n", "m w", "groups named for Kubernetes"),
+        ("[k8s_nodes:children]\nmasters\nworkers\n[masters]\nm\n[workers]\nw\n[agents]\nx\n", "m w", "agents"),
+        ("[k8s_master]\nm\n[rack]\nw k8s_role=worker\nx node_type=worker\n", "m w", "node_type=worker"),
+        ("[spark_master]\nx\n[spark_workers]\ny\n[rack]\nmaster\nnode1\n", "master node1", "its prefix"),
+    ],
+)
+def test_unrelated_hosts_are_left_alone_with_a_note(write, text, nodes, why):
+    loaded = load(write(text))
+    assert [host.name for host in loaded.hosts] == nodes.split()
+    assert [host.name for host in loaded.control_planes] == nodes.split()[:1]
+    assert any(why in note.text for note in loaded.notes)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[jenkins_master]\nx\n[jenkins_agents]\ny\n[k8s_cluster]\nk1\nk2\n",
+        "[jenkins_master]\nx\n[jenkins_workers]\ny\n",
+        "[billing_master]\nx\n[billing_slaves]\ny\n",
+        "[control]\nx\n[kube_node]\nw\n[dns]\nmaster\n",
+        "db-master\ndb-node1\n",
+    ],
+)
+def test_unrelated_hosts_do_not_stand_in_for_a_control_plane(write, text):
+    with pytest.raises(InputError, match=r"(?s)no host is a control plane.*no role, since"):
+        load(write(text))
+
+
+def test_a_group_like_workers_that_is_left_alone_gets_a_warning(write):
+    path = write(f"{ONE}[workers]\nw\n[gpu_workers]\ng1\nw\n[arm_nodes]\na1\n[db_nodes]\nd\n[web_servers]\ns\n")
+    assert [note.text.removeprefix(f"{path}, ").partition(",")[0] for note in load(path).notes if note.warning] == [
+        "line 5: gpu_workers gives g1 no role",
+        "line 8: arm_nodes gives a1 no role",
+    ]
+    assert not load(write(f"{ONE}[gpu_workers]\ng1\n[workers:children]\ngpu_workers\n")).notes

@@ -64,7 +64,8 @@ def _from_ansible(
     machines: AnsibleMachines, entries: list[Entry], written: InventoryFile, cluster: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Our own file and the flags have the last word, so they also stand in for what cannot be read."""
-    notes, obstacles = [], {}
+    notes: list[Note] = []
+    obstacles = {}
     if not entries:
         roles = machines.roles()
         obstacles = machines.etcd_obstacles(roles)
@@ -73,8 +74,7 @@ def _from_ansible(
             for role, names in roles.members.items()
             for name in names
         ]
-        if roles.guessed:
-            notes.append(Note("No group or variable names a control plane, so roles are taken from host names."))
+        notes += roles.notes
     hosts = gather(_completed(entry, machines) for entry in entries)
     reading = machines.cluster(hosts[0].name)
     named = [host.name for host in hosts]

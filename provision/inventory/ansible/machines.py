@@ -28,6 +28,7 @@ class AnsibleMachines:
             raise InputError(
                 f"{self.path}: no host is a control plane. Put one in a group named control_plane or masters, and "
                 f"the others in workers. {f'Its groups are: {groups}.' if groups else 'It has no groups.'}"
+                + "".join(f"\n{note.text}" for note in roles.notes)
             )
         return roles
 
