@@ -264,3 +264,15 @@ def test_a_group_like_workers_that_is_left_alone_gets_a_warning(write):
         "line 8: arm_nodes gives a1 no role",
     ]
     assert not load(write(f"{ONE}[gpu_workers]\ng1\n[workers:children]\ngpu_workers\n")).notes
+
+
+@pytest.mark.parametrize("text", [KUBESPRAY, "[kube-master]\nm\n[kube-node]\nm\nw\n"])
+def test_kubesprays_dynamic_groups_have_their_variables(write, text):
+    path = write(
+        f"{text}[k8s_workers]\nextra\n[storage]\nnfs\n",
+        group_vars__k8s_cluster__main="kube_network_plugin: flannel\nansible_user: u{{ groups.k8s_cluster | length }}",
+        group_vars__kube_control_plane="ansible_user: boss",
+    )
+    loaded = load(path)
+    assert {host.name: host.user for host in loaded.hosts} == {"m": "boss", "w": "u2", "extra": None}
+    assert loaded.cluster.cni.name == "flannel"

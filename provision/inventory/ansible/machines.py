@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from provision.inventory.ansible.kubespray import is_kubespray, with_dynamic_groups
 from provision.inventory.ansible.roles import Roles, find_roles
 from provision.inventory.ansible.settings import Reading, cluster_settings, host_settings, misspellings
 from provision.inventory.ansible.sources import Sources
@@ -16,8 +18,9 @@ from provision.model.inventory import Hop, Role
 class AnsibleMachines:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._sources = Sources.read(path)
-        self._tree = self._sources.tree
+        written = Sources.read(path)
+        self._tree = written.tree  # Roles come only from the groups that are written.
+        self._sources = replace(written, tree=with_dynamic_groups(written.tree))
         self._variables = HostVariables.of_all(self._sources)
         self.origins: Mapping[str, str] = self._tree.origins
 
@@ -39,8 +42,7 @@ class AnsibleMachines:
             )
         reading = host_settings(self._sources, self._variables[name])
         has_route = "jump" in reading.values or "proxycommand" in reading.values.get("ssh_options", {})
-        is_kubespray = {"kube_control_plane", "kube-master"} & set(self._tree.groups)
-        if is_kubespray and "bastion" in self._variables and name != "bastion" and not has_route:
+        if is_kubespray(self._tree) and "bastion" in self._variables and name != "bastion" and not has_route:
             self._through_bastion(reading)
         return reading
 
