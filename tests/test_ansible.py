@@ -276,3 +276,46 @@ def test_kubesprays_dynamic_groups_have_their_variables(write, text):
     loaded = load(path)
     assert {host.name: host.user for host in loaded.hosts} == {"m": "boss", "w": "u2", "extra": None}
     assert loaded.cluster.cni.name == "flannel"
+
+
+def test_variables_beside_ansible_cfg_win_over_those_beside_the_inventory(write, tmp_path, monkeypatch):
+    path = write(
+        ONE,
+        "inventory/hosts",
+        **{"ansible.cfg": "[defaults]\n"},
+        group_vars__all="ansible_user: project\nansible_port: 1\n",
+        host_vars__cp1="ip: 192.0.2.20\n",
+        inventory__group_vars__all="ansible_user: inventory\n",
+        inventory__group_vars__masters="ansible_port: 2\n",
+    )
+    monkeypatch.chdir(tmp_path)
+    (host,) = load(path).hosts
+    assert (host.user, host.port, str(host.node_ip)) == ("project", 2, "192.0.2.20")
+
+
+def test_a_folder_with_ansible_cfg_stands_for_the_inventory_that_it_names(write, tmp_path):
+    files = {"site.yml": "- hosts: all\n", "lab/hosts": ONE, "more/hosts": "[workers]\nw1\n"}
+    config = "[defaults]\ninventory = lab/hosts, more\nremote_user = cfg\nprivate_key_file = keys/k\n"
+    write(config, "ansible.cfg", **files, lab__group_vars__all="ansible_port: 2", more__host_vars__w1="ansible_port: 3")
+    hosts = load(tmp_path).hosts
+    assert [(host.name, host.user, host.port) for host in hosts] == [("cp1", "cfg", 2), ("w1", "cfg", 3)]
+    assert hosts[0].key == tmp_path / "keys/k"
+    write("[defaults]\ninventory = gone\n", "ansible.cfg")
+    with pytest.raises(InputError, match=r"ansible\.cfg: .*gone"):
+        load(tmp_path)
+
+
+def test_omit_and_playbook_dir(write, tmp_path):
+    variables = "ansible_port: '{{ port | default(omit) }}'\nansible_private_key_file: '{{ playbook_dir }}/k'\n"
+    (host,) = load(write(ONE, "lab/hosts", lab__group_vars__all=variables)).hosts
+    assert (host.port, host.key, host.obstacles) == (None, tmp_path / "lab/k", {})
+    write("[defaults]\ninventory = lab/hosts\n", "ansible.cfg")
+    assert load(tmp_path).hosts[0].key == tmp_path / "k"
+
+
+def test_a_host_repeated_with_another_address_gets_a_warning(write):
+    path = write(f"{ONE}[workers]\nw ansible_host=192.0.2.2\nw ansible_host=192.0.2.3\ncp1 ansible_host=192.0.2.10\n")
+    loaded = load(path)
+    (note,) = loaded.notes
+    assert (note.warning, loaded.workers[0].address) == (True, "192.0.2.3")
+    assert note.text.startswith(f"{path}, line 5: w has another ansible_host in {path}, line 4.")

@@ -60,6 +60,7 @@ class AnsibleMachines:
         }
 
     def warnings(self, hosts: Iterable[str]) -> Iterator[str]:
+        yield from self._tree.warnings
         yield from dict.fromkeys(text for host in hosts for text in misspellings(self._variables[host]))
         for file in self._sources.vaults:
             yield f"{file} is encrypted with ansible-vault, so nothing in it is used."

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from provision.inventory.ansible.config import read_defaults
+from provision.inventory.ansible.config import config_for, inventories_of
 from provision.inventory.ansible.ini_format import read_ini
 from provision.inventory.ansible.tree import Tree, Variables
 from provision.inventory.ansible.yaml_format import SAVE_IT, TAGS, read_groups, read_variables
@@ -44,17 +44,22 @@ def _is_ini(path: Path) -> bool:
 @dataclass
 class Sources:
     folder: Path
+    """Of the path that was given."""
+    inventory_folders: list[Path]
+    project: Path | None
+    """The folder of the ansible.cfg in use, taken for that of the playbooks."""
     defaults: Variables
     tree: Tree = field(default_factory=Tree)
     vaults: list[Path] = field(default_factory=list)
     """The files of variables that were met and are encrypted as a whole."""
-    _read: dict[tuple[str, str], Variables] = field(default_factory=dict)
+    _read: dict[tuple[Path, str], Variables] = field(default_factory=dict)
 
     @classmethod
     def read(cls, path: Path) -> "Sources":
-        folder = path if path.is_dir() else path.parent
-        sources = cls(folder, read_defaults(folder))
-        for file in _inventory_files(path):
+        config, inventories = config_for(path), inventories_of(path)
+        project, defaults = (config.path.parent, config.defaults) if config else (None, {})
+        sources = cls(_folder_of(path), [_folder_of(inventory) for inventory in inventories], project, defaults)
+        for file in (file for inventory in inventories for file in _inventory_files(inventory)):
             text = read_text(file)
             if text.startswith(_VAULT):
                 raise InputError(f"{file}, line 1: it is encrypted with ansible-vault, which provision cannot read.")
@@ -64,27 +69,33 @@ class Sources:
         return sources
 
     def variables(self, host: str) -> Variables:
-        groups = ["all", *self.tree.groups_of(host)]
+        groups = self.tree.groups_of(host)
+        folders = {folder.resolve(): folder for folder in (*self.inventory_folders, self.project) if folder}.values()
         layers = [
             self.defaults,
-            *(self.tree.groups[group].variables for group in groups),
-            *(self._beside("group_vars", group) for group in groups),
+            *(self.tree.groups[group].variables for group in ("all", *groups)),
+            *(self._beside(folder / "group_vars", "all") for folder in folders),
+            *(self._beside(folder / "group_vars", group) for folder in folders for group in groups),
             self.tree.hosts[host],
-            self._beside("host_vars", host),
+            *(self._beside(folder / "host_vars", host) for folder in folders),
         ]
         return {name: variable for layer in layers for name, variable in layer.items()}
 
-    def _beside(self, kind: str, name: str) -> Variables:
-        if (kind, name) not in self._read:
-            found = self._read[kind, name] = {}
-            spellings = {path.name: path for path in _listed(self.folder / kind)}
+    def _beside(self, folder: Path, name: str) -> Variables:
+        if (folder, name) not in self._read:
+            found = self._read[folder, name] = {}
+            spellings = {path.name: path for path in _listed(folder)}
             first = next((spellings[name + end] for end in ("", *_YAML) if name + end in spellings), None)
             for file in _variable_files(first) if first else ():
                 if read_text(file).startswith(_VAULT):
                     self.vaults.append(file)
                 else:
                     found |= read_variables(file)
-        return self._read[kind, name]
+        return self._read[folder, name]
+
+
+def _folder_of(path: Path) -> Path:
+    return path if path.is_dir() else path.parent
 
 
 def _inventory_files(path: Path) -> Iterator[Path]:

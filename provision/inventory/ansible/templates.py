@@ -28,6 +28,9 @@ class _Undefined(ChainableUndefined, StrictUndefined):
     """`a.b | default(1)` works without `a`; any other use is an error."""
 
 
+_OMIT = _Undefined(hint="omit cannot be a part of a value")
+
+
 def _lookup(plugin: str, name: str, default: str = "") -> str:
     if plugin.removeprefix("ansible.builtin.") != "env":
         raise Unreadable(f"it needs Ansible's {plugin} lookup")
@@ -56,7 +59,9 @@ class HostVariables(Mapping[str, Any]):
         self._given = {
             "inventory_hostname": host,
             "inventory_hostname_short": host if re.fullmatch(r"[\d.]+", host) else host.partition(".")[0],
-            "inventory_dir": str(sources.folder.absolute()),
+            "inventory_dir": str(sources.inventory_folders[0].absolute()),
+            "playbook_dir": str(sources.project.absolute()) if sources.project else ".",
+            "omit": _OMIT,
             "group_names": sorted(sources.tree.groups_of(host)),
             "groups": groups,
             "hostvars": everyone,
@@ -74,12 +79,12 @@ class HostVariables(Mapping[str, Any]):
         return self._written[name].origin if name in self._written else self._origin
 
     def text(self, name: str) -> str | None:
-        """A value that we use. An empty one counts as not given."""
+        """A value that we use. An empty or omitted one counts as not given."""
         value = self.get(name)
         if isinstance(value, list | dict | tuple | set):
             raise Unreadable("it is a list or a mapping; put quotes around it")
         try:
-            return None if value is None else str(value) or None
+            return None if value is None or value is _OMIT else str(value) or None
         except TemplateError as error:
             raise Unreadable(str(error.message).rstrip(".")) from None
 

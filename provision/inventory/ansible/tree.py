@@ -32,6 +32,7 @@ class Tree:
     hosts: dict[str, Variables] = field(default_factory=dict)
     origins: dict[str, str] = field(default_factory=dict)
     """Where each host is first named."""
+    warnings: list[str] = field(default_factory=list)
 
     def group(self, name: str, origin: str) -> Group:
         return self.groups.setdefault(name, Group(origin))
@@ -40,6 +41,12 @@ class Tree:
         if name not in self.hosts:  # Ansible takes the port of name:port from a host's first mention only.
             self.hosts[name] = {"ansible_port": Variable(port, origin)} if port else {}
             self.origins[name] = origin
+        for key in ("ansible_host", "ansible_ssh_host"):
+            if (old := self.hosts[name].get(key)) and (new := variables.get(key)) and old.value != new.value:
+                self.warnings.append(
+                    f"{new.origin}: {name} has another {key} in {old.origin}. The last counts; "
+                    "if they are two machines, give each its own name."
+                )
         self.hosts[name] |= variables
         self.groups[group].hosts[name] = None
 
