@@ -319,3 +319,42 @@ def test_a_host_repeated_with_another_address_gets_a_warning(write):
     (note,) = loaded.notes
     assert (note.warning, loaded.workers[0].address) == (True, "192.0.2.3")
     assert note.text.startswith(f"{path}, line 5: w has another ansible_host in {path}, line 4.")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("hosts.json", json.dumps({"masters": {"hosts": {"m": {"ansible_password": "a\tb"}}}}, indent="\t")),
+        ("hosts.yml", "masters:\t# c\n  hosts:\t\n\t\n    m:\t\n      ansible_password:\ta\tb\t\n"),
+    ],
+)
+def test_tabs_that_do_not_indent_yaml_are_read(write, name, text):
+    assert load(write(text, name)).hosts[0].password.get_secret_value() == "a\tb"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{ONE}cp2\xa0ansible_host=192.0.2.2\n",
+        f"{ONE}cp2 ansible_password=hunter2\xa0ansible_user=me\n",
+        "masters:\n  hosts:\n\xa0\xa0\xa0\xa0m:\n",
+        "control_planes:\n  cp1:\n  cp2:\xa0192.0.2.2\n",
+        "control_planes:\n  cp1:\n  cp2: 192.0.2.2\xa0\n",
+        "control_planes:\n  cp1: 192.0.2.1\n  \xa0\xa0cp2: 192.0.2.2\n",
+        "control_planes:\n  cp1:\nworkers: [a,\xa0b]\n",
+    ],
+)
+def test_a_no_break_space_is_named(write, text):
+    with pytest.raises(InputError, match=r"hosts, line 3: .*no-break space \(U\+00A0\)"):
+        load(write(text))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[masters]\nm ansible_password='\xa0a' # b\xa0c\n",
+        "ssh: {password: '\xa0a'} #\xa0b\nvars: {motd: Salut\xa0!}\ncontrol_planes: [m]\n",
+    ],
+)
+def test_a_no_break_space_may_be_in_text(write, text):
+    assert load(write(text)).hosts[0].password.get_secret_value() == "\xa0a"

@@ -81,6 +81,10 @@ def test_files_saved_on_windows(tmp_path, encoding):
         (f"{ONE}cluster: {{cni: weave}}\n", "not 'weave'"),
         (f"{ONE}version: 2\n", "line 3: version"),
         (f"{ONE}machines: sandbox\n", "chooses addresses"),
+        (f"{ONE}workers: {{w1: root@host}}\n", "line 3: w1: an address has no user in it. Write {address: ..., user:"),
+        (f"{ONE}workers:\n  w1: host:2222\n", "line 4: w1: an address has no port in it. Write {address: ..., port:"),
+        (f"{ONE}workers: {{w1: {{address: 'me@host:22'}}}}\n", "{address: ..., user: ..., port: ...}"),
+        ("machines: vagrant\ncontrol_planes:\n  cp1: 192.168.56.11\n", "write `cp1: {node_ip: 192.168.56.11}`"),
         (f"{ONE}vars: &a {{b: *a}}\n", "nested too deeply"),
     ],
 )

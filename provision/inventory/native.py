@@ -53,9 +53,11 @@ def _entries(file: YamlFile, written: InventoryFile) -> Iterator[Entry]:
     for group, role in GROUPS.items():
         for name, host in getattr(written, group).items():
             if written.machines and host.address:
-                raise file.error(
-                    (group, name), f"{name} has an address, but `machines: {written.machines}` chooses addresses"
-                )
+                problem = f"{name} has an address, but `machines: {written.machines}` chooses addresses"
+                if written.machines == "vagrant":
+                    node_ip = host.address if host.address.replace(".", "").isdigit() else "..."
+                    problem += f". For its address on the private network, write `{name}: {{node_ip: {node_ip}}}`."
+                raise file.error((group, name), problem)
             inherited = _given(written.ssh) | ({} if written.machines else {"address": name})
             yield Entry(name, role, file.origin((group, name)), _given(host), inherited)
 

@@ -1,9 +1,11 @@
 """provision's own inventory format."""
 
+import re
 from pathlib import Path
 from typing import Any, Literal
 
 from provision.inventory.yaml_file import YamlFile, read_yaml
+from provision.model.documents import dig
 from provision.model.fields import Name
 from provision.model.inventory import HostSettings, LabSettings, Role, SshSettings
 
@@ -48,7 +50,18 @@ def _spelt_out(file: YamlFile) -> dict[str, Any]:
                 name: {"address": entry} if isinstance(entry, str) else _without_empty(entry or {})
                 for name, entry in hosts.items()
             }
+            for name, entry in data[group].items():
+                _check_address(file, group, name, str(dig(entry, "address")))
     return dict(data)
+
+
+def _check_address(file: YamlFile, group: str, name: str, address: str) -> None:
+    """People write one as they would for ssh. It is not quoted, since it may hold a password."""
+    parts = {"user": "@" in address, "port": re.fullmatch(r"([^:]+|.*\]):\d+", address)}
+    if keys := [key for key, found in parts.items() if found]:
+        example = ", ".join(f"{key}: ..." for key in ("address", *keys))
+        problem = f"{name}: an address has no {' or '.join(keys)} in it. Write {{{example}}}."
+        raise file.error((group, name, "address"), problem)
 
 
 def _without_empty(section: Any) -> Any:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from provision.model.errors import InputError
 
+NO_BREAK_SPACE = "a no-break space (U+00A0), as in text copied from a web page; type a plain space in its place"
+
 
 def read_text(path: Path) -> str:
     """UTF-8 or UTF-16, with or without a BOM, and with any line ending."""

@@ -10,6 +10,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from provision.inventory.text_file import read_text as read_text
+from provision.inventory.yaml_loader import Loader
 from provision.model.errors import InputError
 
 Place = tuple[str | int, ...]
@@ -88,14 +89,14 @@ def read_yaml(
     file = YamlFile(path)
     text = read_text(path)
     try:
-        loader = yaml.SafeLoader(text)
+        loader = Loader(text)
         if root := loader.get_single_node():
             file.data = _Reader(file, loader, typed_under, tags or {}, last_wins).value(root, ())
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = str(error.problem)
         if "'\\t'" in problem:
-            problem = "a tab; YAML needs spaces"
+            problem = "a tab; YAML is indented with spaces"
         elif "alias" in problem or "tag" in problem:  # PyYAML would quote the value, which may be a password.
             problem = "an unknown alias or tag; a value that starts with * or ! needs quotes"
         raise InputError(f"{path}{line}: this is not valid YAML: {problem}.") from None

@@ -9,7 +9,7 @@ from typing import Any
 
 from provision.inventory.ansible.patterns import expand
 from provision.inventory.ansible.tree import Tree, Variable
-from provision.inventory.text_file import read_text
+from provision.inventory.text_file import NO_BREAK_SPACE, read_text
 from provision.inventory.yaml_file import suggestion
 from provision.model.errors import InputError
 
@@ -43,6 +43,8 @@ def read_ini(path: Path, tree: Tree) -> None:
 
 def _host(tree: Tree, group: str, line: str, origin: str) -> None:
     # No message quotes the line, which may hold a password.
+    if "\xa0" in re.sub(r"""'[^']*'|"[^"]*"|#.*""", "", line):
+        raise InputError(f"{origin}: it has {NO_BREAK_SPACE}.")
     try:
         pattern, *pairs = shlex.split(line, comments=True)
     except ValueError:
