@@ -90,3 +90,28 @@ def test_the_schema_takes_the_examples_and_the_manual():
 def test_the_schema_marks_mistakes(text):
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(yaml.safe_load(text), inventory_schema())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "addons: [metrics-server, {metallb: {pool: auto}}]",
+        "addons: metallb",
+        "addons: [MetalLB]",
+        "addons: {MetalLB: true}",
+        "cluster: {cni: Calico, name: 2026, pod_cidr: Auto, untaint: Auto}",
+        "cluster: {cni: {name: Calico, encapsulation: VXLAN}}",
+        "ssh: {host_keys: Strict}",
+        "vagrant: {box_version: 202510.26}",
+    ],
+)
+def test_the_schema_takes_what_provision_takes(tmp_path, text):
+    (tmp_path / "own.yml").write_text(f"control_planes: [cp1]\n{text}\n")
+    Lab.load(tmp_path / "own.yml")
+    jsonschema.validate(yaml.safe_load(text), inventory_schema())
+
+
+@pytest.mark.parametrize("text", ["metalb", "[metallb2]", "[{metallb: {pol: auto}}]", "{storage: true}"])
+def test_the_schema_marks_mistaken_addons(text):
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate({"addons": yaml.safe_load(text)}, inventory_schema())

@@ -1,13 +1,15 @@
 """The JSON Schema of our own format: the models, plus the short ways to write things."""
 
-from typing import Any
+from typing import Any, get_args
 
 from provision.inventory.own_format import GROUPS, InventoryFile
 from provision.model.addons import ADDON_NAMES
 from provision.model.documents import Document
+from provision.model.inventory import CniName, Encapsulation, HostKeys
 
 _TEXT: Document = {"type": "string"}
 _EMPTY: Document = {"type": "null"}
+_SCALAR: Document = {"type": ["string", "number", "null"]}  # Text that YAML may take for a number.
 
 
 def inventory_schema() -> Document:
@@ -20,30 +22,41 @@ def inventory_schema() -> Document:
         top[group] = _either(hosts, {"type": "array", "items": _TEXT, "uniqueItems": True}, _EMPTY)
     for section in ("cluster", "ssh", "sandbox", "vagrant", "mirrors", "kubeadm", "manifests", "vars"):
         top[section] = _either(top[section], _EMPTY)
-    names = {"enum": list(ADDON_NAMES)}
+    names = _any_case(*ADDON_NAMES)
     settings = _either({"type": "boolean"}, {"$ref": "#/$defs/AddonSettings"}, _EMPTY)
     by_name = {"type": "object", "propertyNames": names, "additionalProperties": settings}
-    top["addons"] = _either({"type": "array", "items": names}, by_name, _EMPTY)
+    top["addons"] = _either({"type": "array", "items": _either(names, by_name)}, names, by_name, _EMPTY)
     models["AddonSettings"]["properties"]["pool"] = _either(_TEXT, _EMPTY)
     top["version"] = {"enum": [1, "1"]}
     top["machines"] = {"type": ["string", "null"], "description": "sandbox, vagrant, or an Ansible inventory's path"}
     cluster["kubernetes"] = {"type": ["string", "number", "null"], "pattern": r"^[vV]?\d+\.\d+(\.\d+)?$"}
-    cluster["cni"] = _either(models["CniSettings"]["properties"]["name"], {"$ref": "#/$defs/CniSettings"})
-    cluster["untaint"] = {"enum": [True, False, "auto", None]}
+    cluster["name"] = models["VagrantSettings"]["properties"]["box_version"] = _SCALAR
+    cni = models["CniSettings"]["properties"]
+    cni["name"] = _either(_any_case(*get_args(CniName)), _EMPTY)
+    cni["encapsulation"] = _either(_any_case(*get_args(Encapsulation)), _EMPTY)
+    cluster["cni"] = _either(cni["name"], {"$ref": "#/$defs/CniSettings"})
+    cluster["untaint"] = _either({"type": "boolean"}, _any_case("auto"), _EMPTY)
     for key in ("pod_cidr", "service_cidr"):
-        cluster[key] = {"type": ["string", "null"], "pattern": r"^(auto|\d+(\.\d+){3}/\d+)$"}
+        cluster[key] = _either({**_TEXT, "pattern": r"^\d+(\.\d+){3}/\d+$"}, _any_case("auto"), _EMPTY)
     for model in ("SshSettings", "HostSettings", "Hop"):
         keys = models[model]["properties"]
         for key in {"password", "sudo_password"} & set(keys):
-            keys[key] = {"type": ["string", "number", "null"]}
+            keys[key] = _SCALAR
         if "jump" in keys:
             keys["jump"] = _either(hop, {"type": "array", "items": hop})
+            keys["host_keys"] = _any_case(*get_args(HostKeys))
             keys["ssh_options"] = {"type": "object"}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "provision inventory", **schema}
 
 
 def _either(*choices: Document) -> Document:
     return {"anyOf": list(choices)}
+
+
+def _any_case(*words: str) -> Document:
+    """The list is for completion. A schema's patterns have no flag for case."""
+    spelt = ("".join(f"[{c}{c.upper()}]" if c.isalpha() else c for c in word) for word in words)
+    return _either({"enum": list(words)}, {**_TEXT, "pattern": f"^({'|'.join(spelt)})$"})
 
 
 def _for_editors(schema: Any) -> Any:

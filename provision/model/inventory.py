@@ -49,11 +49,13 @@ class Role(StrEnum):
     LOAD_BALANCER = "load-balancer"
 
 
+CniName = Literal["calico", "flannel", "bridge", "none"]
 Encapsulation = Literal["vxlan", "ipip"]
+HostKeys = Literal["accept-new", "strict"]
 
 
 class CniSettings(Settings):
-    name: Annotated[Literal["calico", "flannel", "bridge", "none"], AnyCase] | None = None
+    name: Annotated[CniName, AnyCase] | None = None
     encapsulation: Annotated[Encapsulation, AnyCase] | None = None
     manifest: Source | None = None
     sha256: Annotated[str, AnyCase, Field(pattern="^[0-9a-f]{64}$")] | None = None
@@ -106,7 +108,7 @@ class Hop(Login):
 
 class SshSettings(Login):
     sudo_password: SecretStr | None = None
-    host_keys: Annotated[Literal["accept-new", "strict"], AnyCase] = "accept-new"
+    host_keys: Annotated[HostKeys, AnyCase] = "accept-new"
     known_hosts: LocalPath | None = None
     jump: Annotated[tuple[Hop, ...], BeforeValidator(split_jumps)] = ()
     ssh_config: LocalPath | None = None
