@@ -9,13 +9,15 @@ from running import needs_metrics_server
 
 from provision import InputError
 from provision.cni.objects import images_of, named
-from provision.model.addons import AddonFacts
+from provision.decide.manifests import parse_manifest
+from provision.model.addons import ADDON_LABEL, AddonFacts
 from provision.model.cluster_facts import Workload
 from provision.model.records import BuildSettings
 from provision.model.spec import Teardown
 from provision.network.pools import candidates, free_pool
 from provision.tasks.firewall import openings
 from provision.tasks.images import pull_images
+from provision.tasks.manifests import _each_object_once
 
 BARE, RUNNING = snapshot("bare"), snapshot("running")
 CP1 = BARE.hosts["cp1"].links["eth1"].addresses[0]
@@ -131,3 +133,8 @@ def test_metrics_server_is_put_together_from_its_parts(tmp_path):
     assert images_of(objects) == ["registry.k8s.io/metrics-server/metrics-server:v0.9.0"]
     labels = named(objects, "Deployment", "metrics-server")["spec"]["template"]["metadata"]["labels"]
     assert named(objects, "Service", "metrics-server")["spec"]["selector"] == labels
+
+
+def test_a_manifest_has_no_numbers_in_base_60():
+    text = "apiVersion: v1\nkind: Thing\nmetadata: {name: a}\nspec:\n- 12:30\n- 2222:22\n- 1:30.5\n- 12\n- 1.5\n"
+    assert parse_manifest("own.yml", text).objects[0]["spec"] == ["12:30", "2222:22", "1:30.5", 12, 1.5]

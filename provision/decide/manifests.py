@@ -15,7 +15,11 @@ from provision.remote.log import redact
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    """Keeps as text what YAML 1.1 would turn into something that JSON does not have."""
+    """Keeps as text what YAML 1.1 would turn into base 60, or into something that JSON does not have."""
+
+    def resolve(self, kind: type[yaml.Node], value: str | None, implicit: object) -> str:
+        tag: str = super().resolve(kind, value, implicit)
+        return "tag:yaml.org,2002:str" if value and ":" in value else tag
 
 
 for _tag in ("timestamp", "value", "binary"):
