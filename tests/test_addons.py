@@ -138,3 +138,12 @@ def test_metrics_server_is_put_together_from_its_parts(tmp_path):
 def test_a_manifest_has_no_numbers_in_base_60():
     text = "apiVersion: v1\nkind: Thing\nmetadata: {name: a}\nspec:\n- 12:30\n- 2222:22\n- 1:30.5\n- 12\n- 1.5\n"
     assert parse_manifest("own.yml", text).objects[0]["spec"] == ["12:30", "2222:22", "1:30.5", 12, 1.5]
+
+
+@pytest.mark.parametrize(("written", "labels"), [("null", {}), ("{mine: a}", {"mine": "a"})])
+def test_a_redefined_addon_keeps_its_label(tmp_path, written, labels):
+    metadata = f"{{name: local-path-provisioner, namespace: local-path-storage, labels: {written}}}"
+    (tmp_path / "own.yml").write_text(f"{{apiVersion: apps/v1, kind: Deployment, metadata: {metadata}, spec: {{}}}}")
+    cluster = addon_decision(tmp_path, BARE, "[local-path]", extra="manifests: [own.yml]\n").cluster
+    deployment = named(_each_object_once(cluster)[0].objects, "Deployment", "local-path-provisioner")
+    assert (deployment["metadata"]["labels"], deployment["spec"]) == ({**labels, ADDON_LABEL: "local-path"}, {})

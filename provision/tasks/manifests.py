@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from provision.cni.objects import identity
 from provision.engine.task import task
+from provision.model.addons import ADDON_LABEL
 from provision.model.change import Apply, Change
 from provision.model.documents import Document, dig
 from provision.model.snapshot import Snapshot
@@ -75,9 +76,20 @@ def _each_object_once(cluster: ClusterSpec) -> list[Manifest]:
     manifests = [*cluster.addon_manifests.values(), *cluster.manifests]
     last = {key(item): item for manifest in manifests for item in manifest.objects if not _is_system_setting(item)}
     return [
-        replace(manifest, objects=tuple(last.pop(key(item)) for item in manifest.objects if key(item) in last))
+        replace(
+            manifest,
+            objects=tuple(_in_place_of(item, last.pop(key(item))) for item in manifest.objects if key(item) in last),
+        )
         for manifest in manifests
     ]
+
+
+def _in_place_of(first: Document, last: Document) -> Document:
+    """An add-on keeps its label, by which later runs and its check know it."""
+    if not (addon := dig(first, "metadata", "labels", ADDON_LABEL)):
+        return last
+    labels = {**(last["metadata"].get("labels") or {}), ADDON_LABEL: addon}
+    return {**last, "metadata": {**last["metadata"], "labels": labels}}
 
 
 def _in_stages(manifest: Manifest, cluster: ClusterSpec, snapshot: Snapshot, public: bool = False) -> Iterator[Change]:
