@@ -16,15 +16,15 @@ class Loader(yaml.SafeLoader):
 
     def peek(self, index: int = 0) -> str:
         """YAML forbids a tab only as indentation, but PyYAML nearly everywhere. Values keep theirs."""
-        character: str = super().peek(index)  # type: ignore[no-untyped-call]
+        character: str = super().peek(index)
         if character == "\t" and (self.flow_level or self.index + index not in self._indentation):
             return " "
         return character
 
     def scan_plain(self) -> yaml.ScalarToken:
         """A no-break space is a letter to YAML. Between two words it may be meant; elsewhere it is not."""
-        start = self.get_mark()  # type: ignore[no-untyped-call]
-        token: yaml.ScalarToken = super().scan_plain()  # type: ignore[no-untyped-call]
+        start = self.get_mark()
+        token: yaml.ScalarToken = super().scan_plain()
         written = self._text[start.index : token.end_mark.index]
         if found := re.search(r"(?m)(^ *-?|:)\xa0|\xa0(#|$)", written):
             start.line += written.count("\n", 0, found.start())
