@@ -253,8 +253,9 @@ def test_unrelated_hosts_are_left_alone_with_a_note(write, text, nodes, why):
     ],
 )
 def test_unrelated_hosts_do_not_stand_in_for_a_control_plane(write, text):
-    with pytest.raises(InputError, match=r"(?s)no host is a control plane.*no role, since"):
+    with pytest.raises(InputError, match=r"(?s)no host is a control plane.*no role, since") as caught:
         load(write(text))
+    assert "taken from host names" not in caught.value.message
 
 
 def test_a_group_like_workers_that_is_left_alone_gets_a_warning(write):

@@ -122,7 +122,8 @@ def find_roles(tree: Tree, variables: Mapping[str, HostVariables]) -> Roles:
     notes = []
     if not scope.members(labels)[Role.CONTROL_PLANE]:
         labels += _labels(_Name(host.partition(".")[0], [host], f"{tree.origins[host]}: the name") for host in others)
-        notes.append(Note("No group or variable names a control plane, so roles are taken from host names."))
+        if scope.members(labels)[Role.CONTROL_PLANE]:
+            notes.append(Note("No group or variable names a control plane, so roles are taken from host names."))
     return Roles(scope.members(labels), (*notes, *scope.passed_over(labels)))
 
 
