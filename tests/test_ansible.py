@@ -55,7 +55,8 @@ def test_every_case_gives_its_hosts(expected):
 @pytest.mark.parametrize(
     ("text", "control_planes", "workers"),
     [
-        ("[K8s-Masters]\na\n[worker_nodes]\nb\n[db_master]\nc\n[jenkins_workers]\nd\n", "a", ""),
+        ("[K8s-Masters]\na\n[worker_nodes]\nb\n[db_master]\nc\n[jenkins_workers]\nd\n", "a", "b"),
+        ("[masters]\na\n[k8s_workers]\nb\n", "a", "b"),
         ("[K8s-Masters]\na\n[k8s_worker_nodes]\nb\n[db_master]\nc\n[jenkins_workers]\nd\n", "a", "b"),
         ("[Masters]\na\n[worker_nodes]\nb\n[db_master]\nc\n[jenkins_workers]\nd\n", "a", "b"),
         ("[lab_masters]\na\n[lab_workers]\nb\n[nfs_nodes]\nc\n[node_exporter]\nd\n", "a", "b"),

@@ -68,7 +68,8 @@ class _Scope:
 
     cluster_groups: list[str]
     candidates: list[str]
-    has_own_groups: bool
+    own_roles: set[Role]
+    """Those that groups named for Kubernetes give."""
 
     @classmethod
     def of(cls, tree: Tree) -> "_Scope":
@@ -77,10 +78,13 @@ class _Scope:
         candidates = [host for group in whole or ["all"] for host in tree.members(group)]
         own = _labels(_Name(group, tree.members(group)) for group in named)
         roles = {label.role for label in own if label.word != "server" and not label.is_foreign}
-        return cls(whole, candidates, has_own_groups=bool(roles - {Role.LOAD_BALANCER}))
+        return cls(whole, candidates, roles)
 
     def members(self, labels: list[_Label]) -> dict[Role, list[str]]:
-        inside = [replace(label, hosts=[host for host in label.hosts if host in self.candidates]) for label in labels]
+        inside = [
+            replace(label, hosts=[h for h in label.hosts if h in self.candidates or label.role is Role.LOAD_BALANCER])
+            for label in labels
+        ]
         return _chosen([label for label in inside if label.hosts and self._counts(label, inside)])
 
     def passed_over(self, labels: list[_Label]) -> Iterator[Note]:
@@ -95,17 +99,22 @@ class _Scope:
                 yield Note(text, warning=not label.is_foreign)
 
     def _counts(self, label: _Label, labels: list[_Label]) -> bool:
-        if label.is_foreign or (self.has_own_groups and not label.for_kubernetes):
+        if label.is_foreign or self._is_outranked(label):
             return False
         if not label.owner or label.for_kubernetes or self.cluster_groups:
             return True
         # lab_masters beside lab_workers is a cluster; billing_master, alone or beside billing_slaves, is not.
         return any(other.owner == label.owner and other.word in ("worker", "node") for other in labels)
 
+    def _is_outranked(self, label: _Label) -> bool:
+        """Beside `k8s_master`, plain `workers` are ours, but `control` and `agents` could be anybody's."""
+        is_vague = label.word in ("control", "agent", "slave") and self.own_roles - {Role.LOAD_BALANCER}
+        return not label.for_kubernetes and (label.role in self.own_roles or bool(is_vague))
+
     def _why_not(self, label: _Label, hosts: list[str]) -> str:
         if not set(hosts) & set(self.candidates):
             return f"only the hosts of {', '.join(self.cluster_groups)} can have one"
-        if self.has_own_groups and not label.for_kubernetes:
+        if self._is_outranked(label):
             return "the groups named for Kubernetes give the roles"
         return "its prefix may mark something else" if label.owner else "it may mean every machine"
 
@@ -142,7 +151,7 @@ def _role_variable(host: str, variables: HostVariables, scope: _Scope) -> _Name:
     try:
         text = variables.text(name) or ""
     except Unreadable as why:
-        could_count = host in scope.candidates and (is_own or not scope.has_own_groups)
+        could_count = host in scope.candidates and (is_own or Role.WORKER not in scope.own_roles)
         if could_count and name != "role":  # So common a name may be another tool's.
             raise InputError(f"{variables.origin(name)}: cannot use {name}: {why}.") from None
         text = ""
