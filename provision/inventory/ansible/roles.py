@@ -43,6 +43,7 @@ class _Name:
     """Where and how it is written, for messages."""
     for_kubernetes: bool = False
     """What holds it is named for Kubernetes: a parent group, or the variable."""
+    is_group: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class _Label:
     hosts: list[str]
     source: str
     for_kubernetes: bool
+    is_group: bool
 
     @property
     def is_foreign(self) -> bool:
@@ -108,8 +110,9 @@ class _Scope:
 
     def _is_outranked(self, label: _Label) -> bool:
         """Beside `k8s_master`, plain `workers` are ours, but `control` and `agents` could be anybody's."""
-        is_vague = label.word in ("control", "agent", "slave") and self.own_roles - {Role.LOAD_BALANCER}
-        return not label.for_kubernetes and (label.role in self.own_roles or bool(is_vague))
+        is_vague = label.word in ("control", "agent", "slave") or not label.is_group
+        has_own = label.role in self.own_roles or (is_vague and bool(self.own_roles - {Role.LOAD_BALANCER}))
+        return has_own and not label.for_kubernetes
 
     def _why_not(self, label: _Label, hosts: list[str]) -> str:
         if not set(hosts) & set(self.candidates):
@@ -123,7 +126,8 @@ def find_roles(tree: Tree, variables: Mapping[str, HostVariables]) -> Roles:
     scope = _Scope.of(tree)
     ours = {group for parent in _product_groups(tree) for group in tree.family(parent)}
     labels = _labels(
-        _Name(name, tree.members(name), f"{group.origin}: {name}", name in ours) for name, group in tree.groups.items()
+        _Name(name, tree.members(name), f"{group.origin}: {name}", name in ours, is_group=True)
+        for name, group in tree.groups.items()
     )
     placed = {host for hosts in scope.members(labels).values() for host in hosts}
     others = [host for host in tree.hosts if host not in placed]
@@ -151,7 +155,7 @@ def _role_variable(host: str, variables: HostVariables, scope: _Scope) -> _Name:
     try:
         text = variables.text(name) or ""
     except Unreadable as why:
-        could_count = host in scope.candidates and (is_own or Role.WORKER not in scope.own_roles)
+        could_count = host in scope.candidates and (is_own or not scope.own_roles)
         if could_count and name != "role":  # So common a name may be another tool's.
             raise InputError(f"{variables.origin(name)}: cannot use {name}: {why}.") from None
         text = ""
@@ -171,7 +175,9 @@ def _labels(names: Iterable[_Name]) -> list[_Label]:
         if name.hosts and (match := re.fullmatch(pattern, words)):
             role = next(role for role, known in _WORDS.items() if re.fullmatch(known, match[2]))
             for_kubernetes = name.for_kubernetes or bool(re.search(_PRODUCT, spaced))
-            labels.append(_Label(spaced, match[1] or "", match[2], role, name.hosts, name.source, for_kubernetes))
+            labels.append(
+                _Label(spaced, match[1] or "", match[2], role, name.hosts, name.source, for_kubernetes, name.is_group)
+            )
     return sorted(labels, key=lambda label: not re.search(_FIRST, label.name))
 
 
