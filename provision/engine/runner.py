@@ -2,11 +2,12 @@
 
 import re
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
+from typing import Protocol
 
 from tenacity import RetryCallState, Retrying, retry_if_result, stop_after_delay, wait_exponential
 
@@ -28,6 +29,16 @@ _LATER_SECONDS = 300
 _RETRY_SECONDS = 120
 
 
+class Watcher(Protocol):
+    """Ends a wait that is in vain, by raising."""
+
+    def begin(self) -> None: ...
+
+    def look(self) -> None: ...
+
+    def over_kubeadm(self, host: str) -> AbstractContextManager[None]: ...
+
+
 @dataclass(frozen=True)
 class Planned:
     record: ChangeRecord
@@ -42,8 +53,7 @@ class Runner:
     reporter: Reporter
     cluster: ClusterSpec | None
     teardown: Teardown
-    watch: Callable[[str], AbstractContextManager[object]]
-    """Surrounds a watched change on a host, and may end it early."""
+    watch: Watcher
     patience: float = 600
     """How many seconds a Wait may take."""
 
@@ -120,8 +130,10 @@ class Runner:
             if not output.ok:
                 last = output.complaint.rpartition("\n")[2]
                 self.reporter.progress(f"waiting for {wait.summary}: {last}".removesuffix(": "))
+                self.watch.look()
             return output
 
+        self.watch.begin()
         output = poll(look, lambda output: output.ok, self.patience, every=1)
         self.observer.outdate()
         if not output.ok:
@@ -131,7 +143,7 @@ class Runner:
     def _apply(self, planned: Planned) -> None:
         host, change = planned.record.host, planned.change
         self.reporter.progress(f"{host}: {change.summary}")
-        with self.watch(host) if change.watched else nullcontext():
+        with self.watch.over_kubeadm(host) if change.watched else nullcontext():
             self._carry_out(planned)
 
     def _carry_out(self, planned: Planned) -> None:

@@ -86,7 +86,10 @@ def stale_cni0_bridge(machine: Machine) -> Iterator[Step]:
 @fault("stale-vxlan-device", cni=("flannel",))
 def stale_vxlan_device(machine: Machine) -> Iterator[Step]:
     """Put Cilium's tunnel on Flannel's port."""
-    yield "ip link delete flannel.1; ip link add cilium_vxlan up type vxlan external dstport 8472"
+    yield (
+        "trap 'pkill -CONT -x flanneld' EXIT; pkill -STOP -x flanneld\n"  # It would make its own again at once.
+        "ip link delete flannel.1; ip link add cilium_vxlan up type vxlan external dstport 8472"
+    )
     yield from steps.recreate(machine.case, steps.agent_pods(machine))
 
 

@@ -55,7 +55,7 @@ def _planned(fault: Fault, case: Case, host: str | None) -> tuple[Machine, list[
             raise OutOfReachError(f"it needs a {fault.on.replace('-', ' ').replace('any', 'node')}")
         if obstacle := fault.obstacle(machine):
             raise OutOfReachError(obstacle)
-        changes = [Change(step, "") if isinstance(step, str) else step for step in fault.steps(machine)]
+        changes = [Change(step, _SUMMARY) if isinstance(step, str) else step for step in fault.steps(machine)]
     except OutOfReachError as error:
         raise InputError(f"{fault.code} cannot be planted {f'on {host}' if host else 'here'}: {error}.") from None
     return machine, changes

@@ -45,7 +45,7 @@ class Watch:
 
     @contextmanager
     def over_proof(self) -> Iterator[None]:
-        self._begin()
+        self.begin()
         try:
             yield
         except ClusterError:
@@ -80,7 +80,7 @@ class Watch:
                     reasons.append(error)
                     self.examiner.fleet[host].run("pkill -f '^kubeadm [a-z]* --config /etc/provision/'", check=False)
 
-        self._begin()
+        self.begin()
         threading.Thread(target=keep_looking, daemon=True).start()
         try:
             yield
@@ -91,7 +91,7 @@ class Watch:
         finally:
             ended.set()
 
-    def _begin(self) -> None:
+    def begin(self) -> None:
         self.diagnosis, self._suspected, self._due = None, set(), time.monotonic() + _FIRST_LOOK_SECONDS
 
 

@@ -19,7 +19,7 @@ _PARENTS = ("ssh*", "user@*", "*getty@*", "cron*", "docker.*", "containerd.*", "
     "port-held-by-other-process",
     Layer.KUBELET,
     "Stop and disable the service that holds the port.",
-    explains=("kubelet-cannot-reach-api",),
+    explains=("kubelet-cannot-reach-api", "firewall-blocks-node-ports"),
     lasting=True,
 )
 def port_held(case: Case) -> Iterator[Cause]:
