@@ -18,9 +18,12 @@ begin
   hosts = {}
   { "control_planes" => [2, 2048], "workers" => [1, 1536], "load_balancer" => [1, 512] }.each do |group, (cpus, memory)|
     (lab[group] || []).each do |name, host|
+      raise "write #{name}: {node_ip: #{host}}" if host.is_a?(String)
+
       hosts[name.to_s] ||= { "cpus" => cpus, "memory" => memory }.merge((host || {}).compact)
     end
   end
+  hosts.each_value { |host| %w[cpus memory].each { |key| host[key] = Integer(host[key]) } }
 rescue StandardError => error
   abort "Cannot read #{inventory}: #{error.message.lines.first.strip}\n`provision inventory .` names the mistake."
 end
@@ -52,8 +55,8 @@ Vagrant.configure("2") do |config|
       machine.vm.network "private_network", ip: host["node_ip"]
       %w[virtualbox libvirt vmware_desktop parallels].each do |provider|
         machine.vm.provider provider do |hardware|
-          hardware.cpus = Integer(host["cpus"])
-          hardware.memory = Integer(host["memory"])
+          hardware.cpus = host["cpus"]
+          hardware.memory = host["memory"]
         end
       end
     end

@@ -58,9 +58,7 @@ class Session:
         return Observer(self.fleet, self.inventory.control_planes[0].name)
 
     def runner(self, cluster: ClusterSpec | None = None, teardown: Teardown | None = None) -> Runner:
-        return Runner(
-            self.fleet, self.observer, self.reporter, cluster, teardown or Teardown(), self.watch.over_kubeadm
-        )
+        return Runner(self.fleet, self.observer, self.reporter, cluster, teardown or Teardown(), self.watch)
 
     def plays(self, built_in: str) -> list[Play]:
         return read_plays(self.inventory, built_in_playbook(built_in))
