@@ -93,4 +93,6 @@ def lower_mtu(site: Site) -> Iterator[Change]:
         links = {"cni0", *([path.name] if (path := pod_path(machine.facts)) else [])} & set(machine.facts.links)
         lines += [f"ip link set {link} mtu {mtu}" for link in sorted(links)]
         yield Change("\n".join(lines), "set it on the pod network's links", on=machine.name)
-    yield from steps.recreate(case, (pod for pod in case.pods if not pod.host_network))
+    # kube-proxy's connection to the API server may date from before the path narrowed, and then hangs.
+    stale = (pod for pod in case.pods if not pod.host_network or pod.workload == "daemonset/kube-proxy")
+    yield from steps.recreate(case, stale)

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from ipaddress import IPv4Address
 
+import yaml
+
 from provision.diagnosis.case import Machine
 from provision.model.change import Change, WriteFile, backup_script
 from provision.model.paths import ADMIN_CONF, BACKUPS, BOOTSTRAP_CONF, KUBELET_CERTIFICATE, KUBELET_CONF
@@ -88,12 +90,12 @@ def bootstrap_kubelet(site: Site) -> Iterator[Change]:
     }
     token = steps.on_the_api(
         case,
-        "k apply --server-side -f -",
+        f"{steps.WAIT_FOR_THE_API}\nk apply --server-side -f -",
         f"create a token for {machine.name}",
         token_secret(token_id, secret, case.lead.facts),
     )
     start = [
-        WriteFile(BOOTSTRAP_CONF, json.dumps(config), mode=0o600, backup=True),
+        WriteFile(BOOTSTRAP_CONF, yaml.safe_dump(config), mode=0o600, backup=True),
         Change(
             f"{backup_script(KUBELET_CONF)}\n{backup_script(KUBELET_CERTIFICATE)}\n"
             f"rm -f {KUBELET_CONF} {KUBELET_CERTIFICATE}\nsystemctl restart kubelet",

@@ -54,8 +54,7 @@ def move_control_plane(site: Site) -> Iterator[Change]:
     if not (plane and plane.address and new):
         return
     yield from move_files(machine, plane.address, new)
-    ready = steps.until("k get --raw /readyz > /dev/null 2>&1", 300, "the API server")
-    yield steps.on_the_api(case, ready, "wait for the API server")
+    yield steps.on_the_api(case, steps.WAIT_FOR_THE_API, "wait for the API server")
     yield from move_config_maps(machine, plane.address, new)
     if plane.has_local_etcd:
         member = """$(etcd list {} | sed 's/.*"members":\\[{"ID":"\\([0-9]*\\)".*/\\1/')"""

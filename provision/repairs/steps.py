@@ -149,3 +149,6 @@ def until(condition: str, seconds: int, what: str) -> str:
         f'deadline=$(($(date +%s) + {seconds})); until {condition}; do [ "$(date +%s)" -lt $deadline ] || '
         f"{{ echo {complaint} >&2; exit 1; }}; sleep 0.5; done"
     )
+
+
+WAIT_FOR_THE_API = until("k get --raw /readyz > /dev/null 2>&1 < /dev/null", 300, "the API server")
