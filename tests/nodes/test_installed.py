@@ -39,6 +39,7 @@ def test_up_works_from_a_git_url(lab, tmp_path):
     assert proven(lab.json("up", **installed(tmp_path, f"git+{ROOT.as_uri()}")))
 
 
+@pytest.mark.long
 def test_a_rebuild_changes_the_version_and_restore_then_refuses(lab):
     result = lab.json("up", "--rebuild", "--yes", "--kubernetes", "1.34")
     assert proven(result)

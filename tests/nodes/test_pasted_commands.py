@@ -5,9 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from running import proven, provision, sandbox
 
 from provision import Lab
+
+pytestmark = pytest.mark.long
 
 INVENTORY = """\
 cluster: {name: test-commands, cni: bridge}

@@ -227,6 +227,15 @@ def test_a_system_pod_that_crashes_every_20_seconds_fails_verify(lab):
     assert "pod-to-pod" in result["unchecked"]
 
 
+def test_verify_passes_unaided_after_every_node_reboots(lab):
+    boots = lab.sh("all", "cat /proc/sys/kernel/random/boot_id").split()
+    lab.json("sandbox reboot")
+    assert not set(boots) & set(lab.sh("all", "cat /proc/sys/kernel/random/boot_id").split())
+    assert_healthy(lab, "just-rebooted")
+    assert proven(lab.json("verify"))
+    assert lab.json("plan")["changes"] == []
+
+
 def test_doctor_finds_nothing_and_changes_nothing_with_just_the_logins(lab):
     hosts = Lab.load(lab.inventory).hosts()
     before = lab.sh("all", f"{PROCESSES}; {FINGERPRINT}")
@@ -259,10 +268,6 @@ def test_two_unrelated_faults_are_named_beside_a_dead_host_and_repaired_with_con
     assert "--network-plugin" in lab.sh("w2", "cat /var/lib/provision/backups/var/lib/kubelet/kubeadm-flags.env")
 
 
-def test_the_whole_loop_with_a_dead_api_server(lab):
-    whole_loop(lab, "control-plane-certs-expired")
-
-
 def test_the_routes_survive_a_restart_of_networkd(lab):
     routes = lab.sh("w1", "ip route show proto 241")
     assert len(routes.splitlines()) == 2
@@ -270,10 +275,6 @@ def test_the_routes_survive_a_restart_of_networkd(lab):
     eventually(lambda: lab.sh("w1", "ip route show proto 241") == routes, 20)
 
 
-def test_verify_passes_unaided_after_every_node_reboots(lab):
-    boots = lab.sh("all", "cat /proc/sys/kernel/random/boot_id").split()
-    lab.json("sandbox reboot")
-    assert not set(boots) & set(lab.sh("all", "cat /proc/sys/kernel/random/boot_id").split())
-    assert_healthy(lab, "just-rebooted")
-    assert proven(lab.json("verify"))
-    assert lab.json("plan")["changes"] == []
+def test_the_whole_loop_with_a_dead_api_server(lab):
+    """Well after the reboot: the proof waits longer for a container whose last run was short."""
+    whole_loop(lab, "control-plane-certs-expired")
