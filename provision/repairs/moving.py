@@ -36,8 +36,8 @@ def move_files(plane: Machine, old: IPv4Address, new: IPv4Address) -> Iterator[C
     yield steps.edit(plane, paths, _replacing(old, new), f"{summary} in kubeadm's files")
     yield steps.restart_static_pods(plane)
     for machine in (machine for machine in plane.case.members if machine is not plane):
-        named = [] if old in machine.addresses else ["/etc/hosts", bridge.PROGRAM]
-        yield steps.edit(machine, [KUBELET_CONF, *named], _replacing(old, new), summary)
+        hosts = [] if old in machine.addresses else ["/etc/hosts"]
+        yield steps.edit(machine, [KUBELET_CONF, bridge.PROGRAM, *hosts], _replacing(old, new), summary)
         yield steps.restart(machine, "kubelet", *[bridge.SERVICE] * machine.facts.service(bridge.SERVICE).active)
 
 
