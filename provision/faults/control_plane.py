@@ -87,9 +87,9 @@ def leader_election_lost(machine: Machine) -> Iterator[Step]:
     """Freeze etcd until the controllers lose their leases, as a stalled disk does."""
     if "leader-elect-lease-duration" in machine.vitals.static_pods["kube-scheduler"].flags:
         raise OutOfReachError("this cluster's leases have been made long enough to outlast it")
-    wait = steps.until('[ -z "$(ps -o pid= -p $leaders)" ]', 60, "the controllers to exit")
+    wait = steps.until('[ -z "$(ps -o pid= -p "$leaders")" ]', 60, "the controllers to exit")
     yield (
-        "leaders=$(pgrep -d , -x 'kube-controller|kube-scheduler'); etcd=$(pgrep -x etcd)\n"
+        f"leaders=$(echo {steps.pids('kube-controller-manager', 'kube-scheduler')}); etcd={steps.pids('etcd')}\n"
         f"trap 'kill -CONT $etcd' EXIT; kill -STOP $etcd\n{wait}"
     )
     query = "k get pods -n kube-system -l component=kube-scheduler -o yaml | grep -q 'reason: Error'"

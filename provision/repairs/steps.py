@@ -132,10 +132,15 @@ def set_kubelet_setting(machine: Machine, key: str, value: str) -> Change:
     return edit(machine, [KUBELET_CONFIG], expression, f"set the kubelet's {key} to {value}")
 
 
+def pids(*programs: str) -> str:
+    """By command line: a process's name is cut at 15 letters, where Calico's controllers look like Kubernetes' own."""
+    return f"$(pgrep -f '^([^ ]*/)?({'|'.join(programs)}) ')"
+
+
 def restart_static_pods(machine: Machine) -> Change:
     """They read their certificates only at the start. A new kubelet does not wait out their back-off."""
     script = (
-        "for pid in $(pgrep -x 'etcd|kube-apiserver|kube-controller|kube-scheduler'); do\n"
+        f"for pid in {pids('etcd', 'kube-apiserver', 'kube-controller-manager', 'kube-scheduler')}; do\n"
         '    ! grep -qs kubepods "/proc/$pid/cgroup" || kill -KILL "$pid"\n'
         "done\nsystemctl restart kubelet"
     )
