@@ -221,3 +221,13 @@ def test_a_prepared_lab_is_told_from_one_that_downloaded_nothing():
     assert told(with_changes(examination(), prepared)) == []
     (finding,) = diagnose(with_changes(examination(), prepared | {f"{W1}|images": ()})).findings
     assert (finding.hosts, finding.evidence[-1]) == (("w1",), "its images have not been pulled")
+
+
+def test_coredns_is_recreated_on_each_host_once_that_host_is_mended(tmp_path):
+    """A pod deleted on one host may start on the next while that still has the bad resolver."""
+    diagnosis = diagnose(examination("coredns-loop.any"))
+    (found,) = diagnosis.found
+    plan = REPAIRS["coredns-loop"].plan(found, diagnosis.case, inventory(tmp_path, HOSTS))
+    for host in ("cp1", "w1", "w2"):
+        mended = max(i for i, p in enumerate(plan) if (p.record.host, p.record.summary) == (host, "restart kubelet"))
+        assert f"spec.nodeName={host}" in plan[mended + 1].change.script

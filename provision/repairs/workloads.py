@@ -39,7 +39,9 @@ def end_loop(site: Site) -> Iterator[Change]:
         yield steps.restart(machine, "kubelet")
     else:
         return
-    yield from steps.recreate(case, machine.pods_where(lambda pod: pod.labels.get("k8s-app") == "kube-dns"))
+    # Whichever are there by then: one deleted on another host may have started here before this host was mended.
+    here = ("-n", "kube-system", "-l", "k8s-app=kube-dns", f"--field-selector=spec.nodeName={machine.node_name}")
+    yield steps.kubectl(case, "delete", "pod", *here, "--wait=false", summary=f"recreate CoreDNS on {machine.name}")
 
 
 @repair("control-plane-taint-untolerated")
