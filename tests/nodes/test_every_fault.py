@@ -59,7 +59,8 @@ def the_workload_survives(request):
 
 class TestOnFlannel:
     @pytest.fixture(scope="class")
-    def lab(self, machines):
+    @classmethod
+    def lab(cls, machines):
         return with_workload(machines, "flannel")
 
     def test_healthy(self, lab):
@@ -137,7 +138,8 @@ class TestOnFlannel:
 
 class TestOnCalico:
     @pytest.fixture(scope="class")
-    def lab(self, machines):
+    @classmethod
+    def lab(cls, machines):
         machines.sh("all", "iptables -t raw -F PREROUTING; nft delete table inet mine || true")
         return with_workload(machines, "calico")
 
