@@ -39,6 +39,7 @@ def timeout_option(default: int) -> Callable[[Command], Command]:
 def cluster_options(command: Command) -> Command:
     """Flags that override the inventory's `cluster` section."""
     for flag, metavar, text in (
+        ("--runtime", "NAME", "The container runtime: containerd, cri-o or docker."),
         ("--service-cidr", "RANGE", "The Services' address range, or auto."),
         ("--pod-cidr", "RANGE", "The pods' address range, or auto."),
         ("--cni", "NAME", "The pod network: calico, flannel, bridge or none."),

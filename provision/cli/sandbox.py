@@ -21,11 +21,12 @@ def up(inventory: Path, kubernetes: str | None, as_json: bool) -> None:
 
 @sandbox.command()
 @inventory_argument
+@click.argument("hosts", required=False)
 @click.option("--yes", "-y", is_flag=True, hidden=True, expose_value=False)
 @json_option
-def down(inventory: Path, as_json: bool) -> None:
-    """Remove the machines and their disks. Downloads stay cached."""
-    perform(lambda lab: lab.sandbox_down(), inventory, as_json)
+def down(inventory: Path, hosts: str | None, as_json: bool) -> None:
+    """Remove the machines, or only HOSTS, and their disks. Downloads stay cached."""
+    perform(lambda lab: lab.sandbox_down(hosts), inventory, as_json)
 
 
 @sandbox.command()

@@ -10,7 +10,8 @@ from provision.decide.claims import laptop_claims, node_claims
 from provision.decide.existing import Existing, Member, existing_cluster, is_abandoned
 from provision.decide.manifests import read_manifest
 from provision.decide.pod_network import choose_cni, cni_conflicts, cni_manifest
-from provision.decide.suitability import check_fit, check_systems
+from provision.decide.runtimes import choose_runtime, runtime_conflicts
+from provision.decide.systems import check_fit, check_systems
 from provision.decide.teardown import at_stake
 from provision.decide.versions import choose_version
 from provision.model.errors import InputError
@@ -116,6 +117,8 @@ def _nodes(
             network=attachments[host.name].interface.network,
             mtu=attachments[host.name].link.mtu,
             untaint=_untaint(inventory, host),
+            runtime=choose_runtime(inventory, snapshot, host.name),
+            joining=host.name not in staying,
         )
         for host in inventory.nodes
     )
@@ -198,6 +201,8 @@ def _conflicts(cluster: ClusterSpec, snapshot: Snapshot, live: Existing) -> Iter
             yield f"{node.host} is in the cluster as {member.node_ip}, not {node.node_ip}"
         if member and node.role is Role.WORKER and snapshot.hosts[node.host].kubernetes.control_plane:
             yield f"{node.host} is a control plane, not a worker"
+        if member:
+            yield from runtime_conflicts(node, snapshot.hosts[node.host])
     # Only the bridge network and Flannel need kubeadm to have been given a pod range.
     pods_matter = live.pod_cidr or cluster.cni in ("bridge", "flannel")
     for what, has, wants in (

@@ -47,7 +47,7 @@ packages() {
 }
 fact packages packages
 programs() {
-    for program in curl iptables conntrack ethtool ipset nft modprobe runc crictl ctr kubectl; do has $program && echo $program; done
+    for program in curl iptables conntrack ethtool ipset nft modprobe runc crictl ctr kubectl haproxy; do has $program && echo $program; done
     has containerd && echo "containerd $(containerd --version)"
     has kubelet && echo "kubelet $(kubelet --version)"
     [ -z "$kubeadm_version" ] || echo "kubeadm $kubeadm_version"
@@ -55,7 +55,7 @@ programs() {
 kubeadm_version=$(kubeadm version -o short 2> /dev/null)
 fact programs programs
 fact services systemctl show --property=Id,UnitFileState,ActiveState containerd kubelet provision-bridge \
-    firewalld NetworkManager bird
+    firewalld NetworkManager bird haproxy
 cni_plugins() { [ ! -d /opt/cni/bin ] || ls /opt/cni/bin; }
 fact cni_plugins cni_plugins
 
@@ -126,7 +126,7 @@ for file in "${mirror_directory:-/etc/containerd/certs.d}"/*/hosts.toml /etc/clo
     /etc/kubernetes/manifests/*.yaml /var/lib/kubelet/config.yaml /var/lib/kubelet/kubeadm-flags.env \
     /etc/default/kubelet /etc/cni/net.d/*.conf /etc/cni/net.d/*.conflist /etc/cni/net.d/*.json \
     /etc/cni/net.d/*.cilium_bak /run/flannel/subnet.env /var/lib/provision/*.json \
-    /var/lib/provision/saves/*/save.json; do
+    /var/lib/provision/saves/*/save.json /etc/haproxy/haproxy.cfg; do
     [ ! -f "$file" ] || fact "$file" cat "$file"
 done
 digests() {

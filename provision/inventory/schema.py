@@ -6,6 +6,7 @@ from provision.inventory.own_format import GROUPS, InventoryFile
 from provision.model.addons import ADDON_NAMES
 from provision.model.documents import Document
 from provision.model.inventory import CniName, Encapsulation, HostKeys
+from provision.model.runtimes import Runtime
 
 _TEXT: Document = {"type": "string"}
 _EMPTY: Document = {"type": "null"}
@@ -35,6 +36,8 @@ def inventory_schema() -> Document:
     cni["name"] = _either(_any_case(*get_args(CniName)), _EMPTY)
     cni["encapsulation"] = _either(_any_case(*get_args(Encapsulation)), _EMPTY)
     cluster["cni"] = _either(cni["name"], {"$ref": "#/$defs/CniSettings"})
+    cluster["runtime"] = _either(_any_case(*get_args(Runtime)), _EMPTY)
+    cluster["endpoint"] = _either(_TEXT, _EMPTY)
     cluster["untaint"] = _either({"type": "boolean"}, _any_case("auto"), _EMPTY)
     for key in ("pod_cidr", "service_cidr"):
         cluster[key] = _either({**_TEXT, "pattern": r"^\d+(\.\d+){3}/\d+$"}, _any_case("auto"), _EMPTY)

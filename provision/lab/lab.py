@@ -62,14 +62,16 @@ class Lab:
         cni: str | None = None,
         pod_cidr: str | None = None,
         service_cidr: str | None = None,
+        runtime: str | None = None,
     ) -> Self:
-        """Read an inventory. The last four arguments override the keys of its `cluster` section.
+        """Read an inventory. The last five arguments override the keys of its `cluster` section.
 
         `ask` gets a description of what would be destroyed, or a doubtful guess at the roles of Vagrant machines,
         and returns whether to go ahead. `ask_passphrase` gets the path of an encrypted key that no agent holds.
         The two passwords replace every host's.
         """
         overrides = {"kubernetes": kubernetes, "cni": cni, "pod_cidr": pod_cidr, "service_cidr": service_cidr}
+        overrides["runtime"] = runtime
         passwords = _passwords(password, sudo_password)
         inventory = load_inventory(Path(path), overrides, ask).with_logins(passwords)
         return cls(Access(inventory, on_event, ask_passphrase), ask)
@@ -269,11 +271,15 @@ class Lab:
             self._access.start_sandbox(reporter)
         return reporter.result
 
-    def sandbox_down(self) -> Result:
-        """Remove the local machines, with their disks. Downloads stay cached."""
-        with self._access.reporting("sandbox") as reporter, reporter.step("Remove the sandbox"):
-            sandbox_of(self._inventory, reporter.progress).down()
-            Workspace.of(self._inventory).kubeconfig.unlink(missing_ok=True)
+    def sandbox_down(self, hosts: str | None = None) -> Result:
+        """Remove the local machines, or only some, with their disks. Downloads stay cached."""
+        with self._access.reporting("sandbox") as reporter, reporter.step(f"Remove {hosts or 'the sandbox'}"):
+            sandbox = sandbox_of(self._inventory, reporter.progress)
+            if hosts:
+                sandbox.destroy(self._inventory.select(hosts))
+            else:
+                sandbox.down()
+                Workspace.of(self._inventory).kubeconfig.unlink(missing_ok=True)
         return reporter.result
 
     def sandbox_reboot(self, hosts: str = "all") -> Result:

@@ -78,9 +78,8 @@ class Session:
         """Read the facts. A cluster that has just booted gets time to answer, since much is decided from it."""
         snapshot = self.observer.snapshot()
         first = snapshot.hosts[self.inventory.control_planes[0].name]
-        could_answer = first.kubernetes.init_finished and all(
-            first.service(s).active for s in ("containerd", "kubelet")
-        )
+        has_runtime = any(first.service(name).active for name in ("containerd", "crio", "docker"))
+        could_answer = first.kubernetes.init_finished and first.service("kubelet").active and has_runtime
         if snapshot.cluster is None and first.kubernetes.control_plane and could_answer and api_seconds:
             with self.reporter.step("Wait for the API server"):
                 snapshot = poll(self.observer.look_again, lambda seen: seen.cluster, api_seconds)

@@ -84,6 +84,24 @@ def split_credentials(url: str) -> tuple[str, str | None]:
     return parts._replace(netloc=host).geturl(), header
 
 
+@dataclass(frozen=True)
+class Endpoint:
+    """Where the nodes reach the API."""
+
+    address: str
+    port: int
+
+    @classmethod
+    def parse(cls, value: Any) -> "Endpoint":
+        match = re.fullmatch(r"(?:https://)?([a-z0-9][a-z0-9.-]*)(?::([0-9]{1,5}))?/?", str(value).strip().lower())
+        if not match or not 0 < int(match[2] or 6443) < 65536:
+            raise ValueError("this is not an endpoint; write it like api.example.org:8443 or 192.168.56.9:8443")
+        return cls(_address(match[1]), int(match[2] or 6443))
+
+    def __str__(self) -> str:
+        return f"{self.address}:{self.port}"
+
+
 def _address(text: str) -> str:
     if re.fullmatch(r"[\d.]+", text):
         IPv4Address(text)
@@ -118,6 +136,7 @@ def _word(value: Any) -> Any:
 AnyCase = BeforeValidator(_word)
 AutoRange = Annotated[Range | None, PlainValidator(_range)]
 AutoBool = Annotated[bool | None, BeforeValidator(lambda value: None if _word(value) == "auto" else value)]
+ApiEndpoint = Annotated[Endpoint | None, PlainValidator(lambda value: value and Endpoint.parse(value))]
 KubernetesVersion = Annotated[Version | None, PlainValidator(_kubernetes)]
 Machines = Annotated[Literal["sandbox", "vagrant"] | Path | None, PlainValidator(_machines)]
 Port = Annotated[int, Field(ge=1, le=65535)]

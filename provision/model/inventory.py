@@ -1,6 +1,6 @@
 """What the user asks for. None means "not said": the cluster's own value, or else a default."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from enum import StrEnum
 from ipaddress import IPv4Address
 from pathlib import Path
@@ -15,6 +15,7 @@ from provision.model.events import Note
 from provision.model.fields import (
     Address,
     AnyCase,
+    ApiEndpoint,
     AutoBool,
     AutoRange,
     KubernetesVersion,
@@ -31,6 +32,7 @@ from provision.model.fields import (
     Word,
     split_jumps,
 )
+from provision.model.runtimes import Runtime
 
 GROUP_NAMES = ("all", "nodes", "control_planes", "first_control_plane", "workers", "load_balancer")
 
@@ -83,6 +85,8 @@ class ClusterSettings(Settings):
     pod_cidr: AutoRange = None
     service_cidr: AutoRange = None
     untaint: AutoBool = None
+    runtime: Annotated[Runtime, AnyCase] | None = None
+    endpoint: ApiEndpoint = None
 
     @model_validator(mode="after")
     def _kubernetes_can_use_the_ranges(self) -> Self:
@@ -118,6 +122,7 @@ class SshSettings(Login):
 class HostSettings(SshSettings):
     address: Address | None = None
     node_ip: IPv4Address | None = None
+    listen_port: Port | None = None
     cpus: Annotated[int, Field(ge=1)] | None = None
     memory: Annotated[int, Field(ge=256)] | None = None
     vars: dict[str, Any] = {}
@@ -224,6 +229,13 @@ class Inventory(LabSettings):
             return host.model_copy(update={**settings, "obstacles": obstacles})
 
         return self.model_copy(update={"hosts": tuple(map(changed, self.hosts))})
+
+    def led_by(self, name: str) -> Self:
+        """With this control plane as the first."""
+        return self.model_copy(update={"hosts": tuple(sorted(self.hosts, key=lambda host: host.name != name))})
+
+    def without(self, names: Collection[str]) -> Self:
+        return self.model_copy(update={"hosts": tuple(host for host in self.hosts if host.name not in names)})
 
     def select(self, pattern: str) -> tuple[Host, ...]:
         """The hosts that a comma-separated list of host and group names stands for."""

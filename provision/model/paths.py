@@ -12,11 +12,13 @@ RESET_CONFIG = f"{CNI_CONFIGS}/00-00-provision-reset.conflist"  # There only whi
 CNI_PROGRAMS = "/opt/cni/bin"
 CONTAINERD_CONFIG = "/etc/containerd/config.toml"
 CRI_SOCKET = "unix:///run/containerd/containerd.sock"
+HAPROXY_CONFIG = "/etc/haproxy/haproxy.cfg"
 
 PROXY_SETTINGS = "/etc/provision/proxy.env"
 SAVES = "/var/lib/provision/saves"
 UNFINISHED_BUILD = "/var/lib/provision/unfinished.json"
 UNFINISHED_RESTORE = "/var/lib/provision/restoring.json"
+UNFINISHED_UPGRADE = "/var/lib/provision/upgrading.json"
 # In a folder that `kubeadm reset` empties, so that it cannot outlive the attempt that it marks.
 UNFINISHED_KUBEADM = "/etc/kubernetes/pki/.provision-unfinished"
 BACKUPS = "/var/lib/provision/backups"

@@ -6,9 +6,11 @@ from ipaddress import IPv4Address, IPv4Network
 
 from provision.model.addons import AddonName
 from provision.model.documents import Document
+from provision.model.fields import Endpoint
 from provision.model.host_facts import HostFacts
 from provision.model.inventory import Encapsulation, KubeadmKind, Mirrors, Proxy, Role
 from provision.model.records import Save
+from provision.model.runtimes import Runtime
 from provision.model.version import Version
 
 
@@ -24,6 +26,29 @@ class NodeSpec:
     mtu: int
     untaint: bool | None = None
     """None leaves the taint as it is."""
+    runtime: Runtime = "containerd"
+    joining: bool = False
+    """It is not in the cluster yet."""
+
+
+@dataclass(frozen=True)
+class OtherNode:
+    """A member that this run does not reach: the inventory does not list it, or it is down."""
+
+    name: str
+    role: Role
+    node_ip: IPv4Address
+
+
+@dataclass(frozen=True)
+class Balancer:
+    """The host that runs haproxy."""
+
+    host: str
+    address: IPv4Address
+    port: int
+    is_the_users: bool = False
+    """A frontend of theirs already serves this cluster."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +88,20 @@ class ClusterSpec:
     """All that it has or will have, whoever installed them."""
     addon_manifests: Mapping[AddonName, Manifest] = field(default_factory=dict)
     """Those that this run sees to."""
+    endpoint: Endpoint | None = None
+    """The address that stands for all control planes."""
+    balancer: Balancer | None = None
+    others: tuple[OtherNode, ...] = ()
+
+    @property
+    def members(self) -> tuple[NodeSpec | OtherNode, ...]:
+        """In an order that does not depend on which of them answer."""
+        everyone: tuple[NodeSpec | OtherNode, ...] = (*self.nodes, *self.others)
+        return tuple(sorted(everyone, key=lambda node: (node.role is not Role.CONTROL_PLANE, node.name)))
+
+    @property
+    def control_planes(self) -> tuple[NodeSpec | OtherNode, ...]:
+        return tuple(node for node in self.members if node.role is Role.CONTROL_PLANE)
 
     @property
     def mtu(self) -> int:

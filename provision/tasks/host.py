@@ -49,12 +49,16 @@ def configure_kernel(host: HostFacts) -> Iterator[Change]:
 @task
 def name_nodes(host: HostFacts, cluster: ClusterSpec) -> Iterator[Change]:
     """Let each node find the others by name."""
-    entries = "".join(f"{node.node_ip} {node.name}\n" for node in cluster.nodes)
-    block = f"{_BEGIN}\n{entries}{_END}\n"
+    entries = [f"{node.node_ip} {node.name}\n" for node in cluster.members]
+    block = f"{_BEGIN}\n{''.join(entries)}{_END}\n"
+
+    def renewed(old: re.Match[str]) -> str:
+        return old[0] if sorted(old[1].splitlines(keepends=True)) == sorted(entries) else block
+
     # cloud-init may write /etc/hosts afresh from its template at each boot.
     for path in ("/etc/hosts", *[_HOSTS_TEMPLATE] * (_HOSTS_TEMPLATE in host.files)):
         old = host.files.get(path, "")
-        new, replaced = re.subn(rf"(?ms)^{re.escape(_BEGIN)}\n.*?^{_END}$\n?", lambda _: block, old)
+        new, replaced = re.subn(rf"(?ms)^{re.escape(_BEGIN)}\n(.*?)^{_END}$\n?", renewed, old)
         if not replaced:  # Ahead of the line that puts the host's own name on 127.0.1.1, but after a template's header.
             new = re.sub(r"\A(## *template:.*\n)?", lambda header: header[0] + block, old)
         yield from ensure_file(host, path, new, backup=True)

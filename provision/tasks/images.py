@@ -59,6 +59,13 @@ def pull_images(
 
 
 @task
+def pull_upgrade_images(host: HostFacts, node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Change]:
+    """The new version's images, before anything is stopped."""
+    if missing := [image for image in _own(node, cluster, snapshot) if image not in host.images]:
+        yield Change(_pull(host, missing), "pull images", timeout=3600, use_proxy=True, retry_on=NETWORK_HICCUP)
+
+
+@task
 def pull_workload_images(
     host: HostFacts, cluster: ClusterSpec, snapshot: Snapshot, teardown: Teardown
 ) -> Iterator[Change]:
@@ -95,9 +102,13 @@ def _to_come(manifests: Iterable[Manifest], snapshot: Snapshot, is_member: bool)
 
 def _wanted(node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot, is_member: bool) -> list[str]:
     # A member's kubelet looks after what already runs there.
-    names = ("pause",) if is_member else None if node.role is Role.CONTROL_PLANE else _ON_WORKERS
-    own = [image for name, image in kubeadm_images(cluster, snapshot).items() if names is None or name in names]
+    own = [kubeadm_images(cluster, snapshot)["pause"]] if is_member else _own(node, cluster, snapshot)
     return [*own, *_beyond_kubeadm(cluster, snapshot, is_member)]
+
+
+def _own(node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot) -> list[str]:
+    images = kubeadm_images(cluster, snapshot)
+    return [image for name, image in images.items() if node.role is Role.CONTROL_PLANE or name in _ON_WORKERS]
 
 
 def _beyond_kubeadm(cluster: ClusterSpec, snapshot: Snapshot, is_member: bool) -> list[str]:

@@ -7,7 +7,7 @@ import yaml
 from provision.model.change import NotYetError
 from provision.model.documents import Document, dig, merged
 from provision.model.inventory import KubeadmKind
-from provision.model.paths import CRI_SOCKET
+from provision.model.runtimes import SOCKETS
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, NodeSpec
 from provision.model.version import Version
@@ -78,7 +78,7 @@ def join_config_with(discovery: Document, cluster: ClusterSpec, node: NodeSpec, 
 
 
 def _registration(node: NodeSpec) -> Document:
-    return {"name": node.name, "criSocket": CRI_SOCKET, "kubeletExtraArgs": {"node-ip": str(node.node_ip)}}
+    return {"name": node.name, "criSocket": SOCKETS[node.runtime], "kubeletExtraArgs": {"node-ip": str(node.node_ip)}}
 
 
 def _document(kind: KubeadmKind, ours: Document, cluster: ClusterSpec, version: Version) -> Document:

@@ -45,6 +45,30 @@ def apt_install(summary: str, *packages: str) -> Change:
     )
 
 
+def install_packages(host: HostFacts, *names: str) -> Change:
+    """From the distribution."""
+    return apt_install(f"install {', '.join(names)}", *names)
+
+
+def fetch_programs(host: HostFacts, cluster: ClusterSpec, *names: str) -> Iterator[Change]:
+    """Download these Kubernetes programs at the cluster's version, and leave the installed ones as they are."""
+    version = cluster.kubernetes
+    yield from _add_repository(host, _repository(cluster))
+    yield apt_install(f"download {', '.join(names)} {version}", "--download-only", *_pinned(version, *names))
+
+
+def replace_programs(host: HostFacts, cluster: ClusterSpec, *names: str) -> Iterator[Change]:
+    """Install these Kubernetes programs at the cluster's version, on a member. Nothing is restarted on purpose."""
+    version = cluster.kubernetes
+    yield from _add_repository(host, _repository(cluster))
+    yield apt_install(f"install {', '.join(names)} {version}", *_pinned(version, *names))
+    yield _hold(*names)
+
+
+def _repository(cluster: ClusterSpec) -> str:
+    return f"{cluster.mirrors.packages.rstrip('/')}/core:/stable:/v{cluster.kubernetes.without_patch}/deb/"
+
+
 def has_usable_containerd(host: HostFacts) -> bool:
     version = host.programs.get("containerd")
     return version is not None and not version.is_older_than(Version(1, 6))  # The first with CRI v1.
@@ -89,9 +113,7 @@ def install_kubernetes(host: HostFacts, cluster: ClusterSpec, teardown: Teardown
     # Changing a member's programs is an upgrade, which has a procedure of its own.
     installing = not (teardown.spares(host) or _has_usable_kubernetes(host, cluster))
     if installing:
-        yield from _add_repository(
-            host, f"{cluster.mirrors.packages.rstrip('/')}/core:/stable:/v{version.without_patch}/deb/"
-        )
+        yield from _add_repository(host, _repository(cluster))
         if host.name in teardown.hosts:  # The old cluster keeps its kubelet until everything is in hand.
             yield apt_install(f"install kubeadm {version}", *_pinned(version, "kubeadm"))
             yield _install_all(version, "download", "--download-only")

@@ -40,6 +40,9 @@ def _urls(proxy: Proxy) -> dict[str, str]:
 
 def _environment(proxy: Proxy, cluster: ClusterSpec) -> str:
     inside = [cluster.pod_cidr, cluster.service_cidr, *(n for node in cluster.nodes for n in (node.node_ip, node.name))]
+    inside += [str(other.node_ip) for other in cluster.others] + (
+        [cluster.endpoint.address] if cluster.endpoint else []
+    )
     direct = ["localhost", "127.0.0.1", ".svc", ".cluster.local", *map(str, inside), *proxy.no_proxy]
     values = {f"{scheme}_proxy": url for scheme, url in _urls(proxy).items()} | {"no_proxy": ",".join(direct)}
     return "".join(f"{key}={shlex.quote(value)}\n" for name, value in values.items() for key in (name, name.upper()))

@@ -26,6 +26,14 @@ _FIRST_CONFIG = f'version = 2\n\n[plugins."io.containerd.grpc.v1.cri".cni]\nbin_
 
 
 @task
+def configure_runtime(
+    host: HostFacts, cluster: ClusterSpec, snapshot: Snapshot, teardown: Teardown
+) -> Iterator[Change]:
+    """The runtime has to agree with the kubelet on cgroups, the pause image and where network plugins are."""
+    yield from configure_containerd(host, cluster, snapshot, teardown)
+
+
+@task
 def configure_containerd(
     host: HostFacts, cluster: ClusterSpec, snapshot: Snapshot, teardown: Teardown
 ) -> Iterator[Change]:

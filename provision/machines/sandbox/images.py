@@ -51,6 +51,10 @@ class Image:
     entrypoint: tuple[str, ...] = ()
     command: tuple[str, ...] = ()
 
+    @property
+    def stamp(self) -> str:
+        return hashlib.sha256(repr(self).encode()).hexdigest()
+
 
 @cache
 def etcd_tag() -> str:
@@ -65,7 +69,8 @@ def images_for(version: Version) -> Iterator[Image]:
     for name in run(programs / "kubeadm", "config", "images", "list", f"--kubernetes-version=v{version}").split():
         program = name.rpartition("/")[2].partition(":")[0]
         if program == "pause":
-            yield Image(name, "add /usr/bin/catatonit pause", entrypoint=("/pause", "-P"))
+            # kubeadm upgrade runs it with -v, and wants success. env gives that, and otherwise becomes the pause.
+            yield Image(name, "add /usr/bin/catatonit pause; add /usr/bin/env env", ("/env",), ("/pause", "-P"))
         elif program == "coredns":
             yield Image(name, f"add {coredns_program()} coredns; loader", entrypoint=("/coredns",))
         elif program != "etcd":

@@ -87,6 +87,13 @@ class Sandbox:
             with suppress(OSError):  # Other sandboxes may live there.
                 STATE.rmdir()
 
+    def destroy(self, hosts: Iterable[Host]) -> None:
+        """`up` makes them again: bare, at the same addresses."""
+        with locked(CACHE):
+            record = _Record.read(self._record_file)
+            for node in self._nodes(record, hosts) if record else ():
+                node.destroy()
+
     def reboot(self, hosts: Iterable[Host]) -> None:
         in_parallel(Node.reboot, self._running(hosts)[1])
 
@@ -98,8 +105,13 @@ class Sandbox:
         ours = (
             {} if inventory.sandbox.upstream_urls else {"packages": url, "registries": dict.fromkeys(REGISTRIES, url)}
         )
+        running = [node.host for node in self._nodes(record, inventory.hosts) if node.is_running]
         return self.described().model_copy(
             update={
+                "hosts": tuple(
+                    found if host in running else found.model_copy(update={"absent": self._not_running([host.name])})
+                    for host, found in zip(inventory.hosts, self.described().hosts, strict=True)
+                ),
                 "mirrors": Mirrors(**merged(ours, inventory.mirrors.model_dump(exclude_unset=True))),
                 "kubeadm": merged(_kubeadm_settings(record), inventory.kubeadm),  # type: ignore[arg-type]
                 "manifests": (str(FILES / "coredns.yml"), *inventory.manifests),
@@ -123,11 +135,11 @@ class Sandbox:
         stopped = [host.name for host in hosts if host not in [node.host for node in running]]
         if stopped or not record:
             stopped = stopped or [host.name for host in self._inventory.hosts]
-            raise UnreachableError(
-                f"Not running in the sandbox: {', '.join(stopped)}. Run `provision sandbox up {self._inventory.path}`.",
-                stopped,
-            )
+            raise UnreachableError(self._not_running(stopped), stopped)
         return record, running
+
+    def _not_running(self, names: list[str]) -> str:
+        return f"Not running in the sandbox: {', '.join(names)}. Run `provision sandbox up {self._inventory.path}`."
 
     def _nodes(self, record: _Record, hosts: Iterable[Host]) -> list[Node]:
         return [
@@ -175,10 +187,10 @@ class Sandbox:
         self._progress("booting")
         for node in nodes:
             node.create(self._key.with_suffix(".pub").read_text(), mirror.authority)
-            with self._known_hosts.open("a+") as file:
-                file.seek(0)
-                if node.known_hosts_line not in file.read():
-                    file.write(node.known_hosts_line)
+        self._known_hosts.touch()
+        ours = tuple(f"{node.address} " for node in nodes)
+        others = [line for line in self._known_hosts.read_text().splitlines(True) if not line.startswith(ours)]
+        self._known_hosts.write_text("".join([*others, *(node.known_hosts_line for node in nodes)]))
         in_parallel(Node.boot, nodes)
 
     def _stop(self) -> None:

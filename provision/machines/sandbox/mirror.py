@@ -82,10 +82,10 @@ class Mirror:
                 self._push(source, archive.name, archive.stamp, archive.file.parent)
         given = {_path(archive.name) for archive in archived}
         for image in images.images_for(version):
-            if _path(image.name) not in given and _stamp(image.name) != "built":
+            if _path(image.name) not in given and _stamp(image.name) != image.stamp:
                 progress(f"packing {image.name}")
                 with images.packed(image) as file:
-                    self._push(f"docker-archive:{file}", image.name, "built")
+                    self._push(f"docker-archive:{file}", image.name, image.stamp)
 
     def _push(self, source: str, name: str, stamp: str, folder: Path | None = None) -> None:
         copy = ("skopeo", "--insecure-policy", "copy", "--dest-tls-verify=false", "--format=oci", source)

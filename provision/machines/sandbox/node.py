@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
 import uuid
@@ -58,6 +59,15 @@ class Node:
     def known_hosts_line(self) -> str:
         return f"{self.address} {(self.directory / 'host_key.pub').read_text()}"
 
+    @property
+    def _cgroup(self) -> str:
+        return f"{self.switch.namespace}@{self.number}@{self.host.name}"
+
+    def destroy(self) -> None:
+        end_containers(self._cgroup)
+        poll(lambda: self.is_running, lambda running: not running, _BOOT_SECONDS, 0.1)
+        shutil.rmtree(self.directory, ignore_errors=True)
+
     def create(self, login_key: str, authority: str) -> None:
         if self.directory.exists():
             return
@@ -90,9 +100,8 @@ class Node:
 
     def boot(self) -> None:
         if not self.is_running:
-            cgroup = f"{self.switch.namespace}@{self.number}@{self.host.name}"
-            end_containers(cgroup)  # If its machine was killed, the node itself may still be running.
-            config = runtime_config(self.host, self.directory, cgroup, self.number)
+            end_containers(self._cgroup)  # If its machine was killed, the node itself may still be running.
+            config = runtime_config(self.host, self.directory, self._cgroup, self.number)
             machine = (FILES / "machine.sh").read_text()
             write_tree(self.directory, {"config.json": json.dumps(config), "machine.sh": machine})
             (self.directory / "pid").unlink(missing_ok=True)

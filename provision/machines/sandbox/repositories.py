@@ -22,6 +22,7 @@ _USUAL_PACKAGES = (
     "curl",
     "ca-certificates",
     "bash-completion",
+    "haproxy",
 )
 _ASKED_FOR = DEBIAN / ".asked-for"
 

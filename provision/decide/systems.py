@@ -1,0 +1,64 @@
+"""Refuse, before anything changes, a machine that cannot be the node that it should be."""
+
+import tomllib
+from collections.abc import Collection, Iterator
+
+from provision.model.documents import dig
+from provision.model.errors import InputError
+from provision.model.host_facts import HostFacts
+from provision.model.inventory import Role
+from provision.model.paths import CONTAINERD_CONFIG
+from provision.model.snapshot import Snapshot
+from provision.model.spec import ClusterSpec, NodeSpec
+
+_ESSENTIAL_FACTS = {"system", "links", "routes", "resolvers", "swaps", "swap_units", "packages", "programs", "services"}
+_EDITED_FILES = {"/etc/hosts", "/etc/fstab", "/etc/crictl.yaml", CONTAINERD_CONFIG}
+
+
+def check_systems(hosts: list[HostFacts]) -> None:
+    _refuse({host.name: list(_system_problems(host)) for host in hosts})
+
+
+def check_fit(cluster: ClusterSpec, snapshot: Snapshot, members: Collection[str]) -> None:
+    new = [node for node in cluster.nodes if node.host not in members]
+    _refuse({node.host: list(_misfits(cluster, node, snapshot.hosts[node.host])) for node in new})
+
+
+def _refuse(problems: dict[str, list[str]]) -> None:
+    if lines := [f"{host}: {problem}" for host, found in problems.items() for problem in found]:
+        raise InputError("\n".join(lines), [host for host, found in problems.items() if found])
+
+
+def _system_problems(host: HostFacts) -> Iterator[str]:
+    system = host.system
+    if not {"debian", "ubuntu"} & set(system.families):
+        yield f"it runs {system.description}; provision prepares Debian and Ubuntu."
+    elif not system.has_systemd:
+        yield "it does not run systemd, which the kubelet's packages need."
+    elif system.architecture not in ("amd64", "arm64"):
+        yield f"its processor is {system.architecture}; provision supports amd64 and arm64."
+    elif unread := [name for name in host.unknown if name in _ESSENTIAL_FACTS or name in _EDITED_FILES]:
+        yield f"these could not be read, so nothing safe can be planned: {', '.join(unread)}."
+    for path in (path for path in host.files if path.endswith(".toml")):
+        try:
+            tomllib.loads(host.files[path])
+        except tomllib.TOMLDecodeError as error:
+            yield f"{path} is not valid TOML: {error}."
+
+
+def _misfits(cluster: ClusterSpec, node: NodeSpec, host: HostFacts) -> Iterator[str]:
+    system = host.system
+    ignored = dig(cluster.kubeadm, "InitConfiguration", "nodeRegistration", "ignorePreflightErrors", default=())
+    if node.role is Role.CONTROL_PLANE:
+        for check, has, needs, unit in (("NumCPU", system.cpus, 2, "CPUs"), ("Mem", system.memory_mb, 1700, "MB")):
+            if has < needs and not {check.lower(), "all"} & {str(name).lower() for name in ignored}:
+                yield (
+                    f"kubeadm needs {needs} {unit} on a control plane, and it has {has}. Give the machine more, or "
+                    f"list {check} under kubeadm.InitConfiguration.nodeRegistration.ignorePreflightErrors."
+                )
+    allows_v1 = dig(cluster.kubeadm, "KubeletConfiguration", "failCgroupV1") is False
+    if cluster.kubernetes.series >= (1, 35) and not system.cgroup_v2 and not allows_v1:
+        yield f"Kubernetes {cluster.kubernetes} refuses cgroup v1. Boot it with systemd.unified_cgroup_hierarchy=1."
+    first = cluster.first_control_plane
+    if cluster.cni == "bridge" and node.node_ip not in first.network:
+        yield f"the bridge network needs all nodes on one subnet, and {node.node_ip} is outside {first.network}."
