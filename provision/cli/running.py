@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from provision.cli.output import print_error, print_json, result_json, verdict
+from provision.cli.output import count, print_error, print_json, result_json, verdict
 from provision.cli.secrets import secrets
-from provision.model.errors import ProvisionError
+from provision.model.errors import Interruption, ProvisionError
 from provision.model.result import Result
 
 if TYPE_CHECKING:
@@ -53,6 +53,22 @@ class _Interrupted(ProvisionError):
     kind = "interrupted"
     exit_code = 130
 
+    @classmethod
+    def by(cls, interrupt: KeyboardInterrupt) -> "_Interrupted":
+        stood = interrupt if isinstance(interrupt, Interruption) else Interruption(None, (), Result())
+        lines = [f'Interrupted during "{stood.step}".' if stood.step else "Interrupted."]
+        if changes := stood.result.changes:
+            lines.append(
+                f"Done: {count(len(changes), 'change')}; the last was {changes[-1].host}: {changes[-1].summary}"
+            )
+        else:
+            lines.append("Done: no change so far.")
+        lines += [f"May still be running on {host}: {summary}" for host, summary in stood.unfinished]
+        lines.append(f"Run the same command again to carry on{'; it waits for that first' * bool(stood.unfinished)}.")
+        error = cls("\n".join(lines), dict.fromkeys(host for host, _ in stood.unfinished))
+        error.result = stood.result
+        return error
+
 
 def perform(
     action: "Callable[[Lab], Result]",
@@ -76,8 +92,8 @@ def perform(
                 options: dict[str, Any] = secrets(display.ask_secret) | overrides
                 load = inventory if callable(inventory) else partial(Lab.load, inventory)
                 result = action(load(on_event=display, ask=ask, **options))
-        except KeyboardInterrupt:
-            raise _Interrupted("Interrupted. Run the same command again to carry on.") from None
+        except KeyboardInterrupt as interrupt:
+            raise _Interrupted.by(interrupt) from None
         except OSError as error:  # A full disk here, say.
             raise ProvisionError(f"On this computer: {error}") from error
     except ProvisionError as error:

@@ -16,6 +16,8 @@ class Reporter:
     def __init__(self, listener: Listener, log: RunLog) -> None:
         self.log = log
         self.result = Result(log=log.path)
+        self.stopped_in: str | None = None
+        """The last step, if it did not finish."""
         self._listener = listener
         self._last: Event | None = None
         self._lock = threading.Lock()  # Hosts work in threads; the listener is called by one at a time.
@@ -55,5 +57,6 @@ class Reporter:
             yield
             ok = True
         finally:
+            self.stopped_in = None if ok else name
             changed = self.result.changed - before if counts_changes else None
             self.emit(StepFinished(name, ok, time.monotonic() - started, changed, quiet and ok and not changed))

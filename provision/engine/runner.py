@@ -168,7 +168,9 @@ class Runner:
         )
         shell = self.fleet[host]
         try:
-            output = retrying(shell.run, script, stdin, timeout=change.timeout, check=False, use_proxy=change.use_proxy)
+            output = retrying(
+                shell.change, script, stdin, change.summary, timeout=change.timeout, use_proxy=change.use_proxy
+            )
         finally:
             self.observer.outdate(host)
         if not output.ok:

@@ -1,19 +1,22 @@
 """The start of every run: its log, its machines and its connections."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from provision.engine.reporter import Reporter
 from provision.lab.session import Session
 from provision.lab.workspace import Workspace
 from provision.machines import sandbox_of
-from provision.model.errors import InputError, ProvisionError, TaskError
+from provision.model.errors import InputError, Interruption, ProvisionError, TaskError
 from provision.model.events import Listener
 from provision.model.inventory import Host, Inventory
 from provision.remote.credentials import AskPassphrase, unlocked
 from provision.remote.fleet import connected
 from provision.remote.host_keys import HostKeys
+from provision.remote.lock import locked
+
+_CHANGING = {"up", "prepare", "reset", "save", "restore", "run", "break", "repair", "remove", "upgrade"}
 
 
 @dataclass(frozen=True)
@@ -62,5 +65,14 @@ class Access:
             if self.ask_passphrase:
                 hosts = unlocked(hosts, self.ask_passphrase)
             host_keys = HostKeys(workspace.known_hosts, reporter.note)
-            with connected(hosts, host_keys, reporter.log, some_will_do=some_will_do) as (fleet, missing):
-                yield Session(inventory, fleet, reporter, workspace, missing)
+            with ExitStack() as stack:
+                fleet, missing = stack.enter_context(
+                    connected(hosts, host_keys, reporter.log, some_will_do=some_will_do)
+                )
+                try:
+                    if command in _CHANGING:
+                        stack.enter_context(locked(fleet, command, reporter.progress))
+                    yield Session(inventory, fleet, reporter, workspace, missing)
+                except KeyboardInterrupt:
+                    unfinished = [(name, summary) for name, shell in fleet.items() for summary in shell.unfinished]
+                    raise Interruption(reporter.stopped_in, unfinished, reporter.result) from None

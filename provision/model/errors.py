@@ -32,6 +32,12 @@ class ClusterError(ProvisionError):
     kind = "cluster-broken"
 
 
+class BusyError(ProvisionError):
+    """Another run has the hosts, or has left something running on them that does not end."""
+
+    kind = "hosts-busy"
+
+
 class InputError(ProvisionError):
     """The inventory, a playbook or an option is wrong. Nothing was changed."""
 
@@ -51,3 +57,14 @@ class ConsentError(ProvisionError):
 
     kind = "consent-needed"
     exit_code = 4
+
+
+class Interruption(KeyboardInterrupt):
+    """Ctrl-C, with where the run stood."""
+
+    def __init__(self, step: str | None, unfinished: Iterable[tuple[str, str]], result: Result) -> None:
+        super().__init__()
+        self.step = step
+        self.unfinished = tuple(unfinished)
+        """The host and the summary of each change that may still be running."""
+        self.result = result

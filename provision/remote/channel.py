@@ -1,6 +1,5 @@
 """Move the bytes of one command over one SSH channel."""
 
-import select
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -8,9 +7,24 @@ from contextlib import suppress
 
 import paramiko
 
+from provision.model.limits import OUTPUT_MB
+
 Sink = Callable[[bytes], object]
 
 _CHUNK = 65536
+
+
+class TooMuchOutput(Exception):
+    pass
+
+
+class Collected(bytearray):
+    """A sink that keeps what it gets, up to a limit."""
+
+    def __call__(self, data: bytes) -> None:
+        if len(self) + len(data) > OUTPUT_MB * 2**20:
+            raise TooMuchOutput
+        self.extend(data)
 
 
 class After:
@@ -25,7 +39,7 @@ class After:
     def __call__(self, data: bytes) -> None:
         if not self.seen:
             self.noise, marker, data = (self.noise + data).partition(self._marker)
-            self.seen = bool(marker)
+            self.noise, self.seen = self.noise[-_CHUNK:], bool(marker)
         if data:
             self._sink(data)
 
@@ -33,15 +47,19 @@ class After:
 def pump(channel: paramiko.Channel, stdin: Iterable[bytes], stdout: Sink, stderr: Sink, timeout: float | None) -> int:
     """Feed a started command and pass its output on. Returns its status, or -1 if it never gave one."""
     threading.Thread(target=_feed, args=(channel, stdin), daemon=True).start()
+    arrived = threading.Event()  # select() would cost two descriptors a command, and fails above 1024.
+    channel.in_buffer.set_event(arrived)
+    channel.in_stderr_buffer.set_event(arrived)
     started = time.monotonic()
     while True:
+        arrived.clear()
         ended = channel.eof_received or channel.closed
         if channel.recv_ready():
             stdout(channel.recv(_CHUNK))
         elif channel.recv_stderr_ready():
             stderr(channel.recv_stderr(_CHUNK))
         elif not ended:
-            select.select([channel], [], [], 1)
+            arrived.wait(1)
         elif channel.status_event.wait(1):
             return channel.recv_exit_status()
         if timeout is not None and time.monotonic() - started > timeout:
@@ -49,7 +67,7 @@ def pump(channel: paramiko.Channel, stdin: Iterable[bytes], stdout: Sink, stderr
 
 
 def _feed(channel: paramiko.Channel, stdin: Iterable[bytes]) -> None:
-    with suppress(OSError, EOFError):  # The command may end without reading everything.
+    with suppress(OSError, EOFError, paramiko.SSHException):  # The command may end without reading everything.
         for chunk in stdin:
             channel.sendall(chunk)
         channel.shutdown_write()

@@ -1,14 +1,17 @@
 """Work on many hosts at once."""
 
+import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Future, wait
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from provision.model.errors import ProvisionError, UnreachableError
 from provision.model.inventory import Host
 from provision.remote.host_keys import HostKeys
 from provision.remote.log import RunLog
+from provision.remote.login import Logins
 from provision.remote.shell import Shell
 
 Item = TypeVar("Item")
@@ -20,18 +23,32 @@ _AT_ONCE = 32
 
 def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
     """Do the work for every item and let all finish. Failures of one kind are raised together."""
-    pool = ThreadPoolExecutor(_AT_ONCE)
+    jobs = [(item, Future[Outcome]()) for item in items]
+    futures, waiting = [future for _, future in jobs], deque(jobs)
+
+    def serve() -> None:
+        with suppress(IndexError):
+            while True:
+                item, future = waiting.popleft()
+                try:
+                    future.set_result(work(item))
+                except BaseException as error:
+                    future.set_exception(error)
+
     try:
-        futures = [pool.submit(work, item) for item in items]
-        errors = [error for future in futures if (error := future.exception())]
+        for _ in jobs[:_AT_ONCE]:  # Python would wait for a ThreadPoolExecutor's threads before it exits on Ctrl-C.
+            threading.Thread(target=serve, daemon=True).start()
+        while wait(futures, timeout=0.5).not_done:  # On Windows, Ctrl-C does not end a wait that has no timeout.
+            pass
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)  # On Ctrl-C, closing the connections ends the rest.
+        waiting.clear()  # Closing the connections ends the rest.
+    errors = [error for future in futures if (error := future.exception())]
     if not errors:
         return [future.result() for future in futures]
     first = errors[0]
     if not isinstance(first, ProvisionError):
         raise first
-    alike = [error for error in errors if isinstance(error, type(first))]
+    alike = [error for error in errors if isinstance(error, ProvisionError) and error.kind == first.kind]
     hosts = dict.fromkeys(host for error in alike for host in error.hosts)
     raise type(first)("\n".join(dict.fromkeys(error.message for error in alike)), hosts) from first
 
@@ -41,7 +58,8 @@ def connected(
     hosts: Iterable[Host], host_keys: HostKeys, log: RunLog, *, some_will_do: bool = False
 ) -> Iterator[tuple[Fleet, Mapping[str, str]]]:
     """Every host, logged in and with root, before any work starts; and why any that may be missing is."""
-    shells = [Shell(host, host_keys, log) for host in hosts]
+    logins = Logins(host_keys)
+    shells = [Shell(host, logins, log) for host in hosts]
     missing: dict[str, str] = {}
 
     def connect(shell: Shell) -> None:
@@ -61,3 +79,4 @@ def connected(
     finally:
         for shell in shells:
             shell.close()
+        logins.close()

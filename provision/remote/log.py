@@ -6,6 +6,7 @@ import threading
 from datetime import datetime
 from pathlib import Path
 
+_LONGEST_ENTRY = 2**20
 _SECRETS = (
     re.compile(r"(?<=://)[^/\s]+(?=@)"),  # Credentials in a URL.
     re.compile(r"(?<=[?&]token=)[^&\s]+"),
@@ -30,6 +31,6 @@ class RunLog:
 
     def write(self, source: str, text: str) -> None:
         prefix = f"{datetime.now():%H:%M:%S.%f}"[:-3] + f" {source} "
-        lines = "".join(f"{prefix}{line}\n" for line in redact(text).splitlines())
+        lines = "".join(f"{prefix}{line}\n" for line in redact(text)[-_LONGEST_ENTRY:].splitlines())
         with self._lock, self.path.open("a", encoding="utf-8") as file:
             file.write(lines)

@@ -1,40 +1,51 @@
 """Run shell scripts as root on one host."""
 
-import base64
 import threading
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import chain
 
 import paramiko
 
-from provision.model.errors import TaskError, UnreachableError
+from provision.model.errors import BusyError, ProvisionError, TaskError, UnreachableError
 from provision.model.inventory import Host
+from provision.model.limits import OUTPUT_MB
 from provision.model.paths import PROXY_SETTINGS
 from provision.model.result import Output
-from provision.remote.channel import After, Sink, pump
-from provision.remote.host_keys import HostKeys
+from provision.remote import pulse
+from provision.remote.channel import After, Collected, Sink, TooMuchOutput, pump
 from provision.remote.log import RunLog, redact
-from provision.remote.login import Link, log_in
+from provision.remote.login import Link, Logins
+from provision.remote.scripts import READ_AND_RUN, as_line, script_with
+from provision.remote.waiting import poll
 
 _MARKER = "--provision-output--"
-# The only text that the login shell sees. The script arrives as the first line of standard input, so no login
-# shell can misread it and no process list shows it; the rest of the input is the script's own.
+# The only text that the login shell sees.
 _START = (
-    f"sh -c 'echo {_MARKER}; echo {_MARKER} >&2; read -r script; "
-    'PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:$PATH; eval "$(echo "$script" | base64 -d)"\''
+    f"sh -c 'echo {_MARKER}; echo {_MARKER} >&2; "
+    f"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:$PATH; {READ_AND_RUN}'"
 )
+_IS_ROOT = 'cat /proc/sys/kernel/random/boot_id; [ "$(id -u)" = 0 ]'
+_OUSTED = "while this run was out of touch, another took the host: "
 _WITH_PROXY = f"if [ -e {PROXY_SETTINGS} ]; then set -a; . {PROXY_SETTINGS}; set +a; fi"
 # kubectl would send the cluster's own traffic to a proxy, and kubeadm would copy the setting into its pods.
 _WITHOUT_PROXY = "unset http_proxy https_proxy HTTP_PROXY HTTPS_PROXY"
 _SESSIONS = 8  # sshd allows ten on a connection.
+_KILL_SECONDS = 20
+_LOOK_SECONDS = 15
 
 
 class Shell:
-    def __init__(self, host: Host, host_keys: HostKeys, log: RunLog) -> None:
+    def __init__(self, host: Host, logins: Logins, log: RunLog) -> None:
         self.name = host.name
+        self.boot_id = ""
+        self.run_id = ""
+        """The run that has locked the host. Its changes are refused once another has."""
+        self.unfinished: list[str] = []
+        """The changes that were started and not seen to end."""
         self._host = host
-        self._host_keys = host_keys
+        self._logins = logins
         self._log = log
         self._link: Link | None = None
         self._closed = False
@@ -46,14 +57,15 @@ class Shell:
     def connect(self) -> paramiko.Transport:
         """The open connection. One that dropped between commands is opened again."""
         with self._connecting:
-            if self._closed:
-                raise UnreachableError(f"{self.name}: the run is over.", [self.name])
-            if not (self._link and self._link.transport.is_active()):
+            if not (self._closed or (self._link and self._link.transport.is_active())):
                 if self._link:
                     self._link.resources.close()
                 self._log.write(self.name, f"connect to {self._host.address}")
-                self._link = log_in(self._host, self._host_keys)
+                self._link = self._logins.to(self._host)
                 self._become_root(self._link.transport)
+            if self._closed or not self._link:
+                self.close()  # The run may have ended during the login.
+                raise UnreachableError(f"{self.name}: the run is over.", [self.name])
             return self._link.transport
 
     def close(self) -> None:
@@ -81,30 +93,76 @@ class Shell:
 
         With `log_as`, the log gets those words in place of a script or an output that is secret or bulky.
         """
+        what = log_as or script.strip().rpartition("\n")[2]
         self._log.write(self.name, f"$ {log_as or script}")
-        stdout, stderr = bytearray(), bytearray()
-        started = time.monotonic()
-        whole = f"set -e; umask 022; export LC_ALL=C; {_WITH_PROXY if use_proxy else _WITHOUT_PROXY}\n{script}"
-        try:
-            status = self.stream(whole, [stdin.encode(errors="surrogateescape")], stdout.extend, stderr.extend, timeout)
-        except TimeoutError:
-            said = Output(self.name, -1, bytes(stdout), bytes(stderr)).complaint
-            what = log_as or script.splitlines()[-1]
-            raise TaskError(redact(f"{self.name}: no end after {timeout:.0f} s: {what}\n{said}"), [self.name]) from None
-        finally:
-            self._log.write(self.name, (stderr if log_as else stdout + stderr).decode(errors="replace"))
-        self._log.write(self.name, f"exit {status} after {time.monotonic() - started:.2f} s")
-        output = Output(self.name, status, bytes(stdout), bytes(stderr))
+        output = self._logged(_strict(script, use_proxy), [_encoded(stdin)], what, timeout, bool(log_as))
         if check and not output.ok:
-            raise failure(output, log_as or script.splitlines()[-1])
+            raise failure(output, what)
         return output
 
+    def change(self, script: str, stdin: str, summary: str, *, timeout: float, use_proxy: bool) -> Output:
+        """Like `run`, but the script goes on if the connection is lost, and the host itself ends it at the timeout."""
+        self._log.write(self.name, f"$ {script}")
+        summary = " ".join(redact(summary).split())
+        settings = {"RUN": self.run_id, "SUMMARY": summary, "LIMIT": f"{max(timeout, 0.001):f}", "OUSTED": _OUSTED}
+        wrapper = script_with("change.sh", READ_AND_RUN=READ_AND_RUN, **settings)
+        lines = [as_line(f"trap 'exit 143' TERM; {_strict(script, use_proxy)}"), _encoded(stdin)]  # Let it clean up.
+        self.connect()
+        started = time.monotonic()
+        self.unfinished.append(summary)
+        output = self._logged(wrapper, lines, f'"{summary}"', timeout + _KILL_SECONDS, secret=False)
+        self.unfinished.remove(summary)
+        if output.status in (124, 137) and time.monotonic() - started >= timeout:
+            raise _overdue(output, f'"{summary}"', timeout)
+        if output.complaint.startswith(_OUSTED):
+            raise BusyError(f"{self.name}: {output.complaint}.", [self.name])
+        return output
+
+    def capture(self, command: str) -> Output:
+        """Run a script as it is, for as long as it takes, and keep what it prints."""
+        return self._collected(command, [], "the command", None, Collected(), Collected())
+
     def stream(
-        self, script: str, stdin: Iterable[bytes], stdout: Sink, stderr: Sink, timeout: float | None = None
+        self,
+        script: str,
+        stdin: Iterable[bytes],
+        stdout: Sink,
+        stderr: Sink,
+        timeout: float | None = None,
+        what: str = "the command",
     ) -> int:
         """Run a script as it is, passing its output on as it comes. Returns its exit status."""
         with self._sessions:
-            return self._execute(self.connect(), script, stdin, stdout, stderr, timeout)
+            transport = self.connect()
+            link, boot_id = self._link, self.boot_id
+            assert link
+            try:
+                return self._execute(transport, script, stdin, stdout, stderr, timeout)
+            except _NoStatus:
+                raise self._cause(link, boot_id, redact(what)) from None
+
+    def _logged(self, script: str, stdin: list[bytes], what: str, timeout: float, secret: bool) -> Output:
+        stdout, stderr, started = Collected(), Collected(), time.monotonic()
+        try:
+            output = self._collected(script, stdin, what, timeout, stdout, stderr)
+        finally:
+            self._log.write(self.name, (stderr if secret else stdout + stderr).decode(errors="replace"))
+        self._log.write(self.name, f"exit {output.status} after {time.monotonic() - started:.2f} s")
+        return output
+
+    def _collected(
+        self, script: str, stdin: list[bytes], what: str, timeout: float | None, stdout: Collected, stderr: Collected
+    ) -> Output:
+        try:
+            status = self.stream(script, stdin, stdout, stderr, timeout, what)
+        except TimeoutError:
+            raise _overdue(Output(self.name, -1, bytes(stdout), bytes(stderr)), what, timeout or 0) from None
+        except TooMuchOutput:
+            stdout.clear()
+            stderr.clear()
+            problem = f"{self.name}: {what} printed more than {OUTPUT_MB} MB, the most that provision keeps."
+            raise TaskError(redact(f"{problem} Send its output to a file."), [self.name]) from None
+        return Output(self.name, status, bytes(stdout), bytes(stderr))
 
     def _execute(
         self,
@@ -116,36 +174,82 @@ class Shell:
         timeout: float | None,
     ) -> int:
         out, err = (After(f"{_MARKER}\n".encode(), sink) for sink in (stdout, stderr))
-        script_line = base64.b64encode(script.encode(errors="surrogateescape")) + b"\n"
-        try:
-            channel = transport.open_session(timeout=30)
-            channel.exec_command(self._sudo + _START)
-        except (OSError, EOFError, paramiko.SSHException):
-            raise self._lost() from None
-        with channel:
-            status = pump(channel, chain(self._sudo_input, [script_line], stdin), out, err, timeout)
-        if status == -1:
-            if transport.is_active():
-                raise TaskError(f"{self.name}: the command was killed by a signal.", [self.name])
-            raise self._lost()
+        status = self._exchange(
+            transport, self._sudo + _START, chain(self._sudo_input, [as_line(script)], stdin), out, err, timeout
+        )
         if not out.seen:
             said = (err.noise or out.noise).decode(errors="replace").strip()
             raise _NoShell(f"{self.name}: logged in, but cannot run commands: {said}", [self.name])
         return status
 
-    def _lost(self) -> UnreachableError:
-        return UnreachableError(f"{self.name}: the SSH connection was lost. Run the command again.", [self.name])
+    def _exchange(
+        self,
+        transport: paramiko.Transport,
+        command: str,
+        stdin: Iterable[bytes],
+        stdout: Sink,
+        stderr: Sink,
+        timeout: float | None,
+    ) -> int:
+        lost = _NoStatus(f"{self.name}: the SSH connection was lost. Run the command again.", [self.name])
+        try:
+            channel = transport.open_session(timeout=2 * pulse.SILENCE_SECONDS)
+            channel.exec_command(command)
+        except paramiko.ChannelException:
+            problem = "its sshd refused another session on the connection. It needs MaxSessions 10, the default."
+            raise UnreachableError(f"{self.name}: {problem}", [self.name]) from None
+        except (OSError, EOFError, paramiko.SSHException):
+            transport.close()
+            raise lost from None
+        try:
+            status = pump(channel, stdin, stdout, stderr, timeout)
+        finally:
+            with suppress(OSError, EOFError, paramiko.SSHException):
+                channel.close()
+        if status == -1:
+            raise lost
+        return status
+
+    def _cause(self, link: Link, boot_id: str, what: str) -> ProvisionError:
+        """Why a command gave no exit status. Only the host can tell a reboot from a cut."""
+
+        def look() -> str | None:
+            state = Collected()
+            try:
+                self._execute(self.connect(), "systemctl is-system-running", [], state, len, _LOOK_SECONDS)
+            except (UnreachableError, TimeoutError):
+                return None
+            return "rebooted" if self.boot_id != boot_id else state.decode(errors="replace").strip()
+
+        patience = 0 if link.went_silent else _LOOK_SECONDS
+        state = poll(look, lambda state: self._closed or state not in (None, "stopping"), patience)
+        if state == "rebooted":
+            cause = f"it rebooted during {what}."
+        elif state == "stopping":
+            cause = f"it began to shut down during {what}."
+        elif link.transport.is_active():
+            return TaskError(f"{self.name}: {what} was killed by a signal.", [self.name])
+        else:
+            how = f"nothing came from it for {pulse.SILENCE_SECONDS} s" if link.went_silent else "it was cut"
+            how += f", on the way through {link.jump.peer_address}" if link.jump else ""
+            now = "The host no longer answers: is it off, or rebooting?" if state is None else "The host answers again."
+            cause = f"the SSH connection was lost during {what}: {how}. {now}"
+        advice = "Run the command again" + (": it waits for what still runs there." if self.unfinished else ".")
+        return UnreachableError(f"{self.name}: {cause}\n{advice}", [self.name])
 
     def _become_root(self, transport: paramiko.Transport) -> None:
         def is_root(sudo: str, sudo_input: list[bytes]) -> bool:
             self._sudo, self._sudo_input = sudo, sudo_input
-            return self._execute(transport, '[ "$(id -u)" = 0 ]', [], len, len, 60) == 0
+            said = Collected()
+            status = self._execute(transport, _IS_ROOT, [], said, len, 2 * pulse.SILENCE_SECONDS)
+            self.boot_id = said.decode(errors="replace")
+            return status == 0
 
         user = transport.get_username()
-        if user == "root" and is_root("", []):
-            return
         password = self._host.sudo_password or self._host.password
         try:
+            if user == "root" and is_root("", []):
+                return
             try:
                 is_root("sudo -n -H ", [])
             except _NoShell:
@@ -164,16 +268,29 @@ class Shell:
                 [self.name],
             ) from None
 
-    @staticmethod
-    def _accepts(transport: paramiko.Transport, password: str) -> bool:
+    def _accepts(self, transport: paramiko.Transport, password: str) -> bool:
         """Try the password alone, so that a wrong one counts as one failure against the account."""
-        with transport.open_session(timeout=30) as channel:
-            channel.exec_command("sudo -k -S -p '' true")
-            return pump(channel, [f"{password}\n".encode()], len, len, 60) == 0
+        return self._exchange(transport, "sudo -k -S -p '' true", [f"{password}\n".encode()], len, len, 60) == 0
 
 
 class _NoShell(UnreachableError):
     """The login worked, but our script never started."""
+
+
+class _NoStatus(UnreachableError):
+    """The connection went, or the command was killed."""
+
+
+def _strict(script: str, use_proxy: bool) -> str:
+    return f"set -e; umask 022; export LC_ALL=C; {_WITH_PROXY if use_proxy else _WITHOUT_PROXY}\n{script}"
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def _overdue(output: Output, what: str, timeout: float) -> TaskError:
+    return TaskError(redact(f"{output.host}: no end after {timeout:.0f} s: {what}\n{output.complaint}"), [output.host])
 
 
 def failure(output: Output, what: str, advice: str | None = None) -> TaskError:

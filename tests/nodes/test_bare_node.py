@@ -1,15 +1,22 @@
 """SSH, exec and playbooks, against one bare node's real sshd."""
 
+import json
 import os
 import re
+import signal
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
+from interrupting import Relay, playbook, started, wait_for_file
 from recorded import ROOT
 from running import Machines, eventually, provision, provision_json, sandbox
 
-from provision import Lab, UnreachableError
+from provision import Lab, Progress, TaskError, UnreachableError
+from provision.model.errors import BusyError
+from provision.remote import pulse
 
 PASSWORD = "it's $ecret"
 
@@ -33,12 +40,47 @@ def key(lab):
 def direct(lab, tmp_path):
     """The node as a user's own machine, with the SSH settings given."""
 
-    def write(**ssh):
+    def write(address=None, **ssh):
         path = tmp_path / "direct.yml"
-        path.write_text(yaml.safe_dump({"ssh": ssh, "control_planes": {"cp1": lab.address("cp1")}}))
+        path.write_text(yaml.safe_dump({"ssh": ssh, "control_planes": {"cp1": address or lab.address("cp1")}}))
         return Machines(path)
 
     return write
+
+
+@pytest.fixture
+def relay(lab):
+    with Relay(lab.address("cp1")) as relay:
+        yield relay
+
+
+@pytest.fixture
+def relayed(direct, relay, key):
+    return direct("127.0.0.1", port=relay.port, user="lab", key=key)
+
+
+@pytest.fixture
+def work(lab):
+    """A change that talks all the while, and ends once /tmp/work/go exists."""
+    lab.sh("cp1", "rm -rf /tmp/work; mkdir /tmp/work")
+    yield (
+        "cd /tmp/work; echo start >> log\n"
+        "until [ -e go ]; do /bin/echo out; /bin/echo err >&2; sleep 0.05; done; echo end >> log"
+    )
+    lab.sh("cp1", "touch /tmp/work/go")
+
+
+def run_and_release(lab, path):
+    """Run a playbook, and let the earlier change end only once this run says that it waits for it."""
+    waited = []
+
+    def on_event(event):
+        if isinstance(event, Progress) and "which an earlier run left running" in event.text:
+            waited.append(lab.sh("cp1", "cat /tmp/work/log; touch /tmp/work/go"))
+
+    Lab.load(lab.inventory, on_event=on_event).run(path)
+    assert waited == ["start"]
+    return lab.sh("cp1", "cat /tmp/work/log").split()
 
 
 def refusal(machines):
@@ -130,6 +172,115 @@ def test_a_failed_task_stops_the_run_and_quotes_the_command(lab, tmp_path):
     assert "No such file" in error["message"]
     assert error["hosts"] == ["cp1"]
     assert not lab.attempt("cp1", "test -e /reached").ok
+
+
+def test_a_second_run_is_refused_until_the_first_is_killed_and_then_waits_for_its_change(lab, relayed, work, tmp_path):
+    path = playbook(tmp_path, work)
+    with started("run", path, relayed.inventory) as first:
+        wait_for_file(lab, "/tmp/work/log")
+        refused = lab.json("reset", "--yes", expect=1)
+        assert (refused["error"]["kind"], refused["error"]["hosts"], refused["changed"]) == ("hosts-busy", ["cp1"], 0)
+        assert re.search(rf"`run` by \S+ on \S+ \(process {first.pid},", refused["error"]["message"])
+        assert Lab.load(lab.inventory, cni="bridge").plan().changed
+    assert run_and_release(lab, path) == ["start", "end", "start", "end"]
+
+
+def test_a_change_outlives_a_cut_connection(lab, relay, relayed, work, tmp_path):
+    path = playbook(tmp_path, work)
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(Lab.load(relayed.inventory).run, path)
+        wait_for_file(lab, "/tmp/work/log")
+        relay.cut()
+        with pytest.raises(UnreachableError, match=r'lost during "cd /tmp/work.*it was cut. The host answers again'):
+            first.result(30)
+    assert run_and_release(lab, path) == ["start", "end", "start", "end"]
+
+
+def test_silence_ends_a_run_and_its_lock_lapses(lab, relay, relayed, work, tmp_path, monkeypatch):
+    monkeypatch.setattr(pulse, "SILENCE_SECONDS", 3)
+    monkeypatch.setattr(pulse, "_ASK_EVERY_SECONDS", 0.5)
+    relayed = relayed.variant("quick.yml", "ssh:", "ssh:\n  ssh_options: {ConnectTimeout: 1}")
+    # More than any buffer holds: it ends only once the node has given the silent connection up.
+    flood = (
+        "cd /tmp/work; echo start >> log; until [ -e go ]; do sleep 0.1; done; head -c 30M /dev/zero; echo end >> log"
+    )
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(
+            Lab.load(relayed.inventory).run, playbook(tmp_path, {"shell": {"cmd": flood, "timeout": 40}})
+        )
+        wait_for_file(lab, "/tmp/work/log")
+        relay.flowing.clear()
+        assert run_and_release(lab, playbook(tmp_path, work, name="next.yml")) == ["start", "end", "start", "end"]
+        with pytest.raises(UnreachableError, match="nothing came from it for 3 s. The host no longer answers"):
+            first.result(45)
+
+
+def test_a_quiet_command_is_not_a_silent_host(lab, monkeypatch):
+    monkeypatch.setattr(pulse, "SILENCE_SECONDS", 1.5)
+    monkeypatch.setattr(pulse, "_ASK_EVERY_SECONDS", 0.1)
+    assert lab.sh("cp1", "sleep 2.5; echo done") == "done"
+
+
+def test_a_run_that_lost_the_host_to_another_changes_nothing_more(lab, relay, relayed, work, tmp_path):
+    def on_event(event):
+        if event == Progress("cp1: touch /tmp/work/late"):
+            relay.flowing.clear()
+            relay.cut()
+            Lab.load(lab.inventory).run(playbook(tmp_path, "true", name="other.yml"))
+            relay.flowing.set()
+
+    with pytest.raises(BusyError, match="another took the host: `run` by"):
+        Lab.load(relayed.inventory, on_event=on_event).run(playbook(tmp_path, "touch /tmp/work/late"))
+    assert lab.sh("cp1", "ls /tmp/work") == ""
+
+
+def test_ctrl_c_says_where_things_stand_and_a_daemon_holds_nothing_up(lab, work, tmp_path):
+    with started("run", playbook(tmp_path, "true", f"sleep 300 &\n{work}"), lab.inventory) as run:
+        wait_for_file(lab, "/tmp/work/log")
+        run.send_signal(signal.SIGINT)
+        result = json.loads(run.communicate(timeout=10)[0])
+    assert (run.returncode, result["error"]["kind"], result["changed"]) == (130, "interrupted", 1)
+    assert result["error"]["message"].splitlines()[:3] == [
+        'Interrupted during "Slow work".',
+        "Done: 1 change; the last was cp1: true",
+        "May still be running on cp1: sleep 300 & ...",
+    ]
+    assert run_and_release(lab, playbook(tmp_path, "pgrep -fx 'sleep 300'")) == ["start", "end"]
+
+
+def test_the_host_ends_a_change_at_its_timeout(lab, work, tmp_path):
+    task = {"shell": {"cmd": "trap 'touch /tmp/work/tidied' EXIT; echo so far; sleep 301", "timeout": 0.5}}
+    with pytest.raises(TaskError, match=r"(?s)no end after .*so far"):
+        Lab.load(lab.inventory).run(playbook(tmp_path, task))
+    assert lab.sh("cp1", "ls /tmp/work; pgrep -fx 'sleep 301' || true") == "tidied"
+
+
+def test_a_full_disk_leaves_the_old_file_whole(lab, tmp_path):
+    lab.sh("cp1", "mkdir /small; mount -t tmpfs -o size=64k tmpfs /small; echo old > /small/file")
+    with pytest.raises(TaskError, match="No space left on device"):
+        Lab.load(lab.inventory).run(playbook(tmp_path, {"copy": {"dest": "/small/file", "content": "new" * 40_000}}))
+    assert lab.sh("cp1", "ls -A /small; cat /small/file") == "file\nold"
+
+
+def test_a_file_whose_upload_is_cut_stays_as_it_was(lab, relay, relayed, work, tmp_path):
+    (tmp_path / "large").write_bytes(b"new\n" * 10_000_000)
+    lab.sh("cp1", "echo old > /tmp/work/file")
+    path = playbook(tmp_path, {"copy": {"dest": "/tmp/work/file", "src": "large"}})
+
+    def cut_part_way():
+        lab.sh("cp1", "timeout 30 sh -c 'until [ -s /tmp/work/.provision-new.* ]; do sleep 0.01; done'")
+        relay.cut()
+
+    threading.Thread(target=cut_part_way, daemon=True).start()
+    with pytest.raises(UnreachableError, match='lost during "write /tmp/work/file"'):
+        Lab.load(relayed.inventory).run(path)
+    Lab.load(lab.inventory).run(playbook(tmp_path, "true"))
+    assert lab.sh("cp1", "ls -A /tmp/work; head -c 9 /tmp/work/file") == "file\nold"
+
+
+def test_endless_output_is_refused(lab, work, tmp_path):
+    with pytest.raises(TaskError, match="printed more than 64 MB"):
+        Lab.load(lab.inventory).run(playbook(tmp_path, "yes | head -c 70M"))
 
 
 def test_a_misspelt_kubeadm_override_is_not_left_to_a_warning(lab):

@@ -1,0 +1,70 @@
+"""Notice a peer that has gone silent. paramiko's keepalive asks for no answer, and TCP's timers differ by system."""
+
+import socket
+import threading
+import time
+from contextlib import suppress
+
+import paramiko
+
+SILENCE_SECONDS = 60
+_ASK_EVERY_SECONDS = 5
+
+
+class Pulse:
+    """A socket for paramiko, which tries it ten times a second. It ends the connection after a long silence."""
+
+    def __init__(self, way: socket.socket | paramiko.Channel) -> None:
+        self.went_silent = False
+        self._way = way
+        self._ended = threading.Event()
+        self._watching = False
+        self._quiet = 0.0
+        self._tried = time.monotonic()
+
+    def watch(self, transport: paramiko.Transport) -> None:
+        """Keep asking, so that a peer that lives is never silent, whatever its commands do."""
+
+        def keep_asking() -> None:
+            with suppress(OSError, EOFError, paramiko.SSHException):
+                while not self._ended.wait(_ASK_EVERY_SECONDS) and transport.is_active():
+                    transport.global_request("keepalive@openssh.com", wait=True)
+
+        self._watching = True
+        threading.Thread(target=keep_asking, daemon=True).start()
+
+    def recv(self, size: int) -> bytes:
+        try:
+            data = self._way.recv(size)
+        except TimeoutError:
+            self._count_silence()
+            raise
+        self._quiet, self._tried = 0, time.monotonic()
+        return data
+
+    def send(self, data: bytes) -> int:
+        try:
+            return self._way.send(data)
+        except TimeoutError:
+            self._count_silence()
+            raise
+
+    def settimeout(self, seconds: float | None) -> None:
+        self._way.settimeout(seconds)
+
+    def close(self) -> None:
+        self._ended.set()
+        with suppress(OSError, EOFError):  # A jump host may have gone first.
+            self._way.close()
+
+    @property
+    def _closed(self) -> bool:  # paramiko asks a socket for this.
+        return self._ended.is_set()
+
+    def _count_silence(self) -> None:
+        now = time.monotonic()
+        self._quiet += min(now - self._tried, 1)  # A longer gap is our own: this process was suspended.
+        self._tried = now
+        if self._watching and self._quiet > SILENCE_SECONDS:
+            self.went_silent = True
+            raise ConnectionAbortedError

@@ -1,0 +1,112 @@
+"""Interruptions that take their real time, on one bare node. The quick ones are in test_bare_node.py."""
+
+import json
+import signal
+import socket
+
+import pytest
+from interrupting import Relay, playbook, started, wait_for_file
+from running import eventually, provision, provision_json, sandbox
+
+pytestmark = pytest.mark.long
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    text = "cluster: {name: test-interruptions, cni: bridge}\ncontrol_planes: [cp1]\n"
+    with sandbox(tmp_path_factory.mktemp("interruptions"), text) as machines:
+        yield machines
+
+
+def error_of(run, seconds):
+    stdout, stderr = run.communicate(timeout=seconds)
+    assert "Traceback" not in stderr
+    return run.returncode, json.loads(stdout)["error"]["message"]
+
+
+def through(lab, relay):
+    return lab.as_own_machines("own.yml", port=relay.port).variant(
+        "relayed.yml", f"cp1: {lab.address('cp1')}", "cp1: 127.0.0.1"
+    )
+
+
+def test_prepare_survives_a_held_apt_lock_and_a_mirror_that_fails_at_first(lab):
+    # apt locks with fcntl, which flock(1) does not see; an apt that waits in a hook holds the real lock.
+    hook = "touch /tmp/locked; until [ -e /tmp/unlock ]; do sleep 0.2; done"
+    lab.sh("cp1", f"apt-get -q update; systemd-run -q apt-get -y -o 'DPkg::Pre-Invoke::={hook}' install kmod")
+    wait_for_file(lab, "/tmp/locked")
+    lab.sh("cp1", "rm /var/lib/apt/lists/*_*")
+    own = lab.as_own_machines("own.yml")
+    lab.sh("cp1", "ip route add unreachable 203.0.113.1")  # The mirror's address inside the sandbox.
+    with started("prepare", own.inventory) as run:
+        eventually(lambda: lab.attempt("cp1", "pgrep -f '^apt-get install --yes'").ok)
+        lab.sh("cp1", "sleep 5; touch /tmp/unlock; sleep 25; ip route del unreachable 203.0.113.1")
+        stdout, stderr = run.communicate(timeout=600)
+    assert run.returncode == 0, stderr
+    log = open(json.loads(stdout)["log"]).read()  # noqa: PTH123, SIM115
+    assert "Could not get lock" in log
+    assert "Failed to fetch" in log
+    assert own.json("prepare")["changed"] == 0
+
+
+def test_a_slow_link_that_loses_packets_works(lab, tmp_path):
+    drop = "add table ip loss; add chain ip loss in { type filter hook input priority 0; }; add rule ip loss in"
+    lab.sh("cp1", "command -v nft || { apt-get -q update; apt-get -qy install nftables; }")
+    lab.sh("cp1", f"nft '{drop} tcp dport 22 numgen random mod 100 < 5 counter drop'")
+    try:
+        with Relay(lab.address("cp1"), delay=0.2, loss=0.05) as relay:
+            slow = through(lab, relay)
+            path = playbook(tmp_path, {"copy": {"dest": "/tmp/large", "content": "x" * 900_000}}, "sleep 3")
+            assert provision_json("run", path, slow.inventory)["changed"] == 2
+            assert slow.json("prepare")["ok"]
+        assert lab.sh("cp1", "wc -c < /tmp/large") == "900000"
+        assert "packets 0 " not in lab.sh("cp1", "nft list table ip loss")
+    finally:
+        lab.sh("cp1", "nft delete table ip loss")
+
+
+def test_a_silent_jump_host_ends_the_run_and_its_lock_lapses(lab, tmp_path):
+    with Relay(lab.address("cp1")) as relay:
+        behind = lab.as_own_machines("behind.yml", jump=f"lab@127.0.0.1:{relay.port}")
+        with started("run", playbook(tmp_path, "touch /tmp/begun; sleep 20"), behind.inventory) as first:
+            wait_for_file(lab, "/tmp/begun")
+            relay.flowing.clear()
+            with started("run", playbook(tmp_path, "true", name="next.yml"), lab.inventory) as second:
+                status, message = error_of(first, 90)
+                assert "still lives" in second.communicate(timeout=30)[1]
+    assert (status, second.returncode) == (3, 0)
+    assert "nothing came from it for 60 s, on the way through 127.0.0.1" in message
+
+
+def test_a_lock_is_taken_again_after_its_connection_was_cut(lab, tmp_path):
+    (tmp_path / "pause.py").write_text(
+        "import time\nfrom provision import task\n@task\ndef pause():\n    time.sleep(15)\n"
+    )
+    path = tmp_path / "pause.yml"
+    path.write_text("- {hosts: cp1, library: pause.py, tasks: [shell: touch /tmp/paused, pause, shell: 'true']}")
+    with Relay(lab.address("cp1")) as relay, started("run", path, through(lab, relay).inventory) as first:
+        wait_for_file(lab, "/tmp/paused")
+        relay.cut()
+        lab.sh("cp1", "sleep 3")
+        other = playbook(tmp_path, "true")
+        assert provision_json("run", other, lab.inventory, expect=1)["error"]["kind"] == "hosts-busy"
+        assert first.wait(30) == 0
+
+
+def test_ctrl_c_does_not_wait_for_a_login(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        inventory = tmp_path / "mute.yml"
+        inventory.write_text(f"control_planes: {{cp1: {{address: 127.0.0.1, port: {mute.getsockname()[1]}}}}}")
+        with started("prepare", inventory) as run, mute.accept()[0]:
+            run.send_signal(signal.SIGINT)
+            assert error_of(run, 5)[0] == 130
+
+
+def test_a_reboot_is_named_and_blocks_nothing(lab, tmp_path):
+    with started("run", playbook(tmp_path, "touch /tmp/asleep; sleep 600"), lab.inventory) as run:
+        wait_for_file(lab, "/tmp/asleep")
+        provision("exec", lab.inventory, "cp1", "--", "reboot")
+        status, message = error_of(run, 200)
+    assert status == 3
+    assert 'it rebooted during "touch /tmp/asleep; sleep 600"' in message
+    assert provision_json("run", playbook(tmp_path, "true"), lab.inventory)["changed"] == 1
