@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 
 import click
 from rich.console import Console
@@ -14,6 +15,7 @@ from rich.text import Text
 from provision.cli.output import count, mark, printable
 from provision.cli.secrets import hidden_prompt
 from provision.model.events import Changed, Event, HostFound, Note, Progress, StepFinished, StepStarted
+from provision.remote.timeline import Span, Timeline
 
 _HEARTBEAT_SECONDS = 10
 _STEP_WIDTH = 24
@@ -21,6 +23,8 @@ _STEP_WIDTH = 24
 
 class Display:
     def __init__(self) -> None:
+        self.timeline = Timeline()
+        self._told: list[tuple[float, str]] = []
         self._console = Console(stderr=True, highlight=False, soft_wrap=True)
         self._spinner = Spinner("dots" if mark(True) == "✓" else "line", style="cyan")
         self._live: Live | None = None
@@ -56,6 +60,7 @@ class Display:
             self._hosts.append(event)  # Held back until all are known, to line them up.
             return
         self._print_hosts()
+        self._time(event)
         match event:
             case Note(text, warning):
                 self._print(f"  {'Warning: ' if warning else ''}{text}", "yellow" if warning else "")
@@ -83,12 +88,23 @@ class Display:
         with self._paused():
             return hidden_prompt(what)
 
+    def _time(self, event: Event) -> None:
+        """A step that only looks says what it waits for, and that lasts until it says something else."""
+        if isinstance(event, Progress):
+            self._told.append((time.monotonic(), event.text))
+        elif isinstance(event, StepStarted | StepFinished):
+            told, self._told = [*self._told, (time.monotonic(), "")], []
+            if isinstance(event, StepFinished) and event.changed is None:
+                self.timeline.spans.extend(
+                    Span("wait", text, None, start, end) for (start, text), (end, _) in pairwise(told)
+                )
+
     @contextmanager
     def _paused(self) -> Iterator[None]:
         self._print_hosts()
         if self._live:
             self._live.stop()
-        with self._asking:
+        with self._asking, self.timeline.timing("wait", "your answer"):
             yield
         if self._live:
             self._live.start()

@@ -1,6 +1,7 @@
 """What the commands share: their options, and running a Lab method with progress, errors and --json."""
 
 import sys
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -10,8 +11,10 @@ import click
 
 from provision.cli.output import count, print_error, print_json, result_json, verdict
 from provision.cli.secrets import secrets
+from provision.cli.timings import STARTED, print_timings
 from provision.model.errors import Interruption, ProvisionError
 from provision.model.result import Result
+from provision.remote.timeline import Span
 
 if TYPE_CHECKING:
     from provision.lab.lab import Lab
@@ -85,17 +88,22 @@ def perform(
     from provision.lab.lab import Lab
 
     display = Display()
+    display.timeline.spans.append(Span("other", "start up", None, STARTED, time.monotonic()))
     ask = display.ask if sys.stdin and sys.stdin.isatty() else None
     try:
         try:
             with display.shown():
                 options: dict[str, Any] = secrets(display.ask_secret) | overrides
                 load = inventory if callable(inventory) else partial(Lab.load, inventory)
-                result = action(load(on_event=display, ask=ask, **options))
+                with display.timeline.timing("other", "read the inventory"):
+                    lab = load(on_event=display, ask=ask, **options)
+                result = action(lab)
         except KeyboardInterrupt as interrupt:
             raise _Interrupted.by(interrupt) from None
         except OSError as error:  # A full disk here, say.
             raise ProvisionError(f"On this computer: {error}") from error
+        finally:
+            print_timings(display.timeline)
     except ProvisionError as error:
         print_error(error)
         if as_json:

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from provision.cli.timings import with_timings_option
 from provision.model.errors import InputError
 
 _FLAGS = {
@@ -16,7 +17,7 @@ _FLAGS = {
 
 
 def with_password_options(command: click.Command) -> click.Command:
-    """Add the flags to a command that logs in. `secrets` acts on them."""
+    """Add the flags to a command that logs in; `secrets` acts on them. One that has steps gets --timings too."""
 
     def remember(context: click.Context, option: click.Parameter, given: bool) -> None:
         context.meta[f"provision.{option.name}"] = given
@@ -27,7 +28,7 @@ def with_password_options(command: click.Command) -> click.Command:
                 [*flags, key], is_flag=True, expose_value=False, callback=remember, help=f"Ask for the {what}."
             )
         )
-    return command
+    return command if command.name == "exec" else with_timings_option(command)
 
 
 def hidden_prompt(what: str) -> str:

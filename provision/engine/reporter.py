@@ -54,7 +54,8 @@ class Reporter:
         started, before, ok = time.monotonic(), self.result.changed, False
         self.emit(StepStarted(name))
         try:
-            yield
+            with self.log.timeline.timing("step", name):
+                yield
             ok = True
         finally:
             self.stopped_in = None if ok else name

@@ -134,7 +134,8 @@ class Runner:
             return output
 
         self.watch.begin()
-        output = poll(look, lambda output: output.ok, self.patience, every=1)
+        with self.reporter.log.timeline.timing("wait", wait.summary, host):
+            output = poll(look, lambda output: output.ok, self.patience, every=1)
         self.observer.outdate()
         if not output.ok:
             headline = f"Gave up after {self.patience:.0f} s of waiting for {wait.summary}."
@@ -198,7 +199,8 @@ class Runner:
                     self.observer.outdate(name)
                 return None
 
-        value = poll(attempt, lambda value: value is not None, _LATER_SECONDS, every=0.3)
+        with self.reporter.log.timeline.timing("wait", text.name, host):
+            value = poll(attempt, lambda value: value is not None, _LATER_SECONDS, every=0.3)
         if value is None:
             seen = self.observer.snapshot()
             hints = [f"{h.name} cannot read: {', '.join(h.unknown)}" for h in seen.hosts.values() if h.unknown]

@@ -15,6 +15,7 @@ from provision.remote.credentials import AskPassphrase, unlocked
 from provision.remote.fleet import connected
 from provision.remote.host_keys import HostKeys
 from provision.remote.lock import locked
+from provision.remote.timeline import Timeline
 
 _CHANGING = {"up", "prepare", "reset", "save", "restore", "run", "break", "repair", "remove", "upgrade"}
 
@@ -32,7 +33,10 @@ class Access:
 
     @contextmanager
     def reporting(self, command: str) -> Iterator[Reporter]:
-        reporter = Reporter(self.on_event, Workspace.of(self.inventory).new_log(command))
+        log = Workspace.of(self.inventory).new_log(command)
+        if isinstance(timeline := getattr(self.on_event, "timeline", None), Timeline):  # For --timings.
+            log.timeline = timeline
+        reporter = Reporter(self.on_event, log)
         try:
             yield reporter
         except ProvisionError as error:
@@ -71,7 +75,8 @@ class Access:
                 )
                 try:
                     if command in _CHANGING:
-                        stack.enter_context(locked(fleet, command, reporter.progress))
+                        with reporter.log.timeline.timing("other", "lock the hosts, and wait for earlier runs"):
+                            stack.enter_context(locked(fleet, command, reporter.progress))
                     yield Session(inventory, fleet, reporter, workspace, missing)
                 except KeyboardInterrupt:
                     unfinished = [(name, summary) for name, shell in fleet.items() for summary in shell.unfinished]

@@ -64,7 +64,8 @@ def connected(
 
     def connect(shell: Shell) -> None:
         try:
-            shell.connect()
+            with log.timeline.timing("other", "connect", shell.name):
+                shell.connect()
         except UnreachableError as error:
             missing[shell.name] = error.message
             raise

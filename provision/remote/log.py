@@ -6,6 +6,8 @@ import threading
 from datetime import datetime
 from pathlib import Path
 
+from provision.remote.timeline import Timeline
+
 _LONGEST_ENTRY = 2**20
 _SECRETS = (
     re.compile(r"(?<=://)[^/\s]+(?=@)"),  # Credentials in a URL.
@@ -26,6 +28,7 @@ def redact(text: str) -> str:
 class RunLog:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.timeline = Timeline()
         self._lock = threading.Lock()
         os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
 

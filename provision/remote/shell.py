@@ -95,7 +95,8 @@ class Shell:
         """
         what = log_as or script.strip().rpartition("\n")[2]
         self._log.write(self.name, f"$ {log_as or script}")
-        output = self._logged(_strict(script, use_proxy), [_encoded(stdin)], what, timeout, bool(log_as))
+        with self._log.timeline.timing("other", redact(what), self.name):
+            output = self._logged(_strict(script, use_proxy), [_encoded(stdin)], what, timeout, bool(log_as))
         if check and not output.ok:
             raise failure(output, what)
         return output
@@ -110,7 +111,8 @@ class Shell:
         self.connect()
         started = time.monotonic()
         self.unfinished.append(summary)
-        output = self._logged(wrapper, lines, f'"{summary}"', timeout + _KILL_SECONDS, secret=False)
+        with self._log.timeline.timing("change", summary, self.name):
+            output = self._logged(wrapper, lines, f'"{summary}"', timeout + _KILL_SECONDS, secret=False)
         self.unfinished.remove(summary)
         if output.status in (124, 137) and time.monotonic() - started >= timeout:
             raise _overdue(output, f'"{summary}"', timeout)

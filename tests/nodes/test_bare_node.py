@@ -211,7 +211,7 @@ def test_silence_ends_a_run_and_its_lock_lapses(lab, relay, relayed, work, tmp_p
         wait_for_file(lab, "/tmp/work/log")
         relay.flowing.clear()
         assert run_and_release(lab, playbook(tmp_path, work, name="next.yml")) == ["start", "end", "start", "end"]
-        with pytest.raises(UnreachableError, match="nothing came from it for 3 s. The host no longer answers"):
+        with pytest.raises(UnreachableError, match=r"nothing came from it for 3 s\. The host no longer answers"):
             first.result(45)
 
 
@@ -276,6 +276,15 @@ def test_a_file_whose_upload_is_cut_stays_as_it_was(lab, relay, relayed, work, t
         Lab.load(relayed.inventory).run(path)
     Lab.load(lab.inventory).run(playbook(tmp_path, "true"))
     assert lab.sh("cp1", "ls -A /tmp/work; head -c 9 /tmp/work/file") == "file\nold"
+
+
+def test_timings_show_steps_changes_and_what_comes_before(lab, tmp_path):
+    path = playbook(tmp_path, "sleep 0.3", "false")
+    done = provision("run", path, lab.inventory, "--timings", "--json")
+    assert json.loads(done.stdout)["changed"] == 1
+    rows = {what: float(seconds) for seconds, what in re.findall(r"(?m)^ +([\d.]+) s +(.*)", done.stderr)}
+    assert rows["In all"] > rows["Slow work"] >= rows["sleep 0.3  (cp1)"] >= 0.3
+    assert {"start up", "connect  (cp1)"} < set(rows)
 
 
 def test_endless_output_is_refused(lab, work, tmp_path):
