@@ -80,7 +80,8 @@ def playbook(folder, *tasks, name="play.yml"):
 
 @contextmanager
 def started(*arguments):
-    command = [*PROVISION, *map(str, arguments), "--json"]
+    # Whatever a shell starts in the background ignores Ctrl-C, and hands that on.
+    command = ["env", "--default-signal=INT", *PROVISION, *map(str, arguments), "--json"]
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=-1, stderr=-1, text=True) as process:
         try:
             yield process

@@ -3,6 +3,7 @@
 import json
 import signal
 import socket
+from pathlib import Path
 
 import pytest
 from interrupting import Relay, playbook, started, wait_for_file
@@ -33,7 +34,7 @@ def through(lab, relay):
 def test_prepare_survives_a_held_apt_lock_and_a_mirror_that_fails_at_first(lab):
     # apt locks with fcntl, which flock(1) does not see; an apt that waits in a hook holds the real lock.
     hook = "touch /tmp/locked; until [ -e /tmp/unlock ]; do sleep 0.2; done"
-    lab.sh("cp1", f"apt-get -q update; systemd-run -q apt-get -y -o 'DPkg::Pre-Invoke::={hook}' install kmod")
+    lab.sh("cp1", f"apt-get -q update; systemd-run -q apt-get -y -o 'DPkg::Pre-Invoke::={hook}' install ethtool")
     wait_for_file(lab, "/tmp/locked")
     lab.sh("cp1", "rm /var/lib/apt/lists/*_*")
     own = lab.as_own_machines("own.yml")
@@ -43,7 +44,7 @@ def test_prepare_survives_a_held_apt_lock_and_a_mirror_that_fails_at_first(lab):
         lab.sh("cp1", "sleep 5; touch /tmp/unlock; sleep 25; ip route del unreachable 203.0.113.1")
         stdout, stderr = run.communicate(timeout=600)
     assert run.returncode == 0, stderr
-    log = open(json.loads(stdout)["log"]).read()  # noqa: PTH123, SIM115
+    log = Path(json.loads(stdout)["log"]).read_text()
     assert "Could not get lock" in log
     assert "Failed to fetch" in log
     assert own.json("prepare")["changed"] == 0
