@@ -6,11 +6,14 @@
   tasks:
     - configure_proxy
     - disable_swap
+    - relax_selinux
     - name_nodes
     - install_runtime
     - configure_kernel
     - install_kubernetes
     - configure_containerd
+    - configure_crio
+    - configure_docker
     - configure_crictl
     - configure_network_manager
     - shorten_kubectl

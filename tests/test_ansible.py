@@ -137,6 +137,10 @@ def test_templates(write, monkeypatch, template, user):
     assert load(write(f"{ONE}[db]\nd owner=dba\n", host_vars__cp1=variables)).hosts[0].user == user
 
 
+def test_kubesprays_container_manager_is_the_runtime(write):
+    assert load_inventory(write(ONE, group_vars__all="container_manager: crio"), {}).cluster.runtime == "cri-o"
+
+
 @pytest.mark.parametrize(
     ("variables", "message"),
     [
@@ -151,7 +155,7 @@ def test_templates(write, monkeypatch, template, user):
         ("ansible_become_method: su", "not su"),
         ("kube_network_plugin: cilium", "not 'cilium'. Use --cni"),
         ("ip: '{{ ansible_eth1.ipv4.address }}'", "'ansible_eth1' is undefined"),
-        ("container_manager: crio", "not crio"),
+        ("container_manager: rkt", "not 'rkt'. Use --runtime"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused_but_shown(write, variables, message):

@@ -122,7 +122,7 @@ def test_a_newer_version_is_accepted_with_a_note_where_it_can_run(tmp_path):
     ("seen", "message"),
     [
         (with_system("cp1", cpus=1), "needs 2 CPUs"),
-        (with_system("w1", families=("alpine",)), "Debian and Ubuntu"),
+        (with_system("w1", families=("alpine",), has_systemd=False), "does not run systemd"),
         (with_host(BARE, "w1", unknown=("routes",)), "could not be read"),
     ],
 )

@@ -1,18 +1,20 @@
 """Refuse, before anything changes, a machine that cannot be the node that it should be."""
 
+import json
 import tomllib
 from collections.abc import Collection, Iterator
 
+from provision.decide.runtimes import runtime_misfits
 from provision.model.documents import dig
 from provision.model.errors import InputError
 from provision.model.host_facts import HostFacts
 from provision.model.inventory import Role
-from provision.model.paths import CONTAINERD_CONFIG
+from provision.model.paths import CONTAINERD_CONFIG, CRICTL_CONFIG, CRIO_CONFIG, DOCKER_CONFIG, SELINUX_CONFIG
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, NodeSpec
 
 _ESSENTIAL_FACTS = {"system", "links", "routes", "resolvers", "swaps", "swap_units", "packages", "programs", "services"}
-_EDITED_FILES = {"/etc/hosts", "/etc/fstab", "/etc/crictl.yaml", CONTAINERD_CONFIG}
+_EDITED_FILES = {"/etc/hosts", "/etc/fstab", CRICTL_CONFIG, CONTAINERD_CONFIG, DOCKER_CONFIG, SELINUX_CONFIG}
 
 
 def check_systems(hosts: list[HostFacts]) -> None:
@@ -21,7 +23,12 @@ def check_systems(hosts: list[HostFacts]) -> None:
 
 def check_fit(cluster: ClusterSpec, snapshot: Snapshot, members: Collection[str]) -> None:
     new = [node for node in cluster.nodes if node.host not in members]
-    _refuse({node.host: list(_misfits(cluster, node, snapshot.hosts[node.host])) for node in new})
+    problems = {node.host: list(_misfits(cluster, node, snapshot.hosts[node.host])) for node in new}
+    for node in cluster.nodes:
+        problems.setdefault(node.host, []).extend(_unusable_settings(cluster, node, snapshot.hosts[node.host]))
+    if cluster.balancer and (balancer := snapshot.hosts.get(cluster.balancer.host)):
+        problems.setdefault(balancer.name, []).extend(_missing_tools(balancer, ["haproxy"]))
+    _refuse(problems)
 
 
 def _refuse(problems: dict[str, list[str]]) -> None:
@@ -31,10 +38,8 @@ def _refuse(problems: dict[str, list[str]]) -> None:
 
 def _system_problems(host: HostFacts) -> Iterator[str]:
     system = host.system
-    if not {"debian", "ubuntu"} & set(system.families):
-        yield f"it runs {system.description}; provision prepares Debian and Ubuntu."
-    elif not system.has_systemd:
-        yield "it does not run systemd, which the kubelet's packages need."
+    if not system.has_systemd:
+        yield "it does not run systemd, which kubeadm needs to start the kubelet."
     elif system.architecture not in ("amd64", "arm64"):
         yield f"its processor is {system.architecture}; provision supports amd64 and arm64."
     elif unread := [name for name in host.unknown if name in _ESSENTIAL_FACTS or name in _EDITED_FILES]:
@@ -46,12 +51,35 @@ def _system_problems(host: HostFacts) -> Iterator[str]:
             yield f"{path} is not valid TOML: {error}."
 
 
+def _unusable_settings(cluster: ClusterSpec, node: NodeSpec, host: HostFacts) -> Iterator[str]:
+    if node.runtime == "containerd":
+        return
+    for registry in (registry for registry, url in cluster.mirrors.registries.items() if "@" in url):
+        yield f"{node.runtime} takes no password in the mirror of {registry}. Leave it out, and log in on the node."
+    prefix, parse = (CRIO_CONFIG, tomllib.loads) if node.runtime == "cri-o" else (DOCKER_CONFIG, json.loads)
+    for path in (path for path, text in host.files.items() if path.startswith(prefix) and text.strip()):
+        try:
+            dict(parse(host.files[path]))
+        except (ValueError, TypeError) as error:
+            yield f"{path} is not valid: {error}."
+
+
+def _missing_tools(host: HostFacts, needed: list[str]) -> Iterator[str]:
+    missing = [name for name in needed if name not in host.programs]
+    if missing and not host.system.package_manager:
+        yield f"it lacks {', '.join(missing)}, which provision cannot install on {host.system.description}."
+
+
 def _misfits(cluster: ClusterSpec, node: NodeSpec, host: HostFacts) -> Iterator[str]:
     system = host.system
-    ignored = dig(cluster.kubeadm, "InitConfiguration", "nodeRegistration", "ignorePreflightErrors", default=())
+    listed = dig(cluster.kubeadm, "InitConfiguration", "nodeRegistration", "ignorePreflightErrors", default=())
+    ignored = {str(name).lower() for name in listed}
+    # kubeadm asks for conntrack until 1.32.
+    yield from _missing_tools(host, ["curl", "tar", "iptables", *["conntrack"] * (cluster.kubernetes.series < (1, 32))])
+    yield from runtime_misfits(cluster, node, host, ignored)
     if node.role is Role.CONTROL_PLANE:
         for check, has, needs, unit in (("NumCPU", system.cpus, 2, "CPUs"), ("Mem", system.memory_mb, 1700, "MB")):
-            if has < needs and not {check.lower(), "all"} & {str(name).lower() for name in ignored}:
+            if has < needs and not {check.lower(), "all"} & ignored:
                 yield (
                     f"kubeadm needs {needs} {unit} on a control plane, and it has {has}. Give the machine more, or "
                     f"list {check} under kubeadm.InitConfiguration.nodeRegistration.ignorePreflightErrors."

@@ -123,7 +123,7 @@ def _unchecked(case: Case) -> Iterator[str]:
     for machine in case.members:
         if unread := [*machine.facts.unknown, *machine.vitals.unknown]:
             yield scrubbed(f"{machine.name}: {', '.join(unread)}, which could not be read")
-        if machine.facts.containerd_is_stale:
+        if machine.facts.containerd_is_stale and machine.vitals.runtime == "containerd":
             yield f"{machine.name}: what containerd runs with, since its config changed after it started"
         if machine.vitals.runtime != "containerd":
             yield f"{machine.name}: the settings of {machine.vitals.runtime}"

@@ -12,8 +12,9 @@ from provision.diagnosis.diagnose import Diagnosis
 from provision.diagnosis.secrets import scrubbed, without_secrets
 from provision.model.errors import InputError
 from provision.model.examination import Examination
-from provision.model.host_facts import HostFacts, NetworkState
+from provision.model.host_facts import Docker, HostFacts, NetworkState
 from provision.model.paths import CNI_CONFIGS
+from provision.model.runtimes import PROGRAMS
 
 _VERSION = 1
 _CONFIG_KEYS = (
@@ -63,7 +64,7 @@ def as_markdown(diagnosis: Diagnosis) -> str:
         lines += [f"Kubernetes {plane.version}, pod network {case.cni}, {ranges}.", ""]
     lines += ["| Host | Role | Address | System | Runtime | Node |", "|---|---|---|---|---|---|"]
     for machine in case.machines.values():
-        system, node, runtime = machine.facts.system, machine.node, machine.vitals.runtime
+        system, node, runtime = machine.facts.system, machine.node, PROGRAMS[machine.facts.kubernetes.runtime]
         cells = (
             machine.name,
             "control plane" if machine.is_control_plane else "worker" if machine.is_member else "none",
@@ -100,6 +101,7 @@ def _reduced(examination: Examination) -> Examination:
             digests=dict.fromkeys(facts.digests, ""),
             kubernetes=replace(facts.kubernetes, ca_certificate=None),
             kubernetes_sources=(),
+            docker=Docker(),
             network_state=NetworkState(),
             unfinished_build=None,
         )

@@ -7,6 +7,7 @@ from provision.diagnosis.case import Case, Machine
 from provision.diagnosis.rule import Cause, Layer
 from provision.model.cluster_facts import Container, Pod, is_system
 from provision.model.images import PROBE_IMAGE
+from provision.model.runtimes import PROGRAMS
 
 Symptom = tuple[Layer, Cause]
 
@@ -28,9 +29,16 @@ def _symptom(layer: Layer, host: str, what: str, evidence: list[str], name: str 
 
 
 def _unprepared(machine: Machine) -> list[str]:
-    if missing := [name for name in ("containerd", "kubeadm", "kubelet") if name not in machine.facts.programs]:
+    facts = machine.facts
+    runtimes = [runtime for runtime, program in PROGRAMS.items() if program in facts.programs]
+    needed = ("kubeadm", "kubelet") if runtimes else ("containerd", "kubeadm", "kubelet")
+    if missing := [name for name in needed if name not in facts.programs]:
         return [f"it lacks {', '.join(missing)}"]
-    return [] if PROBE_IMAGE in machine.facts.images else ["its images have not been pulled"]
+    return (
+        []
+        if any(PROBE_IMAGE in facts.images_in(runtime) for runtime in runtimes)
+        else ["its images have not been pulled"]
+    )
 
 
 def local_symptom(machine: Machine) -> Symptom | None:
@@ -44,7 +52,7 @@ def local_symptom(machine: Machine) -> Symptom | None:
         return Layer.HOST, Cause("it is in no cluster", evidence, advice="Run: provision up", host=name)
     if machine.lab_link and not machine.lab_link.up:
         return _symptom(Layer.HOST, name, f"{machine.lab_link.name} is down", [])
-    for layer, unit in ((Layer.RUNTIME, vitals.runtime), (Layer.KUBELET, "kubelet")):
+    for layer, unit in (*((Layer.RUNTIME, unit) for unit in vitals.runtime_units), (Layer.KUBELET, "kubelet")):
         state = vitals.unit(unit).state
         if vitals.processes.get(unit) == "T":
             return _symptom(layer, name, f"{unit} is frozen", ["its process was stopped by a signal"], unit)

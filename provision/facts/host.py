@@ -1,19 +1,24 @@
 """Run the facts script on a host, and parse what it prints."""
 
+import re
 import time
+from typing import Literal
 
 from provision.cni.footprints import STATE_PATHS
 from provision.facts.kubeadm_files import parse_kubernetes
 from provision.facts.networking import parse_links, parse_network_state, parse_resolvers, parse_routes
 from provision.facts.sections import Sections, read_sections
-from provision.model.host_facts import Account, HostFacts, Package, Service, Swap, System
-from provision.model.paths import SAVES, UNFINISHED_BUILD, UNFINISHED_RESTORE
+from provision.model.host_facts import Account, Docker, HostFacts, Package, Service, Swap, System
+from provision.model.images import qualified
+from provision.model.paths import CRICTL_CONFIG, SAVES, UNFINISHED_BUILD, UNFINISHED_RESTORE
 from provision.model.records import BuildSettings, Save
+from provision.model.runtimes import runtime_at
 from provision.model.version import Version
 from provision.remote.shell import Shell
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _CAP_SYS_RESOURCE = 24
+_PACKAGE_MANAGERS: dict[str, Literal["apt", "dnf"]] = {"apt": "apt", "dnf": "dnf"}
 
 
 def observe_host(shell: Shell) -> HostFacts:
@@ -24,6 +29,7 @@ def observe_host(shell: Shell) -> HostFacts:
 def parse_host(name: str, ssh_address: str | None, sections: Sections, received: float) -> HostFacts:
     system = next(sections.blocks("system"))
     digests = {line[66:]: line[:64] for line in sections.text("digests").splitlines()}
+    crictl = re.search(r"(?m)^runtime-endpoint:\W*([^\s\"']+)", sections.text(CRICTL_CONFIG))
     return HostFacts(
         name=name,
         ssh_address=ssh_address,
@@ -48,7 +54,10 @@ def parse_host(name: str, ssh_address: str | None, sections: Sections, received:
         programs={row[0]: Version.find(" ".join(row)) for row in sections.rows("programs")},
         services={
             unit["Id"].removesuffix(".service"): Service(
-                enabled=unit.get("UnitFileState") == "enabled", active=unit.get("ActiveState") == "active"
+                enabled=unit.get("UnitFileState") == "enabled",
+                active=unit.get("ActiveState") == "active",
+                exists=bool(unit.get("UnitFileState")),
+                stale=unit["Id"].removesuffix(".service") in sections.text("stale_services").split(),
             )
             for unit in sections.blocks("services")
             if "Id" in unit
@@ -67,8 +76,20 @@ def parse_host(name: str, ssh_address: str | None, sections: Sections, received:
         ),
         unfinished_build=BuildSettings.read(sections.text(UNFINISHED_BUILD)),
         unfinished_restore=Save.read(sections.text(UNFINISHED_RESTORE)),
+        other_images={
+            "cri-o": tuple(sections.text("crio_images").split()),
+            "docker": tuple(qualified(name) for name in sections.text("docker_images").split() if "<none>" not in name),
+        },
+        crictl_runtime=runtime_at(crictl[1]) if crictl else None,
+        docker=_docker(sections),
         unknown=tuple(sections.unknown),
     )
+
+
+def _docker(sections: Sections) -> Docker:
+    driver, live_restore, swarm, *_ = *sections.text("docker").split(), "", "", ""
+    commands = re.findall(r"(?m)^ExecStart=(.+)", re.sub(r"\s*\\\n\s*", " ", sections.text("cri_docker_unit")))
+    return Docker(driver, live_restore == "true", swarm not in ("", "inactive"), commands[-1] if commands else "")
 
 
 def _system(values: dict[str, str], clock_offset: float) -> System:
@@ -84,6 +105,8 @@ def _system(values: dict[str, str], clock_offset: float) -> System:
         clock_offset=clock_offset,
         has_systemd="systemd" in values,
         ufw_is_on="ufw" in values,
+        package_manager=_PACKAGE_MANAGERS.get(values.get("package_manager", "")),
+        selinux_enforces="selinux_enforces" in values,
         cgroup_v2="cgroup_v2" in values,
         has_overlayfs="overlayfs" in values,
         may_lower_oom_score=bool(int(values.get("capabilities", "0"), 16) >> _CAP_SYS_RESOURCE & 1),

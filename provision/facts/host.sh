@@ -1,9 +1,17 @@
 # Everything that is known about a host, in one round trip. It changes nothing, and needs only POSIX sh.
 
+package_manager=$(
+    . /etc/os-release
+    case " $ID $ID_LIKE " in
+    *" debian "* | *" ubuntu "*) has apt-get && has dpkg && echo apt ;;
+    *" fedora "* | *" rhel "* | *" centos "*) has dnf && [ ! -e /run/ostree-booted ] && echo dnf ;;
+    esac
+)
 system() {
     . /etc/os-release
     echo "description=${NAME%% GNU*} $VERSION_ID"
     echo "families=$ID $ID_LIKE"
+    echo "package_manager=$package_manager"
     echo "hostname=$(uname -n)"
     echo "architecture=$(uname -m)"
     echo "cpus=$(nproc)"
@@ -17,6 +25,7 @@ system() {
         [ $settings -nt /run/containerd/containerd.sock ] && echo containerd_is_stale=yes
     done
     grep -qs '^ENABLED=yes' /etc/ufw/ufw.conf && has ufw && echo ufw=yes
+    grep -qsx 1 /sys/fs/selinux/enforce && echo selinux_enforces=yes
     echo "login=${SUDO_USER:-root}"
     echo "home=$login_home"
 }
@@ -41,26 +50,56 @@ swap_units() {
 fact swap_units swap_units
 
 packages() {
-    ! has dpkg-query || dpkg-query --show --showformat '${Package} ${Version} ${Status}\n' \
-        kubeadm kubelet kubectl ca-certificates containerd.io bash-completion
-    [ $? -le 1 ]
+    set -- kubeadm kubelet kubectl ca-certificates containerd containerd.io bash-completion
+    case $package_manager in
+    apt) dpkg-query --show --showformat '${Package} ${Version} ${Status}\n' "$@"; [ $? -le 1 ] ;;
+    dnf) rpm --query --all --queryformat '%{NAME} %{VERSION}-%{RELEASE} installed\n' "$@" ;;
+    esac
 }
 fact packages packages
 programs() {
-    for program in curl iptables conntrack ethtool ipset nft modprobe runc crictl ctr kubectl haproxy; do has $program && echo $program; done
-    has containerd && echo "containerd $(containerd --version)"
-    has kubelet && echo "kubelet $(kubelet --version)"
+    for program in curl tar iptables conntrack ethtool ipset nft modprobe runc crictl ctr docker kubectl haproxy; do
+        has $program && echo $program
+    done
+    for program in containerd crio dockerd cri-dockerd kubelet; do
+        has $program && echo "$program $($program --version 2>&1 | grep -m 1 -E '^[^"]*[0-9]+\.[0-9]+\.[0-9]')"
+    done
     [ -z "$kubeadm_version" ] || echo "kubeadm $kubeadm_version"
 }
 kubeadm_version=$(kubeadm version -o short 2> /dev/null)
 fact programs programs
-fact services systemctl show --property=Id,UnitFileState,ActiveState containerd kubelet provision-bridge \
-    firewalld NetworkManager bird haproxy
+fact services systemctl show --property=Id,UnitFileState,ActiveState containerd crio docker cri-docker kubelet \
+    provision-bridge firewalld NetworkManager bird haproxy
+stale_services() {
+    stale() { # systemd makes this link when it starts a unit.
+        unit=$1; shift
+        [ -z "$(find "$@" -newer /run/systemd/units/invocation:$unit.service)" ] || echo $unit
+    }
+    stale crio /etc/crio/crio.conf.d/*provision* /etc/containers/registries.conf.d/*provision* /etc/provision/proxy.env
+    stale docker /etc/docker/daemon.json /etc/provision/proxy.env
+    stale cri-docker /etc/systemd/system/cri-docker.service.d/zz-provision.conf
+}
+fact stale_services stale_services
 cni_plugins() { [ ! -d /opt/cni/bin ] || ls /opt/cni/bin; }
 fact cni_plugins cni_plugins
 
 images() { ! systemctl --quiet is-active containerd || if_installed ctr --namespace k8s.io images check --quiet; }
 fact images images
+crio_images() { # From its store's index, which needs no crictl.
+    has crio || return 0
+    root=$(timeout 20 crio status info | sed -n 's/^storage root: //p')
+    cat "${root:-/var/lib/containers/storage}"/*-images/images.json | grep -o '"names":\[[^]]*' | cut -d [ -f 2 | tr '",' '  '
+}
+fact crio_images crio_images
+ask_docker() { ! systemctl --quiet is-active docker || if_installed docker "$@"; }
+fact docker_images ask_docker images --digests --format '{{.Repository}}:{{.Tag}} {{.Repository}}@{{.Digest}}'
+fact docker ask_docker info --format '{{.CgroupDriver}} {{.LiveRestoreEnabled}} {{.Swarm.LocalNodeState}}'
+cri_docker_unit() {
+    ! has cri-dockerd || for file in $(systemctl show --property=FragmentPath,DropInPaths --value cri-docker); do
+        case $file in */zz-provision.conf) ;; *) cat "$file"; echo ;; esac
+    done
+}
+fact cri_docker_unit cri_docker_unit
 fact kubeadm_images if_installed kubeadm config images list --kubernetes-version "$kubeadm_version"
 
 kubelet_certificate() {
@@ -118,10 +157,12 @@ fact paths paths
 
 mirror_directory=$(sed -n "s/^ *config_path *= *[\"']\([^:\"']*\).*/\1/p" /etc/containerd/config.toml 2> /dev/null | grep -m 1 .)
 apt_sources() { grep -rhsv '^ *#' /etc/apt/sources.list /etc/apt/sources.list.d --include '*.list' --include '*.sources' \
-    --exclude kubernetes.list | grep -o '[^ @]*/core:/stable:/v[0-9.]*/deb'; true; }
+    --exclude kubernetes.list --exclude cri-o.list | grep -oE '[^ @]*/(core|cri-o):/stable:/v[0-9.]*/deb'; true; }
 fact apt_sources apt_sources
 
 for file in "${mirror_directory:-/etc/containerd/certs.d}"/*/hosts.toml /etc/cloud/templates/hosts.debian.tmpl \
+    /etc/cloud/templates/hosts.redhat.tmpl /etc/selinux/config /etc/sysconfig/kubelet /etc/docker/daemon.json \
+    /etc/crio/crio.conf /etc/crio/crio.conf.d/* /var/lib/kubelet/instance-config.yaml \
     /etc/hosts /etc/fstab /etc/crictl.yaml /etc/containerd/config.toml /etc/kubernetes/pki/ca.crt \
     /etc/kubernetes/manifests/*.yaml /var/lib/kubelet/config.yaml /var/lib/kubelet/kubeadm-flags.env \
     /etc/default/kubelet /etc/cni/net.d/*.conf /etc/cni/net.d/*.conflist /etc/cni/net.d/*.json \
@@ -131,6 +172,8 @@ for file in "${mirror_directory:-/etc/containerd/certs.d}"/*/hosts.toml /etc/clo
 done
 digests() {
     for file in /etc/*/*provision* /etc/provision/* /etc/apt/*/*provision* /etc/apt/sources.list.d/kubernetes.list \
+        /etc/apt/sources.list.d/cri-o.list /etc/yum.repos.d/kubernetes.repo /etc/yum.repos.d/cri-o.repo \
+        /etc/containers/registries.conf.d/*provision* /etc/systemd/system/kubelet.service \
         /etc/firewalld/*/provision* /etc/NetworkManager/conf.d/provision* \
         /etc/systemd/system/provision* /etc/systemd/system/*.d/*provision* /usr/local/sbin/provision* \
         /etc/cni/net.d/* /etc/kubernetes/*.conf; do

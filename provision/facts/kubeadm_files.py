@@ -11,14 +11,17 @@ from cryptography import x509
 from provision.facts.sections import Sections
 from provision.model.host_facts import ControlPlane, Kubernetes
 from provision.model.paths import CA_CERTIFICATE, KUBELET_CONF, KUBELET_CONFIG, STATIC_PODS
+from provision.model.runtimes import Runtime, runtime_at
 from provision.model.version import Version
 
 Value = TypeVar("Value")
 
+_FLAG_FILES = ("/var/lib/kubelet/kubeadm-flags.env", "/etc/default/kubelet", "/etc/sysconfig/kubelet")
+
 
 def parse_kubernetes(sections: Sections, digests: Mapping[str, str]) -> Kubernetes:
     server, *kubeconfigs = sections.text("admin").splitlines() or [""]
-    kubelet_flags = sections.text("/var/lib/kubelet/kubeadm-flags.env") + sections.text("/etc/default/kubelet")
+    kubelet_flags = "\n".join(map(sections.text, _FLAG_FILES))
     driver = re.search(r"^cgroupDriver: *(\w+)", sections.text(KUBELET_CONFIG), re.M)
     state = sections.text("cluster_state").split()
     return Kubernetes(
@@ -34,7 +37,16 @@ def parse_kubernetes(sections: Sections, digests: Mapping[str, str]) -> Kubernet
         init_finished="finished" in state,
         interrupted="interrupted" in state,
         others=tuple(sections.text("other_kubernetes").split()),
+        runtime=_runtime(sections, kubelet_flags),
     )
+
+
+def _runtime(sections: Sections, kubelet_flags: str) -> Runtime:
+    """kubeadm moved the socket from a flag to the kubelet's config in 1.34."""
+    configs = sections.text("/var/lib/kubelet/instance-config.yaml") + sections.text(KUBELET_CONFIG)
+    configured = re.search(r"^containerRuntimeEndpoint: *[\"']?([^\s\"']+)", configs, re.M)
+    endpoint = _flag(kubelet_flags, "container-runtime-endpoint", str) or (configured[1] if configured else "")
+    return runtime_at(endpoint) or "containerd"
 
 
 def _control_plane(sections: Sections, server: str) -> ControlPlane | None:

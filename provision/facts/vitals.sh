@@ -2,14 +2,14 @@
 main_pid() { systemctl show --property=MainPID --value "$1"; }
 
 units() {
-    for unit in kubelet containerd crio cri-docker; do
+    for unit in kubelet containerd crio docker cri-docker; do
         systemctl show --property=Id,UnitFileState,SubState,Result,Job $unit
         tr '\0' '\n' < "/proc/$(main_pid $unit)/environ" | grep -i '^[a-z]*_proxy='
         echo
     done
 }
 fact units units
-for unit in kubelet containerd crio cri-docker; do
+for unit in kubelet containerd crio docker cri-docker; do
     [ -z "$(systemctl show --property=FragmentPath --value $unit)" ] ||
         fact "journal $unit" journalctl --quiet --unit $unit --output cat --lines 400 --since -10min
 done
@@ -63,7 +63,7 @@ listeners() {
 }
 fact listeners listeners
 disks() {
-    for path in /var/lib/kubelet /var/lib/containerd /var/lib/containers /var/lib/etcd; do
+    for path in /var/lib/kubelet /var/lib/containerd /var/lib/containers /var/lib/docker /var/lib/etcd; do
         [ ! -d $path ] || stat -f -c '%n %a %b %S %d %c' $path
     done
 }

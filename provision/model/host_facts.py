@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv4Interface, IPv4Network
+from typing import Literal
 
 from provision.model.records import BuildSettings, Save
+from provision.model.runtimes import Runtime
 from provision.model.version import Version
 
 
@@ -25,6 +27,9 @@ class System:
     has_overlayfs: bool
     may_lower_oom_score: bool
     ufw_is_on: bool = False
+    package_manager: Literal["apt", "dnf"] | None = "apt"
+    """None where upstream's packages do not fit, whatever else it has: ALT's apt-get installs RPMs of its own."""
+    selinux_enforces: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,6 +77,20 @@ class Package:
 class Service:
     enabled: bool = False
     active: bool = False
+    exists: bool = False
+    stale: bool = False
+    """The settings that provision writes for it changed after it started."""
+
+
+@dataclass(frozen=True)
+class Docker:
+    """The settings in force, which may come from flags."""
+
+    cgroup_driver: str = ""
+    live_restore: bool = False
+    in_swarm: bool = False
+    adapter_command: str = field(default="", repr=False)
+    """How cri-dockerd's unit starts it, leaving provision's drop-in aside."""
 
 
 @dataclass(frozen=True)
@@ -108,6 +127,8 @@ class Kubernetes:
     """provision started kubeadm here, and never saw it end well."""
     others: tuple[str, ...] = ()
     """The services and data of other kinds of Kubernetes, such as k3s."""
+    runtime: Runtime = "containerd"
+    """The one that its kubelet is set to use."""
 
 
 @dataclass(frozen=True)
@@ -142,6 +163,7 @@ class HostFacts:
     services: Mapping[str, Service]
     cni_plugins: tuple[str, ...]
     images: tuple[str, ...]
+    """containerd's. `images_in` knows every runtime's."""
     kubeadm_images: tuple[str, ...]
     """What the installed kubeadm would pull with its default settings."""
     containerd_is_stale: bool
@@ -152,13 +174,24 @@ class HostFacts:
     digests: Mapping[str, str] = field(repr=False)
     """The SHA-256 of the files that are only compared."""
     kubernetes_sources: tuple[str, ...] = ()
-    """The Kubernetes repositories that apt knows from files other than ours."""
+    """The repositories of Kubernetes and CRI-O that apt knows from files other than ours."""
     network_state: NetworkState = field(default_factory=NetworkState, repr=False)
     saves: tuple[Save, ...] = ()
     unfinished_build: BuildSettings | None = None
     unfinished_restore: Save | None = None
     unknown: tuple[str, ...] = ()
     """The facts that could not be read."""
+    other_images: Mapping[Runtime, tuple[str, ...]] = field(default_factory=dict)
+    crictl_runtime: Runtime | None = None
+    docker: Docker = Docker()
 
     def service(self, name: str) -> Service:
         return self.services.get(name, Service())
+
+    def images_in(self, runtime: Runtime) -> tuple[str, ...]:
+        return self.images if runtime == "containerd" else self.other_images.get(runtime, ())
+
+    @property
+    def has_usable_containerd(self) -> bool:
+        version = self.programs.get("containerd")
+        return version is not None and not version.is_older_than(Version(1, 6))  # The first with CRI v1.

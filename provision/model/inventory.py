@@ -147,6 +147,10 @@ class Host(HostSettings):
 class Mirrors(Settings):
     packages: Url = "https://pkgs.k8s.io"
     registries: dict[Registry, Url] = {}
+    binaries: Url = "https://dl.k8s.io"
+    github: Url = "https://github.com"
+    cri_o: Url = "https://download.opensuse.org"
+    docker: Url = "https://download.docker.com"
 
 
 class Proxy(Settings):
@@ -160,11 +164,18 @@ class Proxy(Settings):
             raise ValueError("give http or https, the URL of the proxy")
         return self
 
+    @property
+    def urls(self) -> dict[str, str]:
+        """By scheme. Either stands in for the other."""
+        return {"http": self.http or self.https or "", "https": self.https or self.http or ""}
+
 
 class SandboxSettings(Settings):
     images: LocalPath | None = None
     packages: tuple[Word, ...] = ()
     upstream_urls: bool = False
+    binaries: bool = False
+    files: LocalPath | None = None
 
 
 class VagrantSettings(Settings):

@@ -11,7 +11,11 @@ CNI_CONFIGS = "/etc/cni/net.d"
 RESET_CONFIG = f"{CNI_CONFIGS}/00-00-provision-reset.conflist"  # There only while a reset stops pods.
 CNI_PROGRAMS = "/opt/cni/bin"
 CONTAINERD_CONFIG = "/etc/containerd/config.toml"
-CRI_SOCKET = "unix:///run/containerd/containerd.sock"
+CRIO_CONFIG = "/etc/crio/crio.conf"
+CRIO_DROP_IN = f"{CRIO_CONFIG}.d/99-provision.conf"
+DOCKER_CONFIG = "/etc/docker/daemon.json"
+CRICTL_CONFIG = "/etc/crictl.yaml"
+SELINUX_CONFIG = "/etc/selinux/config"
 HAPROXY_CONFIG = "/etc/haproxy/haproxy.cfg"
 
 PROXY_SETTINGS = "/etc/provision/proxy.env"

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from provision.model.firewall import Chain
+from provision.model.runtimes import SERVICES
 
 
 @dataclass(frozen=True)
@@ -150,3 +151,8 @@ class Vitals:
 
     def unit(self, name: str) -> Unit:
         return self.units.get(name, Unit())
+
+    @property
+    def runtime_units(self) -> tuple[str, ...]:
+        """With what it runs on, lowest first."""
+        return next((units for units in SERVICES.values() if self.runtime in units), (self.runtime,))

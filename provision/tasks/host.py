@@ -7,12 +7,13 @@ from provision.engine.task import task
 from provision.model.by_hand import edit
 from provision.model.change import Change, Run, WriteFile
 from provision.model.host_facts import HostFacts
-from provision.model.spec import ClusterSpec
+from provision.model.paths import SELINUX_CONFIG
+from provision.model.spec import ClusterSpec, Teardown
 from provision.tasks.files import ensure_file
 
 _SYSCTL_FILE = "/etc/sysctl.d/99-zz-provision.conf"  # After 99-sysctl.conf, where hardening guides turn forwarding off.
 _SYSCTLS = ("net.ipv4.ip_forward", "net.bridge.bridge-nf-call-iptables", "net.bridge.bridge-nf-call-ip6tables")
-_HOSTS_TEMPLATE = "/etc/cloud/templates/hosts.debian.tmpl"
+_HOSTS_TEMPLATES = "/etc/cloud/templates/hosts."
 _BEGIN, _END = "# BEGIN provision: the cluster's nodes", "# END provision"
 
 
@@ -40,10 +41,24 @@ def configure_kernel(host: HostFacts) -> Iterator[Change]:
     if not host.system.has_overlayfs:
         yield Run("modprobe", "overlay")
     if _SYSCTLS[1] not in host.sysctls:
-        yield Run("modprobe", "br_netfilter")
+        advice = "Some systems keep it in a package of extra modules: kernel-modules-extra, or linux-modules-extra."
+        yield Change("modprobe br_netfilter", "modprobe br_netfilter", advice=advice)
     yield from ensure_file(host, _SYSCTL_FILE, "".join(f"{name} = 1\n" for name in _SYSCTLS))
     if any(host.sysctls.get(name) != "1" for name in _SYSCTLS[:2]):
         yield Run("sysctl", "--ignore", f"--load={_SYSCTL_FILE}", summary="turn on forwarding and bridge filtering")
+
+
+@task
+def relax_selinux(host: HostFacts, teardown: Teardown) -> Iterator[Change]:
+    """Pod networks have to reach the host's files, so kubeadm's guide sets SELinux to permissive."""
+    if teardown.spares(host):  # Whoever runs a cluster under SELinux has seen to its policy.
+        return
+    if host.system.selinux_enforces:
+        note = f"{host.name}: SELinux is now permissive, as kubeadm's guide asks."
+        yield Change("setenforce 0", "setenforce 0", note=note)
+    if config := host.files.get(SELINUX_CONFIG):
+        permissive = re.sub(r"(?m)^SELINUX=enforcing\b", "SELINUX=permissive", config)
+        yield from ensure_file(host, SELINUX_CONFIG, permissive, backup=True)
 
 
 @task
@@ -56,7 +71,7 @@ def name_nodes(host: HostFacts, cluster: ClusterSpec) -> Iterator[Change]:
         return old[0] if sorted(old[1].splitlines(keepends=True)) == sorted(entries) else block
 
     # cloud-init may write /etc/hosts afresh from its template at each boot.
-    for path in ("/etc/hosts", *[_HOSTS_TEMPLATE] * (_HOSTS_TEMPLATE in host.files)):
+    for path in ("/etc/hosts", *(path for path in host.files if path.startswith(_HOSTS_TEMPLATES))):
         old = host.files.get(path, "")
         new, replaced = re.subn(rf"(?ms)^{re.escape(_BEGIN)}\n(.*?)^{_END}$\n?", renewed, old)
         if not replaced:  # Ahead of the line that puts the host's own name on 127.0.1.1, but after a template's header.

@@ -4,19 +4,22 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator
 
+import yaml
+
 from provision.cni.objects import WORKLOADS, identity, images_of, pod_specs
 from provision.engine.task import task
+from provision.model.by_hand import heredoc
 from provision.model.change import Change, Later, NotYetError, now_or_later
 from provision.model.documents import Document, dig
 from provision.model.host_facts import HostFacts
 from provision.model.images import PROBE_IMAGE, qualified
 from provision.model.inventory import Role
-from provision.model.paths import CONTAINERD_CONFIG, CRI_SOCKET
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, Manifest, NodeSpec, Teardown
-from provision.tasks.containerd_config import hosts_directory
-from provision.tasks.kubeadm_config import cluster_configuration, exact_version
-from provision.tasks.packages import NETWORK_HICCUP
+from provision.model.version import Version
+from provision.tasks.downloads import NETWORK_HICCUP
+from provision.tasks.kubeadm_config import INSTALLED_VERSION, cluster_configuration, exact_version
+from provision.tasks.registries import pull_command
 
 _ON_WORKERS = ("kube-proxy", "pause", "coredns")
 
@@ -45,14 +48,13 @@ def pull_images(
 
     def script(now: Snapshot) -> str:
         facts = now.hosts[host.name]
-        missing = [image for image in _wanted(node, cluster, now, is_member) if image not in facts.images]
-        return _pull(facts, missing) if missing else ""
+        missing = [i for i in _wanted(node, cluster, now, is_member) if i not in facts.images_in(node.runtime)]
+        return _pull(facts, cluster, missing) if missing else ""
 
     if pull := now_or_later("the list of images", script, snapshot):
         advice = "The node has to reach that image's registry, directly or through `proxy` or `mirrors`."
         advice += " `cni: bridge` needs no image for the pod network." if cluster.cni_manifest else ""
-        # By hand, kubeadm pulls the images that only it can name.
-        by_hand = None if isinstance(pull, str) else _pull(host, _beyond_kubeadm(cluster, snapshot, is_member))
+        by_hand = None if isinstance(pull, str) else _pull_by_hand(host, node, cluster, snapshot, is_member)
         yield Change(
             pull, "pull images", timeout=3600, use_proxy=True, retry_on=NETWORK_HICCUP, advice=advice, by_hand=by_hand
         )
@@ -61,8 +63,9 @@ def pull_images(
 @task
 def pull_upgrade_images(host: HostFacts, node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Change]:
     """The new version's images, before anything is stopped."""
-    if missing := [image for image in _own(node, cluster, snapshot) if image not in host.images]:
-        yield Change(_pull(host, missing), "pull images", timeout=3600, use_proxy=True, retry_on=NETWORK_HICCUP)
+    if missing := [image for image in _own(node, cluster, snapshot) if image not in host.images_in(node.runtime)]:
+        pull = _pull(host, cluster, missing)
+        yield Change(pull, "pull images", timeout=3600, use_proxy=True, retry_on=NETWORK_HICCUP)
 
 
 @task
@@ -72,17 +75,18 @@ def pull_workload_images(
     """With the images of your manifests on every node, their pods need no download."""
     objects = _to_come(cluster.manifests, snapshot, teardown.spares(host))
     objects = [item for item in objects if not any(map(_is_the_kubelets_to_pull, pod_specs([item])))]
+    stored = host.images_in(cluster.node(host.name).runtime)
     pulled_before = _beyond_kubeadm(cluster, snapshot, teardown.spares(host))
-    if images := [i for i in map(_stored_as, images_of(objects)) if i not in (*host.images, *pulled_before)]:
+    if images := [i for i in map(_stored_as, images_of(objects)) if i not in (*stored, *pulled_before)]:
         yield Change(
-            Later("the way to pull", lambda now: _pull(now.hosts[host.name], images)),
+            Later("the way to pull", lambda now: _pull(now.hosts[host.name], cluster, images)),
             "pull the manifests' images",
             timeout=3600,
             use_proxy=True,
             retry_on=NETWORK_HICCUP,
             optional=True,  # Their registry may be one that only the finished cluster can reach.
             advice="The kubelet tries again when a pod needs the image.",
-            by_hand=_pull(host, images),
+            by_hand=_pull(host, cluster, images),
         )
 
 
@@ -122,10 +126,21 @@ def _stored_as(image: str) -> str:
     return re.sub(r":[^/@]*@", "@", image)
 
 
-def _pull(host: HostFacts, images: list[str]) -> str:
-    if "crictl" in host.programs:
-        pull = f"crictl --runtime-endpoint {CRI_SOCKET} --image-endpoint {CRI_SOCKET} pull"
-    else:
-        directory = hosts_directory(host.files.get(CONTAINERD_CONFIG, ""))
-        pull = f"ctr --namespace k8s.io images pull --hosts-dir {shlex.quote(directory)}"
-    return f"printf '%s\\n' {shlex.join(images)} |\n    xargs -n 1 -P 3 {pull} > /dev/null"
+def _pull(host: HostFacts, cluster: ClusterSpec, images: list[str]) -> str:
+    return f"printf '%s\\n' {shlex.join(images)} |\n    {_pull_each_line(host, cluster)}"
+
+
+def _pull_each_line(host: HostFacts, cluster: ClusterSpec) -> str:
+    pull = pull_command(host, cluster.node(host.name).runtime, cluster.mirrors.registries)
+    return f"xargs -n 1 -P 3 {pull} > /dev/null"
+
+
+def _pull_by_hand(host: HostFacts, node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot, is_member: bool) -> str:
+    """kubeadm pulls the images that only it can name, unless that would pass the mirrors by."""
+    if node.runtime != "docker" or not cluster.mirrors.registries:
+        return _pull(host, cluster, _beyond_kubeadm(cluster, snapshot, is_member))
+    stand_in = Version(*cluster.kubernetes.series, 999)
+    config = yaml.safe_dump(cluster_configuration(cluster, stand_in))
+    listing = heredoc("kubeadm config images list --config /dev/stdin", config, {f"v{stand_in}": INSTALLED_VERSION})
+    others = shlex.join(_beyond_kubeadm(cluster, snapshot, is_member))
+    return f"images=$({listing}\n)\nprintf '%s\\n' $images {others} |\n    {_pull_each_line(host, cluster)}"

@@ -12,7 +12,8 @@ from provision.engine.task import task
 from provision.model.by_hand import subshell
 from provision.model.change import Change, Later
 from provision.model.host_facts import HostFacts, Kubernetes
-from provision.model.paths import CRI_SOCKET, RESET_CONFIG
+from provision.model.paths import RESET_CONFIG
+from provision.model.runtimes import SERVICES, SOCKETS
 from provision.model.snapshot import Snapshot
 from provision.model.spec import Teardown
 from provision.tasks.files import script_file
@@ -72,9 +73,12 @@ def _stop_others(host: HostFacts) -> Iterator[Change]:
 
 
 def _kubeadm_reset(host: HostFacts) -> Change:
-    control_plane = host.kubernetes.control_plane
+    control_plane, runtime = host.kubernetes.control_plane, host.kubernetes.runtime
+    if runtime == "containerd" and not host.kubernetes.joined:  # kubeadm may not have come to the kubelet's files.
+        runtime = host.crictl_runtime or runtime
     settings = {
-        "CRI_SOCKET": CRI_SOCKET,
+        "CRI_SOCKET": SOCKETS[runtime],
+        "RUNTIME_SERVICES": " ".join(SERVICES[runtime]),
         "FIRST_CONFIG": RESET_CONFIG,
         "PLACEHOLDER_TEXT": PLACEHOLDER_TEXT,
         "ETCD_DIRECTORY": control_plane.etcd_directory if control_plane else "/var/lib/etcd",

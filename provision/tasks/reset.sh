@@ -11,7 +11,9 @@ trap 'rm -f $FIRST_CONFIG' EXIT
 trap 'exit 1' HUP INT PIPE TERM
 mkdir -p /etc/cni/net.d
 echo "$PLACEHOLDER_TEXT" > $FIRST_CONFIG
-! command -v containerd > /dev/null || systemctl start containerd || true
+systemctl start $RUNTIME_SERVICES 2> /dev/null || true
+# CRI-O would go by the config that each pod started with. These two networks ask the API server.
+[ "$RUNTIME_SERVICES" != crio ] || rm -f /var/lib/cni/results/k8s-pod-network-* /var/lib/cni/results/cilium-*
 
 # Volumes. Detached here, because kubeadm empties this folder even when it could not unmount them.
 kubelet=$(readlink -m /var/lib/kubelet)
@@ -32,6 +34,10 @@ if [ -n "$containers" ]; then
     wait
     ctr --namespace k8s.io containers delete $containers || true
     systemctl restart containerd # It remembers pods that were deleted behind its back.
+fi
+if [ "$RUNTIME_SERVICES" = "docker cri-docker" ]; then # The label spares the containers that are not pods.
+    docker ps --all --quiet --filter label=io.kubernetes.docker.type | xargs -r docker rm --force --volumes || true
+    rm -f /var/lib/cri-dockerd/sandbox/*
 fi
 
 for path in "$ETCD_DIRECTORY/member" /var/lib/etcd/member /etc/kubernetes/*.conf /etc/kubernetes/pki/* \

@@ -26,7 +26,7 @@ def containerd_of(machine: Machine) -> Containerd | None:
 )
 def service_not_enabled(machine: Machine) -> Iterator[Cause]:
     """The kubelet or the runtime is stopped, with no crash on record, or would not start at the next boot."""
-    for name in (machine.vitals.runtime, "kubelet"):
+    for name in (*machine.vitals.runtime_units, "kubelet"):
         unit = machine.vitals.unit(name)
         evidence = [f"{name}.service is {unit.file_state} and {unit.state}"]
         stopped = unit.file_state and unit.state == "dead" and not (unit.crashed or unit.starting)
@@ -101,7 +101,9 @@ def multiple_cri_sockets(case: Case) -> Iterator[Cause]:
     """With two runtimes listening, kubeadm refuses to guess, even to renew a certificate."""
     for machine in case.machines.values():
         sockets = machine.vitals.cri_sockets
-        if len(sockets) > 1:
+        has_docker = any("cri-dockerd" in socket for socket in sockets)  # It cannot run without containerd.
+        its_own = has_docker and (machine.vitals.runtime == "cri-docker" or not machine.is_member)
+        if len(sockets) - its_own > 1:
             yield Cause("more than one runtime is listening", [", ".join(sockets)], "warning", host=machine.name)
 
 

@@ -33,7 +33,10 @@ _CLUSTER = {
     "cni": ("kube_network_plugin",),
     "pod_cidr": ("kube_pods_subnet",),
     "service_cidr": ("kube_service_addresses",),
+    "runtime": ("container_manager",),
 }
+# kubespray's words that differ from ours. Its network `cni` is the plugins alone.
+_WORDS = {("cni", "cni"): "none", ("runtime", "crio"): "cri-o"}
 _ADVICE = {
     "password": "Use --ask-pass.",
     "sudo_password": "Use --ask-become-pass.",
@@ -73,8 +76,7 @@ class Reading:
             self.take(key, names, partial(self._one, model, key))
 
     def _one(self, model: type[BaseModel], key: str, text: str) -> dict[str, Any]:
-        # kubespray's network `cni` is the plugins alone.
-        return self.checked(model, {key: "none" if (key, text) == ("cni", "cni") else text})
+        return self.checked(model, {key: _WORDS.get((key, text), text)})
 
     def require(self, name: str, *allowed: str) -> None:
         def check(text: str) -> dict[str, Any]:
@@ -119,5 +121,4 @@ def misspellings(variables: HostVariables) -> Iterator[str]:
 def cluster_settings(sources: Sources, first_control_plane: HostVariables) -> Reading:
     reading = Reading(sources, first_control_plane)
     reading.take_table(_CLUSTER, ClusterSettings)
-    reading.require("container_manager", "containerd")
     return reading

@@ -9,7 +9,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from provision.machines.sandbox import conda, debian, repositories
+from provision.machines.sandbox import binaries, conda, debian, repositories
 from provision.machines.sandbox.archives import archived_images
 from provision.machines.sandbox.container import end_containers, kill
 from provision.machines.sandbox.images import etcd_tag
@@ -61,6 +61,8 @@ class Sandbox:
         check_requirements()
         folder = self._inventory.sandbox.images
         archived = archived_images(folder) if folder else []
+        if (files := self._inventory.sandbox.files) and not files.is_dir():
+            raise InputError(f"sandbox.files: {files} is not a folder.")
         with locked(CACHE):
             old = _Record.read(self._record_file)
             version = self._fill_cache(self._inventory.cluster.kubernetes or (old.kubernetes if old else None))
@@ -75,6 +77,7 @@ class Sandbox:
                 self._switch.start(record.subnet)
             mirror = Mirror(self._directory / "mirror", self._switch)
             mirror.start()
+            mirror.serve_files(files)
             mirror.serve(version, archived, self._progress)
             self._boot(self._nodes(record, self._inventory.hosts), mirror)
 
@@ -102,9 +105,8 @@ class Sandbox:
         record, _ = self._running(hosts)
         inventory = self._inventory
         url = f"http://{MIRROR_NAME}"
-        ours = (
-            {} if inventory.sandbox.upstream_urls else {"packages": url, "registries": dict.fromkeys(REGISTRIES, url)}
-        )
+        everything = dict.fromkeys(Mirrors.model_fields, url) | {"registries": dict.fromkeys(REGISTRIES, url)}
+        ours = {} if inventory.sandbox.upstream_urls else everything
         running = [node.host for node in self._nodes(record, inventory.hosts) if node.is_running]
         return self.described().model_copy(
             update={
@@ -162,6 +164,9 @@ class Sandbox:
         if not repositories.has_kubernetes(version):
             self._progress(f"packaging Kubernetes {version}")
             repositories.add_kubernetes(version)
+        if self._inventory.sandbox.binaries and not binaries.has_releases(version):
+            self._progress(f"packing the release files of Kubernetes {version} and containerd")
+            binaries.add_releases(version)
         return version
 
     def _write_record(self, old: _Record | None, version: Version) -> _Record:

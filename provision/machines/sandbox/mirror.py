@@ -1,6 +1,7 @@
 """The resolver, the apt repositories and the registry behind the nodes' default route."""
 
 import json
+import shutil
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,7 +21,10 @@ from provision.remote.waiting import poll
 MIRROR_NAME = "mirror.sandbox.test"
 REGISTRIES = ("registry.k8s.io", "docker.io", "ghcr.io", "quay.io")
 
-_UPSTREAM_NAMES = ("pkgs.k8s.io", "registry.k8s.io", "ghcr.io", "quay.io", "registry-1.docker.io")
+_UPSTREAM_NAMES = (
+    *("pkgs.k8s.io", "dl.k8s.io", "github.com", "download.opensuse.org", "download.docker.com"),
+    *("registry.k8s.io", "ghcr.io", "quay.io", "registry-1.docker.io"),
+)
 _STORAGE = BUILT / "registry"
 _PUSHED = BUILT / "pushed"
 
@@ -72,6 +76,12 @@ class Mirror:
             ["ss", "--net", self.switch.namespace, "-Hltn"], capture_output=True, text=True, check=False
         ).stdout
         return all(f":{port} " in sockets for port in (53, 443, 5000))
+
+    def serve_files(self, folder: Path | None) -> None:
+        """The user's own, which take the place of the cache's at the same path."""
+        shutil.rmtree(self.directory / "files", ignore_errors=True)
+        if folder:
+            shutil.copytree(folder, self.directory / "files")
 
     def serve(self, version: Version, archived: list[ArchivedImage], progress: Callable[[str], None]) -> None:
         """Put in the registry what it lacks. An archive takes the place of a built image of the same name."""

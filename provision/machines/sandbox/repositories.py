@@ -80,7 +80,7 @@ def missing_debian_packages(extra: Iterable[str]) -> list[str]:
 
 def add_debian_packages(packages: list[str]) -> None:
     in_toolbox(_DOWNLOAD, NODE_DISK / "var/lib/dpkg/status", DEBIAN / "pool", *packages)
-    _sign(DEBIAN)
+    sign(DEBIAN)
     _ASKED_FOR.write_text("\n".join([*_asked_for(), *packages]))
 
 
@@ -102,7 +102,7 @@ def add_kubernetes(version: Version) -> None:
     plugins_version = Version.find(in_toolbox("dpkg-query --show containernetworking-plugins"))
     assert plugins_version
     _package(repository, "kubernetes-cni", plugins_version, plugins, {"etc/cni/net.d/.kubernetes-cni-keep": ""})
-    _sign(repository)
+    sign(repository)
     (repository / f".has-{version}").touch()
 
 
@@ -132,5 +132,5 @@ def _package(
     shutil.rmtree(stage)
 
 
-def _sign(repository: Path) -> None:
+def sign(repository: Path) -> None:
     in_toolbox(_SIGN, BUILT / "signing-key", repository)

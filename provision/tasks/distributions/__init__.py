@@ -1,0 +1,12 @@
+"""All that differs between distributions: one file a family."""
+
+from provision.model.host_facts import HostFacts
+from provision.tasks.distributions.apt import Apt
+from provision.tasks.distributions.base import Distribution
+from provision.tasks.distributions.binaries import Binaries
+from provision.tasks.distributions.dnf import Dnf
+
+
+def distribution(host: HostFacts) -> Distribution:
+    manager = host.system.package_manager
+    return Apt(host) if manager == "apt" else Dnf(host) if manager == "dnf" else Binaries(host)

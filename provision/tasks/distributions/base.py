@@ -1,0 +1,57 @@
+"""What every family of distributions can do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from provision.model.change import Change
+from provision.model.host_facts import HostFacts
+from provision.model.runtimes import Runtime
+from provision.model.spec import ClusterSpec
+
+KUBERNETES = ("kubelet", "kubeadm", "kubectl")
+PLUGINS = {"bridge", "host-local", "loopback", "portmap"}
+
+
+@dataclass(frozen=True)
+class Distribution(ABC):
+    host: HostFacts
+
+    @abstractmethod
+    def install(self, *packages: str) -> Change:
+        """From the distribution's own repositories."""
+
+    @abstractmethod
+    def install_runtime(self, cluster: ClusterSpec, runtime: Runtime) -> Iterator[Change]:
+        """Whatever is missing of the runtime, and of the tools that a node needs."""
+
+    @abstractmethod
+    def install_kubernetes(self, cluster: ClusterSpec, names: Sequence[str] = (), fetch_only: bool = False) -> Change:
+        """These programs. With no names, all of them and their helpers."""
+
+    def add_kubernetes_repository(self, cluster: ClusterSpec) -> Iterator[Change]:
+        yield from ()
+
+    def settle_kubernetes(self, installed: Collection[str]) -> Iterator[Change]:
+        """What the programs need once they are there. `installed` names those that this run put there."""
+        yield from ()
+
+    def use_proxy(self, cluster: ClusterSpec) -> Iterator[Change]:
+        """For a package manager that does not read the environment."""
+        yield from ()
+
+    @property
+    def lacks_kubernetes_helpers(self) -> bool:
+        return not set(self.host.cni_plugins) >= PLUGINS
+
+
+def summary(cluster: ClusterSpec, names: Sequence[str], fetch_only: bool) -> str:
+    return f"{'download' if fetch_only else 'install'} {', '.join(names) or 'Kubernetes'} {cluster.kubernetes}"
+
+
+def kubernetes_repository(cluster: ClusterSpec) -> str:
+    return f"{cluster.mirrors.packages.rstrip('/')}/core:/stable:/v{cluster.kubernetes.without_patch}"
+
+
+def crio_repository(cluster: ClusterSpec) -> str:
+    return f"{cluster.mirrors.cri_o.rstrip('/')}/repositories/isv:/cri-o:/stable:/v{cluster.kubernetes.without_patch}"

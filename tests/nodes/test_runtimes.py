@@ -1,0 +1,135 @@
+"""Real CRI-O, and real Docker with cri-dockerd: kept where they are installed, and installed where they are not."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from running import hand_built, sandbox
+from systems import APT_INSTALL, assert_settled, build_by_hand, runtimes, up_as_planned
+
+from provision.machines.sandbox.debian import BUILT
+from provision.machines.sandbox.repositories import sign
+from provision.machines.sandbox.system import architecture, building, write_tree
+from provision.model import releases
+from provision.model.images import PROBE_IMAGE
+from provision.model.version import Version
+
+WITHIN_LIMITS = Path(__file__).with_name("within_limits.sh").read_text()
+INVENTORY = """\
+cluster: {{name: test-runtime, cni: bridge{more}}}
+sandbox: {{packages: [conmon, docker.io, docker-cli], files: "{files}"}}
+control_planes: [cp1]
+workers: [{workers}]
+"""
+CRIO_PACKAGE = """\
+Package: cri-o
+Version: {}-1.1
+Architecture: {}
+Depends: conmon, runc, iptables
+Maintainer: the tests
+Description: CRI-O, repacked
+"""
+
+
+@pytest.fixture(scope="module")
+def crio_files(tmp_path_factory):
+    """A repository laid out like CRI-O's own."""
+    built, stage, files = hand_built("cri-o"), tmp_path_factory.mktemp("stage"), tmp_path_factory.mktemp("files")
+    version = Version.find(subprocess.check_output([built / "crio", "--version"], text=True))
+    shutil.copytree(built / "root", stage, dirs_exist_ok=True)
+    write_tree(
+        stage,
+        {
+            "DEBIAN/control": CRIO_PACKAGE.format(version, architecture()),
+            "DEBIAN/conffiles": "/etc/crictl.yaml\n",
+            # crun cannot make its cgroups inside a node on cgroup v1.
+            "etc/crio/crio.conf.d/15-runc.conf": '[crio.runtime]\ndefault_runtime = "runc"\n',
+            "usr/libexec/crio/runc": WITHIN_LIMITS,
+            "usr/libexec/crio/conmon": '#!/bin/sh\nexec /usr/bin/conmon "$@"\n',
+        },
+    )
+    for name in ("crio", "pinns"):
+        subprocess.run(["install", "-D", built / name, stage / "usr/bin" / name], check=True)
+    signed = BUILT / "test-repository"  # Where the program that signs can see it.
+    with building(signed) as partial:
+        subprocess.run(["dpkg-deb", "-Znone", "--build", stage, partial], check=True)
+    try:
+        sign(signed)
+        shutil.copytree(signed, files / f"repositories/isv:/cri-o:/stable:/v{version.without_patch}/deb")
+    finally:
+        shutil.rmtree(signed)
+    return files
+
+
+@pytest.fixture(scope="module")
+def docker_files(tmp_path_factory):
+    built, files = hand_built("cri-dockerd"), tmp_path_factory.mktemp("files")
+    archive = files / releases.cri_dockerd(architecture()).path
+    archive.parent.mkdir(parents=True)
+    subprocess.run(["tar", "-I", "gzip -1", "-chf", archive, "-C", built.parent, "cri-dockerd/cri-dockerd"], check=True)
+    return files
+
+
+def test_crio_carries_a_cluster_and_its_own_bridge_does_not_get_the_pods(tmp_path, crio_files):
+    with sandbox(tmp_path, INVENTORY.format(more="", files=crio_files, workers="w1")) as lab:
+        lab.put("cp1", "/tmp/cri-o.deb", next(crio_files.rglob("*.deb")).read_bytes())
+        lab.put("cp1", "/etc/crio/crio.conf.d/20-mine.conf", b'[crio.runtime]\nlog_level = "warn"\n')
+        lab.sh("cp1", f"{APT_INSTALL} /tmp/cri-o.deb; cd /etc/cni/net.d; mv *.disabled 10-crio-bridge.conflist")
+        lab.sh("cp1", "systemctl enable --now crio")
+        up_as_planned(lab)
+        assert runtimes(lab) == ["cri-o"] * 2  # The bare worker follows.
+        lab.sh("all", "! command -v containerd")
+        pods = [pod["status"]["podIP"] for pod in lab.get("pods -A -l k8s-app=kube-dns")["items"]]
+        assert [address[:7] for address in pods] == ["10.244."] * 2
+        settings = lab.sh("cp1", "crio status config")
+        assert 'log_level = "warn"' in settings and 'pause_image = "registry.k8s.io/pause:3.10.1"' in settings
+        assert_settled(lab)
+        refused = lab.json("up", "--runtime", "containerd", expect=4)
+        assert "runs its pods with cri-o, not containerd" in refused["error"]["message"]
+        lab.json("reset", "--yes")
+        lab.sh("all", "! pgrep -x 'conmon|etcd|kube-proxy'")
+        assert not [c for c in lab.json("plan")["changes"] if c["task"].startswith(("install_r", "configure", "pull"))]
+
+
+def test_docker_carries_a_cluster_beside_its_own_containers(tmp_path, docker_files):
+    built = hand_built("cri-dockerd")
+    mine = {"insecure-registries": ["mirror.sandbox.test"], "log-opts": {"max-size": "7m"}}
+    with sandbox(tmp_path, INVENTORY.format(more="", files=docker_files, workers="w1")) as lab:
+        for host in ("cp1", "w1"):
+            lab.put(host, "/usr/local/sbin/runc", WITHIN_LIMITS.encode())
+        lab.put("cp1", "/etc/docker/daemon.json", json.dumps(mine).encode())
+        lab.put("cp1", "/usr/bin/cri-dockerd", (built / "cri-dockerd").read_bytes())
+        for unit in ("cri-docker.service", "cri-docker.socket"):
+            lab.put("cp1", f"/usr/lib/systemd/system/{unit}", (built / unit).read_bytes())
+        image = PROBE_IMAGE.replace("registry.k8s.io", "mirror.sandbox.test")
+        lab.sh("cp1", f"{APT_INSTALL} docker.io docker-cli; docker run --detach --rm --name mine {image} sleep 3600")
+        look = "docker inspect mine --format '{{.State.Running}} {{.State.Pid}}'"
+        before = lab.sh("cp1", look)
+        up_as_planned(lab)
+        assert runtimes(lab) == ["docker"] * 2
+        assert json.loads(lab.sh("cp1", "cat /etc/docker/daemon.json")).items() >= mine.items()
+        assert lab.sh("all", "docker info --format {{.CgroupDriver}}").split() == ["systemd"] * 2
+        assert_settled(lab)
+        lab.json("reset", "--yes")
+        assert lab.sh("all", "docker ps --all --format {{.Names}}").split() == ["mine"]
+        assert lab.sh("cp1", look) == before
+        assert not [c for c in lab.json("plan")["changes"] if c["task"].startswith(("install_r", "configure", "pull"))]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("runtime", "files"), [("cri-o", "crio_files"), ("docker", "docker_files")])
+def test_the_printed_commands_build_it_and_a_rebuild_changes_it(tmp_path, request, runtime, files):
+    text = INVENTORY.format(more=f", runtime: {runtime}", files=request.getfixturevalue(files), workers="")
+    with sandbox(tmp_path, text) as lab:
+        if runtime == "docker":
+            lab.put("cp1", "/usr/local/sbin/runc", WITHIN_LIMITS.encode())
+        build_by_hand(lab)
+        assert runtimes(lab) == [runtime]
+        unsaid = lab.variant("unsaid.yml", f", runtime: {runtime}", "")
+        up_as_planned(unsaid, "--rebuild", "--yes")
+        assert runtimes(lab) == [runtime]
+        up_as_planned(unsaid, "--rebuild", "--yes", "--runtime", "containerd")
+        assert runtimes(lab) == ["containerd"]
+        assert unsaid.json("plan")["changes"] == []

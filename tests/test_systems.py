@@ -1,0 +1,179 @@
+"""Other runtimes and distributions, on recorded facts: the choices, the refusals, and what no node here can show."""
+
+import json
+import tomllib
+from dataclasses import replace
+
+import pytest
+from recorded import decision, examination, snapshot, varied, with_changes
+
+from provision import InputError
+from provision.decide.systems import check_fit
+from provision.diagnosis.diagnose import diagnose
+from provision.model.host_facts import Docker, Service
+from provision.model.paths import CRIO_CONFIG, DOCKER_CONFIG, SELINUX_CONFIG
+from provision.model.spec import Teardown
+from provision.model.version import Version
+from provision.model.vitals import Unit
+from provision.tasks import crio_config, docker_config
+from provision.tasks.host import relax_selinux
+from provision.tasks.packages import install_runtime
+from provision.tasks.proxy import configure_proxy
+
+BARE, RUNNING = snapshot("bare"), snapshot("running")
+BRIDGE = "cni: bridge"
+CONTAINERD, CRIO = {"containerd": Version(1, 7, 24)}, {"crio": Version(1, 34, 1)}
+DOCKER = CONTAINERD | {"dockerd": Version(26, 1, 5), "docker": None}
+ADAPTER = {"cri-dockerd": Version(0, 4, 3)}
+TOOLS = dict.fromkeys(("curl", "tar", "iptables"))
+
+
+def having(programs, seen=BARE, name="cp1", **facts):
+    seen = varied(seen, f"hosts|{name}|programs", lambda old: old | programs)
+    return with_changes(seen, {f"hosts|{name}|{path.replace('__', '|')}": value for path, value in facts.items()})
+
+
+def other(programs):
+    return having(programs, system__package_manager=None)
+
+
+def chosen(decided):
+    return [node.runtime for node in decided.cluster.nodes]
+
+
+@pytest.mark.parametrize(
+    ("seen", "expected"),
+    [
+        (BARE, ["containerd"] * 3),
+        (having(CRIO), ["cri-o"] * 3),
+        (having(CONTAINERD, having(CRIO), "w1"), ["cri-o", "containerd", "cri-o"]),
+        (having(DOCKER), ["containerd"] * 3),
+        (having(DOCKER | ADAPTER, services={"containerd": Service(True, True)}), ["docker"] * 3),
+        (having(DOCKER, having(DOCKER | ADAPTER), "w1"), ["docker"] * 3),
+        (having(CONTAINERD | CRIO, services={"crio": Service(True, True)}), ["cri-o"] * 3),
+        (having(CONTAINERD | CRIO, crictl_runtime="cri-o"), ["cri-o"] * 3),
+        (having(DOCKER | ADAPTER, crictl_runtime="containerd"), ["containerd"] * 3),
+        (having(CRIO, RUNNING), ["containerd"] * 3),
+    ],
+)
+def test_an_omitted_runtime_is_the_hosts_own_or_else_the_clusters(tmp_path, seen, expected):
+    assert chosen(decision(tmp_path, seen, BRIDGE)) == expected
+
+
+def test_a_members_runtime_changes_only_in_a_rebuild(tmp_path):
+    seen = having(CRIO, RUNNING, "w1", kubernetes__runtime="cri-o")
+    assert chosen(decision(tmp_path, seen, rebuild=True)) == ["containerd", "cri-o", "containerd"]
+    assert decision(tmp_path, seen, "runtime: containerd").conflicts == ("w1 runs its pods with cri-o, not containerd",)
+    assert chosen(decision(tmp_path, seen, "runtime: containerd", rebuild=True)) == ["containerd"] * 3
+
+
+@pytest.mark.parametrize(
+    ("seen", "cluster", "message"),
+    [
+        (other({"curl": None}), "", "lacks tar, iptables"),
+        (other(TOOLS), "kubernetes: 1.31", "lacks conntrack"),
+        (other(TOOLS | {"containerd": Version(1, 5, 9)}), "", "containerd 1.5.9 is too old"),
+        (having(CONTAINERD, system__cgroup_v2=True), "kubernetes: 1.38", "Install 2.0 or newer"),
+        (having(CRIO), "kubernetes: 1.33", "CRI-O 1.34.1 is not for Kubernetes 1.33"),
+        (BARE, "runtime: cri-o, kubernetes: 1.25", "repository has no 1.25"),
+        (other(TOOLS), "runtime: cri-o", "Install it first"),
+        (other(TOOLS), "runtime: docker", "cannot install Docker"),
+        (having(DOCKER | ADAPTER, files={DOCKER_CONFIG: "{,}"}), "", "daemon.json is not valid"),
+        (having(CRIO, files={f"{CRIO_CONFIG}.d/10-mine": "["}), "", "10-mine is not valid"),
+    ],
+)
+def test_what_cannot_work_is_refused(tmp_path, seen, cluster, message):
+    with pytest.raises(InputError, match=message):
+        decision(tmp_path, seen, f"{BRIDGE}, {cluster}")
+
+
+def test_an_upgrade_waits_for_a_crio_of_its_own_minor(tmp_path):
+    seen = having({"crio": Version(1, 33, 4)}, RUNNING, "w1", kubernetes__runtime="cri-o")
+    cluster = decision(tmp_path, seen).cluster
+    with pytest.raises(InputError, match=r"w1: .* Install CRI-O 1\.34 first"):
+        check_fit(cluster, seen, ())
+
+
+def test_a_mirrors_password_never_reaches_a_runtime_that_would_show_it(tmp_path):
+    extra = "mirrors: {registries: {docker.io: 'https://me:hunter2@mirror.test'}}\n"
+    with pytest.raises(InputError, match="takes no password") as caught:
+        decision(tmp_path, BARE, f"{BRIDGE}, runtime: docker", extra=extra)
+    assert "hunter2" not in caught.value.message
+
+
+@pytest.mark.parametrize(
+    ("name", "runtime", "expected"),
+    [
+        ("rocky", "containerd", ["https://download.docker.com/linux/centos/$releasever/", " containerd.io "]),
+        ("rhel", "docker", ["https://download.docker.com/linux/rhel/gpg", " docker-ce ", "Mirantis/cri-dockerd/"]),
+        ("fedora", "containerd", [" containerd "]),
+        ("almalinux", "cri-o", ["https://download.opensuse.org/repositories/isv:/cri-o:/stable:/v1.34/rpm/"]),
+    ],
+)
+def test_the_dnf_family_gets_each_runtime_from_where_upstream_says(tmp_path, name, runtime, expected):
+    seen = having({}, system__package_manager="dnf", system__families=(name,))
+    cluster = decision(tmp_path, seen, f"{BRIDGE}, runtime: {runtime}").cluster
+    text = "".join(c.script + c.stdin for c in install_runtime(seen.hosts["cp1"], cluster.node("cp1"), cluster))
+    assert [part for part in expected if part not in text] == []
+
+
+def test_selinux_is_relaxed_on_a_new_node_and_left_alone_on_a_member():
+    facts = {"system__selinux_enforces": True, "files": {SELINUX_CONFIG: "SELINUX=enforcing\n"}}
+    now, later = relax_selinux(having({}, **facts).hosts["cp1"], Teardown())
+    assert (now.script, later.stdin.splitlines()[-1]) == ("setenforce 0", "SELINUX=permissive")
+    assert list(relax_selinux(having({}, RUNNING, **facts).hosts["cp1"], Teardown())) == []
+
+
+def test_the_proxy_goes_to_the_service_that_pulls_and_to_none_on_a_load_balancer(tmp_path):
+    cluster = decision(
+        tmp_path, BARE, f"{BRIDGE}, runtime: docker", extra="proxy: {http: 'http://proxy.test'}\n"
+    ).cluster
+    node, balancer = BARE.hosts["cp1"], replace(BARE.hosts["cp1"], name="lb1")
+    assert "/docker.service.d/" in "".join(change.summary for change in configure_proxy(node, cluster))
+    assert "service.d" not in "".join(change.summary for change in configure_proxy(balancer, cluster))
+
+
+def test_docker_is_not_told_twice_what_a_flag_tells_it():
+    assert docker_config.daemon("{ }", Docker("systemd", live_restore=True), "systemd", {}) == "{ }"
+    assert docker_config.daemon("", Docker("systemd", in_swarm=True), "systemd", {}) == ""
+
+
+def test_dockers_other_settings_are_kept():
+    theirs = {"exec-opts": ["a=b", "native.cgroupdriver=cgroupfs"], "live-restore": False, "data-root": "/srv"}
+    mirrors = {"docker.io": "http://hub.test:5000", "quay.io": "https://harbor.test/v2/quay"}
+    text = docker_config.daemon(json.dumps(theirs), Docker("cgroupfs"), "systemd", mirrors)
+    assert json.loads(text) == theirs | {
+        "exec-opts": ["a=b", "native.cgroupdriver=systemd"],
+        "insecure-registries": ["hub.test:5000"],
+        "registry-mirrors": ["http://hub.test:5000"],
+    }
+    assert docker_config.daemon(text, Docker("cgroupfs"), "systemd", mirrors) == text
+
+
+def test_the_adapters_other_flags_are_kept():
+    theirs = (
+        "/usr/bin/cri-dockerd --network-plugin= --log-level debug --cni-bin-dir /mine --pod-infra-container-image=x"
+    )
+    assert docker_config.drop_in(theirs, "pause:1").splitlines()[-1].split() == [
+        *("ExecStart=/usr/bin/cri-dockerd", "--log-level", "debug", "--network-plugin=cni"),
+        *("--cni-conf-dir=/etc/cni/net.d", "--cni-bin-dir=/opt/cni/bin,/mine", "--pod-infra-container-image=pause:1"),
+    ]
+
+
+def test_crio_keeps_its_other_plugin_folders_and_follows_a_mirrors_path():
+    files = {CRIO_CONFIG: '[crio.network]\nplugin_dirs = ["/usr/libexec/cni/"]\n'}
+    settings = tomllib.loads(crio_config.drop_in(files, "pause:1", "systemd"))
+    assert settings["crio"]["network"]["plugin_dirs"] == ["/opt/cni/bin", "/usr/libexec/cni"]
+    (registry,) = tomllib.loads(crio_config.registries({"quay.io": "https://harbor.test/v2/quay"}))["registry"]
+    assert registry == {"location": "quay.io", "mirror": [{"location": "harbor.test/quay", "insecure": False}]}
+
+
+def test_doctor_looks_below_cri_dockerd():
+    changes = {
+        "vitals|w1|runtime": "cri-docker",
+        "vitals|w1|cri_sockets": lambda old: (*old, "/run/cri-dockerd.sock"),
+        "vitals|w1|units|cri-docker": Unit("running", "enabled"),
+        "vitals|w1|units|docker": Unit("dead", "enabled"),
+    }
+    (finding,) = diagnose(with_changes(examination(), changes)).findings
+    assert (finding.code, finding.summary) == ("service-not-enabled", "docker is stopped")
