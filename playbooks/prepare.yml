@@ -23,3 +23,5 @@
   tasks:
     - pull_images
     - pull_workload_images
+
+- import_playbook: balancer.yml

@@ -9,6 +9,13 @@
   quiet: true
   tasks: [mark_unfinished]
 
+- name: Forget replaced machines
+  hosts: first_control_plane
+  quiet: true
+  tasks:
+    - remove_etcd_members
+    - delete_nodes
+
 - name: Clear the way
   hosts: nodes
   quiet: true
@@ -27,6 +34,14 @@
     - apply_system_settings
     - apply_pod_network
 
+- name: Join control planes
+  hosts: other_control_planes
+  serial: 1    # etcd admits one new member at a time.
+  tasks:
+    - kubeadm_join
+    - install_kubeconfigs
+    - untaint
+
 - name: Join workers
   hosts: workers
   tasks: [kubeadm_join]
@@ -40,6 +55,11 @@
   hosts: nodes
   quiet: true
   tasks: [bridge_network]
+
+- name: Spread CoreDNS
+  hosts: first_control_plane
+  quiet: true
+  tasks: [spread_dns]
 
 - name: Install add-ons
   hosts: first_control_plane

@@ -14,6 +14,7 @@ from provision.cli.inventory import inventory
 from provision.cli.output import print_json, result_json
 from provision.cli.plan import plan
 from provision.cli.prepare import prepare
+from provision.cli.remove import remove
 from provision.cli.reset import reset
 from provision.cli.restore import restore
 from provision.cli.run import run
@@ -22,13 +23,15 @@ from provision.cli.save import save
 from provision.cli.schema import schema
 from provision.cli.secrets import with_password_options
 from provision.cli.up import up
+from provision.cli.upgrade import upgrade
 from provision.cli.verify import verify
 from provision.model.errors import InputError
 
 
 @click.group(
     commands=[
-        *map(with_password_options, (up, plan, prepare, verify, doctor, break_, reset, save, restore, run, exec_)),
+        *map(with_password_options, (up, plan, prepare, verify, doctor, break_, run, exec_)),
+        *map(with_password_options, (remove, upgrade, reset, save, restore)),
         explain,
         init,
         inventory,

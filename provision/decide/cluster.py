@@ -7,20 +7,23 @@ from ipaddress import IPv4Address
 from provision.addons.running import running_addons
 from provision.cni.footprints import is_container_link
 from provision.decide.claims import laptop_claims, node_claims
+from provision.decide.endpoint import choose_endpoint, endpoint_conflicts, endpoint_remarks
 from provision.decide.existing import Existing, Member, existing_cluster, is_abandoned
 from provision.decide.manifests import read_manifest
+from provision.decide.membership import lost_quorum, node_name, other_nodes, replaced, unlisted_remarks
 from provision.decide.pod_network import choose_cni, cni_conflicts, cni_manifest
 from provision.decide.runtimes import choose_runtime, runtime_conflicts
 from provision.decide.systems import check_fit, check_systems
 from provision.decide.teardown import at_stake
 from provision.decide.versions import choose_version
+from provision.facts.examiner import is_control_plane
 from provision.model.errors import InputError
 from provision.model.events import Note
 from provision.model.host_facts import Route
 from provision.model.inventory import Host, Inventory, Role
 from provision.model.records import BuildSettings
 from provision.model.snapshot import Snapshot
-from provision.model.spec import ClusterSpec, NodeSpec
+from provision.model.spec import ClusterSpec, Departure, NodeSpec
 from provision.network.addresses import choose_addresses
 from provision.network.ranges import Ranges, choose_ranges
 
@@ -34,6 +37,7 @@ class Decision:
     to_reset: tuple[str, ...]
     """The hosts that have to be reset first."""
     needs_consent: bool
+    replaced: tuple[Departure, ...] = ()
 
 
 def decide(
@@ -59,6 +63,7 @@ def decide(
         live is not None or not may_downgrade,
     )
     cni, encapsulation = choose_cni(wanted.cni, current, live is not None)
+    endpoint, balancer = choose_endpoint(inventory, snapshot, nodes, existing, live is not None)
     cluster = ClusterSpec(
         name=wanted.name,
         kubernetes=version,
@@ -76,6 +81,9 @@ def decide(
         # The old cluster's, since its runtime has to go on working until the reset, and again after a restore.
         cgroup_driver=(existing and hosts[0].kubernetes.cgroup_driver) or "systemd",
         laptop_ip=next((route.source for route in laptop if route.source and route.source in nodes[0].network), None),
+        endpoint=endpoint,
+        balancer=balancer,
+        others=other_nodes(nodes, snapshot) if live else (),
     )
     check_fit(cluster, snapshot, staying)
     # A pod network that runs is adopted as it is. An unfinished build may have applied only a part of its own.
@@ -90,11 +98,14 @@ def decide(
             *_host_bits(inventory),
             *ranges.notes,
             *version_notes,
-            *_remarks(cluster, snapshot, live),
+            *endpoint_remarks(cluster, snapshot),
+            *(unlisted_remarks(inventory, cluster, snapshot) if live else ()),
+            *_remarks(cluster),
         ),
         conflicts=tuple(_conflicts(cluster, snapshot, live)) if live else (),
         to_reset=tuple(host.name for host in to_reset),
         needs_consent=any(host.kubernetes.others or not is_abandoned(host, snapshot) for host in to_reset),
+        replaced=tuple(replaced(nodes, snapshot)) if live else (),
     )
 
 
@@ -111,7 +122,7 @@ def _nodes(
     nodes = tuple(
         NodeSpec(
             host=host.name,
-            name=staying[host.name].node_name if host.name in staying else _node_name(host),
+            name=staying[host.name].node_name if host.name in staying else node_name(host.name),
             role=host.role,
             node_ip=attachments[host.name].interface.ip,
             network=attachments[host.name].interface.network,
@@ -126,12 +137,6 @@ def _nodes(
         if twin := next((other for other in nodes[:position] if other.name == node.name), None):
             raise InputError(f"{twin.host} and {node.host} would both be the node {node.name}.", [twin.host, node.host])
     return nodes, notes
-
-
-def _node_name(host: Host) -> str:
-    """The inventory's name, not the host name: cloned machines often share one."""
-    name = host.name.lower().replace("_", "-").replace(":", "-")
-    return name if len(name) <= 63 else name.partition(".")[0][:63]  # It becomes the value of a label.
 
 
 def _is_its_own(name: str, address: IPv4Address, snapshot: Snapshot) -> bool:
@@ -180,14 +185,7 @@ def _host_bits(inventory: Inventory) -> Iterator[Note]:
             yield Note(f"{key} {given.written} has host bits set; it means {given.network}.")
 
 
-def _remarks(cluster: ClusterSpec, snapshot: Snapshot, live: Existing | None) -> Iterator[Note]:
-    ours = {node.name for node in cluster.nodes}
-    for name in snapshot.cluster.nodes if snapshot.cluster and live else ():
-        if name not in ours:
-            text = f"The cluster has a node {name} that the inventory does not list. It is left alone."
-            yield Note(
-                f"{text} If its machine is gone, no proof passes until you run: kubectl delete node {name}", True
-            )
+def _remarks(cluster: ClusterSpec) -> Iterator[Note]:
     if cluster.cni == "none":
         yield Note("No pod network is installed, so nodes stay NotReady. Add your own, or use --cni.", True)
 
@@ -201,6 +199,8 @@ def _conflicts(cluster: ClusterSpec, snapshot: Snapshot, live: Existing) -> Iter
             yield f"{node.host} is in the cluster as {member.node_ip}, not {node.node_ip}"
         if member and node.role is Role.WORKER and snapshot.hosts[node.host].kubernetes.control_plane:
             yield f"{node.host} is a control plane, not a worker"
+        if member and node.role is Role.CONTROL_PLANE and not is_control_plane(snapshot.hosts[node.host]):
+            yield f"{node.host} is a worker, not a control plane"
         if member:
             yield from runtime_conflicts(node, snapshot.hosts[node.host])
     # Only the bridge network and Flannel need kubeadm to have been given a pod range.
@@ -213,3 +213,5 @@ def _conflicts(cluster: ClusterSpec, snapshot: Snapshot, live: Existing) -> Iter
         if has != wants:
             yield f"the cluster's {what} is {has or 'not set'}, not {wants}"
     yield from cni_conflicts(cluster, live, snapshot)
+    yield from endpoint_conflicts(cluster, live, snapshot)
+    yield from lost_quorum(cluster.nodes, snapshot)

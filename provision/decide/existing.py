@@ -1,10 +1,12 @@
 """The cluster that the hosts have now. It is read from them; nothing on this computer decides."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network
 
 from provision.cni.configs import running_cni
+from provision.model.fields import Endpoint
 from provision.model.host_facts import HostFacts
 from provision.model.inventory import Encapsulation, Inventory
 from provision.model.snapshot import Snapshot
@@ -28,6 +30,7 @@ class Existing:
     """By the hosts' names in the inventory."""
     is_whole: bool
     """kubeadm init ran to its end."""
+    endpoint: Endpoint | None = None
 
 
 def existing_cluster(inventory: Inventory, snapshot: Snapshot) -> Existing | None:
@@ -52,13 +55,24 @@ def existing_cluster(inventory: Inventory, snapshot: Snapshot) -> Existing | Non
         encapsulation=None if cni != "calico" or uses_ipip is None else "ipip" if uses_ipip else "vxlan",
         members=members,
         is_whole=_is_whole(first, snapshot),
+        endpoint=_endpoint(host for host in hosts if host.name in members),
     )
+
+
+def _endpoint(members: Iterable[HostFacts]) -> Endpoint | None:
+    for plane in filter(None, (host.kubernetes.control_plane for host in members)):
+        if plane.server != plane.own_server:
+            with suppress(ValueError):
+                return Endpoint.parse(plane.server)
+    return None
 
 
 def _is_whole(control_plane: HostFacts, snapshot: Snapshot) -> bool:
     kubernetes = control_plane.kubernetes
     if snapshot.cluster and any(workload.name in ("coredns", "kube-proxy") for workload in snapshot.cluster.workloads):
-        return kubernetes.joined
+        # Giving the node its role is the last step of a join.
+        node = snapshot.cluster.nodes.get(kubernetes.node_name or "")
+        return kubernetes.joined and (not kubernetes.interrupted or bool(node and node.is_control_plane))
     return kubernetes.init_finished and not kubernetes.interrupted
 
 

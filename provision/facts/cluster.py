@@ -8,6 +8,7 @@ from ipaddress import IPv4Address, IPv4Network
 
 from provision.model.cluster_facts import CalicoPool, ClusterFacts, Container, NodeFacts, Pod, Workload
 from provision.model.documents import Document, dig
+from provision.model.version import Version
 from provision.remote.kubectl import Kubectl
 
 _KINDS = "nodes,leases.coordination.k8s.io,daemonsets.apps,deployments.apps,statefulsets.apps,pods"
@@ -80,6 +81,7 @@ def _node(node: Document, lease_renewed: float | None) -> NodeFacts:
             for name, value in dig(node, "metadata", "annotations", default={}).items()
             if name in _ANNOUNCEMENTS
         },
+        kubelet=Version.find(dig(node, "status", "nodeInfo", "kubeletVersion", default="")),
     )
 
 

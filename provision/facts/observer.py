@@ -1,10 +1,12 @@
 """Keep a snapshot current: read again only what a change has outdated."""
 
 import threading
+from collections.abc import Mapping
 from dataclasses import replace
 
 from provision.facts.cluster import observe_calico_pool, observe_cluster
 from provision.facts.host import observe_host
+from provision.model.host_facts import HostFacts
 from provision.model.snapshot import Snapshot
 from provision.remote.fleet import Fleet, in_parallel
 from provision.remote.kubectl import Kubectl
@@ -17,7 +19,7 @@ class Observer:
         self._snapshot = Snapshot({})
         self._outdated = set(fleet)
         self._cluster_outdated = True
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     @property
     def kubectl(self) -> Kubectl:
@@ -29,14 +31,24 @@ class Observer:
             self._outdated.update([host] if host else [])
             self._cluster_outdated = True
 
+    def learn(self, hosts: Mapping[str, HostFacts]) -> None:
+        """Take facts that have just been read."""
+        with self._lock:
+            self._snapshot = replace(self._snapshot, hosts={**self._snapshot.hosts, **hosts})
+            self._outdated.difference_update(hosts)
+
+    def hosts(self) -> Mapping[str, HostFacts]:
+        """Without asking the API server."""
+        with self._lock:
+            shells = [shell for name, shell in self._fleet.items() if name in self._outdated]
+            self.learn({host.name: host for host in in_parallel(observe_host, shells)})
+            return self._snapshot.hosts
+
     def snapshot(self) -> Snapshot:
         with self._lock:
-            if self._outdated:
-                fresh = in_parallel(observe_host, [self._fleet[name] for name in self._fleet if name in self._outdated])
-                self._snapshot = replace(self._snapshot, hosts={**self._snapshot.hosts, **{h.name: h for h in fresh}})
-                self._outdated.clear()
+            hosts = self.hosts()
             if self._cluster_outdated:
-                self._snapshot = self._with_cluster()
+                self._snapshot = self._with_cluster(hosts)
                 self._cluster_outdated = False
             return self._snapshot
 
@@ -44,14 +56,18 @@ class Observer:
         self.outdate()
         return self.snapshot()
 
-    def _with_cluster(self) -> Snapshot:
-        hosts = self._snapshot.hosts
-        if not (self._control_plane in hosts and hosts[self._control_plane].kubernetes.control_plane):
+    def _with_cluster(self, hosts: Mapping[str, HostFacts]) -> Snapshot:
+        plane = hosts[self._control_plane].kubernetes.control_plane if self._control_plane in hosts else None
+        if not plane:
             return Snapshot(hosts, api_error=f"{self._control_plane} has no control plane")
-        seen = observe_cluster(self.kubectl)
+        # Its own API server first: the load balancer may be what this run has to set right.
+        own = [replace(self.kubectl, server=plane.own_server)] if plane.own_server != plane.server else []
+        for kubectl in (*own, self.kubectl):
+            if not isinstance(seen := observe_cluster(kubectl), str):
+                break
         if isinstance(seen, str):
             return Snapshot(hosts, api_error=seen)
         if any(workload.name == "calico-node" for workload in seen.workloads):
             known = self._snapshot.cluster and self._snapshot.cluster.calico_pool  # It is set once, at the first start.
-            seen = replace(seen, calico_pool=known or observe_calico_pool(self.kubectl))
+            seen = replace(seen, calico_pool=known or observe_calico_pool(kubectl))
         return Snapshot(hosts, seen)

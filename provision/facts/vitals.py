@@ -3,18 +3,17 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import IPv4Address
-from urllib.parse import urlsplit
 
 from provision.facts.components import parse_containerd, parse_kubelet, parse_static_pods, proxy_variables
 from provision.facts.credentials import authority_digest, parse_certificates, parse_kubeconfigs
+from provision.facts.etcd import parse_members
 from provision.facts.firewall import parse_chains
 from provision.facts.logs import last_errors
 from provision.facts.sections import Sections, read_sections
 from provision.model.host_facts import HostFacts
-from provision.model.vitals import Disk, EtcdMember, Kernel, Listener, Unit, Vitals
+from provision.model.vitals import Disk, Kernel, Listener, Unit, Vitals
 from provision.remote.shell import Shell
 
 _SMALLER_PACKETS = (1400, 1350, 1300, 1250, 1200, 1100, 1000, 576, 84)
@@ -73,7 +72,9 @@ def parse_vitals(sections: Sections, host: HostFacts) -> Vitals:
         chains=parse_chains(host.network_state.iptables, _json_or_nothing(sections, "nftables")),
         answers={r[1]: int(r[2]) if float(r[3]) else None for r in network if r[0] == "answer" and len(r) == 4},
         pings={int(row[1]): row[2] == "ok" for row in network if row[0] == "ping"},
-        etcd_members=tuple(member for row in network if row[0] == "etcd" for member in _members(" ".join(row[1:]))),
+        etcd_members=tuple(
+            member for row in network if row[0] == "etcd" for member in parse_members(" ".join(row[1:]))
+        ),
         etcd_file_is_damaged="damaged" in sections.text("etcd_file"),
         logs={name: last_errors(text, passwords) for name, text in logs.items()},
         files=flag_files,
@@ -104,13 +105,6 @@ def _units(sections: Sections) -> Iterator[tuple[str, Unit]]:
 def _disk(path: str, free: int, blocks: int, block_size: int, free_inodes: int, inodes: int) -> Disk:
     inodes_percent = 100 * free_inodes // inodes if inodes else 100  # Btrfs counts none.
     return Disk(path, free * block_size >> 20, 100 * free // max(blocks, 1), inodes_percent)
-
-
-def _members(answer: str) -> Iterator[EtcdMember]:
-    with suppress(ValueError, LookupError):
-        for member in json.loads(answer)["members"]:
-            address = urlsplit(member["peerURLs"][0]).hostname or ""
-            yield EtcdMember(member["ID"], member.get("name", ""), address, member.get("isLearner", False))
 
 
 def _kernel(sections: Sections) -> Kernel:

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from ipaddress import IPv4Address
 
 from provision.diagnosis.case import Machine
+from provision.facts.etcd import ETCD
 from provision.faults.fault import Step, fault
 from provision.faults.node import nat_address, wait_for_node
 from provision.model.change import backup_script
 from provision.model.paths import BACKUPS, KUBELET_CERTIFICATE, STATIC_PODS
 from provision.repairs import steps
-from provision.repairs.control_plane import ETCD
 from provision.repairs.moving import move_config_maps, move_files
 from provision.repairs.repair import OutOfReachError
 

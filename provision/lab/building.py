@@ -3,7 +3,10 @@
 from dataclasses import dataclass, replace
 
 from provision.decide.cluster import Decision, decide
+from provision.decide.existing import existing_cluster
+from provision.decide.membership import node_name
 from provision.decide.teardown import plan_teardown
+from provision.decide.upgrade import unfinished_upgrade
 from provision.engine.runner import Runner
 from provision.facts.laptop import laptop_routes
 from provision.lab.addons import with_addons
@@ -12,10 +15,11 @@ from provision.lab.consent import Consent
 from provision.lab.session import Session
 from provision.model.change import Wait
 from provision.model.errors import ConsentError
+from provision.model.inventory import Inventory
 from provision.model.snapshot import Snapshot
 from provision.model.spec import Teardown
 
-_API_SECONDS = 120
+API_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -32,15 +36,22 @@ class Build:
     @classmethod
     def decided(cls, session: Session, *, rebuild: bool, save: bool) -> "Build":
         inventory, laptop = session.inventory, laptop_routes()
-        snapshot = session.survey(0 if rebuild else _API_SECONDS)
+        snapshot = session.survey(0 if rebuild else API_SECONDS)
+        _check_that_the_rest_will_do(session, snapshot)
         decision = decide(inventory, snapshot, laptop, rebuild)
+        if session.unreachable and (decision.conflicts or decision.needs_consent):
+            raise session.unreachable_error()
         why = "You asked for a rebuild." if rebuild else "Some hosts hold what is not of this cluster."
         if decision.conflicts:
             why = f"This needs a rebuild: {'; '.join(decision.conflicts)}."
+            why += _hint_at_upgrade(inventory, snapshot)
             decision = decide(inventory, snapshot, laptop, rebuild=True, may_downgrade=False)
+        elif not rebuild and (begun := unfinished_upgrade(snapshot.hosts[inventory.control_planes[0].name])):
+            session.reporter.note(f"The upgrade to {begun} is unfinished. `provision upgrade` carries on.", True)
         decision = with_addons(session, snapshot, decision)
         session.announce(decision, snapshot)
-        return cls(session, snapshot, decision, plan_teardown(inventory, snapshot, decision.to_reset, save), why)
+        teardown = plan_teardown(inventory, snapshot, decision.to_reset, save)
+        return cls(session, snapshot, decision, replace(teardown, departures=decision.replaced), why)
 
     @property
     def _runner(self) -> Runner:
@@ -64,9 +75,24 @@ class Build:
         self.session.run_with_save(replace(self._runner, patience=patience), "up.yml")
 
 
+def _hint_at_upgrade(inventory: Inventory, snapshot: Snapshot) -> str:
+    wanted, existing = inventory.cluster.kubernetes, existing_cluster(inventory, snapshot)
+    is_newer = wanted and existing and existing.version and existing.version.is_older_than(wanted)
+    return " (`provision upgrade` changes the version and keeps the cluster.)" if is_newer else ""
+
+
+def _check_that_the_rest_will_do(session: Session, snapshot: Snapshot) -> None:
+    """A cluster that answers can do without a control plane of its own for a while. No other host may be missing."""
+    nodes = snapshot.cluster.nodes if snapshot.cluster else {}
+    if not all((node := nodes.get(node_name(host))) and node.is_control_plane for host in session.unreachable):
+        raise session.unreachable_error()
+    if session.unreachable:
+        session.reporter.note(f"Going on without {', '.join(session.unreachable)}, which cannot be reached.", True)
+
+
 def sparing_runner(session: Session, *, refuse_conflicts: bool) -> Runner:
     """A runner for playbooks that work towards the cluster but have no leave to reset anything."""
-    snapshot = session.survey(_API_SECONDS)
+    snapshot = session.survey(API_SECONDS)
     decision = with_addons(session, snapshot, decide(session.inventory, snapshot, laptop_routes()))
     session.announce(decision, snapshot)
     if reasons := [*decision.conflicts, *(f"{name} holds what is not of this cluster" for name in decision.to_reset)]:

@@ -20,7 +20,7 @@ from provision.remote.log import redact
 
 _APPLY = "kubectl apply --server-side --force-conflicts -f -"
 _MOST_LINES_TO_PASTE = 300
-_MORE_SECRETS = r"(?<=Basic )[\w+/=]+|(?<=certificateKey: )\S+"
+_MORE_SECRETS = r"(?<=Basic )[\w+/=]+|(?<=certificateKey: )[^$\s]\S*"
 _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 

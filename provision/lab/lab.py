@@ -1,8 +1,9 @@
 """Lab: one inventory, and everything that can be done with it."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,14 +14,14 @@ from provision.decide.teardown import check_save_name
 from provision.engine.playbook import find_playbook
 from provision.inventory.logins import inventory_of
 from provision.inventory.native import load_inventory
-from provision.lab import breaking, resetting
+from provision.lab import breaking, removing, resetting, upgrading
 from provision.lab.access import Access
 from provision.lab.addons import prove_addons
 from provision.lab.building import Build, sparing_runner
 from provision.lab.consent import Consent
 from provision.lab.doctoring import Doctor, prove_with_repairs
 from provision.lab.reports import check_report_path
-from provision.lab.session import read_plays
+from provision.lab.session import Session, read_plays
 from provision.lab.user_kubeconfig import read_user_kubeconfig, user_kubeconfig_path
 from provision.lab.workspace import Workspace
 from provision.machines import can_run_sandbox, sandbox_of
@@ -30,6 +31,11 @@ from provision.model.result import Output, Result
 from provision.remote.credentials import AskPassphrase
 from provision.remote.fleet import in_parallel
 from provision.remote.shell import Shell
+
+_THE_REST_WORKS = (
+    "The rest of the cluster is proven. Start that machine, or make it afresh, and run this again; "
+    "or take it out with `provision remove`."
+)
 
 
 def _ignore(_: object) -> None:
@@ -132,33 +138,35 @@ class Lab:
         It resets a cluster only if `ask` agrees, or with both `rebuild` and `yes`.
         """
         self._check(merge_kubeconfig)
-        with self._access.session("up", self._inventory.nodes, start=True) as session:
+        with self._on_cluster("up", start=True, some_will_do=self._can_spare_one and not rebuild) as session:
             build = Build.decided(session, rebuild=rebuild, save=save)
             build.apply(Consent(rebuild and yes, self._ask, "--rebuild --yes"), timeout)
             session.fetch_kubeconfig(merge_kubeconfig)
             prove_with_repairs(session, timeout, build.decision.cluster.cni)
             prove_addons(session, timeout)
             session.runner().run(session.plays("proven.yml"))
+            if session.unreachable:
+                raise session.unreachable_error(_THE_REST_WORKS)
         return session.reporter.result
 
     def plan(self, *, rebuild: bool = False, save: bool = True, commands: bool = False) -> Result:
         """The changes that `up` would make, and with `commands`, how to make them by hand. Changes nothing."""
         self._check()
-        with self._access.session("plan", self._inventory.nodes) as session:
+        with self._on_cluster("plan", some_will_do=self._can_spare_one and not rebuild) as session:
             Build.decided(session, rebuild=rebuild, save=save).plan(commands)
         return session.reporter.result
 
     def prepare(self) -> Result:
         """Everything up to `kubeadm init`, image pulls included."""
         self._check()
-        with self._access.session("prepare", self._inventory.nodes, start=True) as session:
+        with self._on_cluster("prepare", start=True) as session:
             sparing_runner(session, refuse_conflicts=False).run(session.plays("prepare.yml"))
         return session.reporter.result
 
     def reset(self, *, yes: bool = False, save: bool = True) -> Result:
         """Take the hosts back to prepared, and check that they are clean."""
         self._check()
-        with self._access.session("reset", self._inventory.nodes) as session:
+        with self._on_cluster("reset", self._inventory.nodes) as session:
             resetting.reset(session, Consent(yes, self._ask), save)
         return session.reporter.result
 
@@ -166,7 +174,7 @@ class Lab:
         """Keep the cluster's state on its nodes. `yes` replaces a save of the same name."""
         self._check()
         check_save_name(name)
-        with self._access.session("save", self._inventory.nodes) as session:
+        with self._on_cluster("save", self._inventory.nodes) as session:
             resetting.save(session, name, Consent(yes, self._ask))
         return session.reporter.result
 
@@ -181,7 +189,7 @@ class Lab:
     ) -> Result:
         """Bring a save back, then prove it. Without a name, undo the last reset."""
         self._check(merge_kubeconfig)
-        with self._access.session("restore", self._inventory.nodes) as session:
+        with self._on_cluster("restore") as session:
             restored = resetting.restore(session, name, Consent(yes, self._ask), save)
             session.fetch_kubeconfig(merge_kubeconfig)
             session.prove(timeout, restored.cni)
@@ -189,9 +197,43 @@ class Lab:
             session.runner().run(session.plays("proven.yml"))
         return session.reporter.result
 
+    def remove(self, host: str, *, yes: bool = False, timeout: float = 600) -> Result:
+        """Drain a node, take it out of the cluster and reset it, then prove the rest. It may be dead, or unlisted."""
+        self._check()
+        removing.check_removable(self._inventory, host)
+        access, listed = self._access, any(host == other.name for other in self._inventory.hosts)
+        if not listed:
+            quiet = replace(access, on_event=_ignore)
+            with quiet.session("find", self._inventory.hosts, some_will_do=True) as session:
+                if found := removing.unlisted_host(session.led(), host):
+                    hosts = (*self._inventory.hosts, found)
+                    access = replace(access, inventory=self._inventory.model_copy(update={"hosts": hosts}))
+        with access.session("remove", access.inventory.hosts, some_will_do=True) as session:
+            removing.remove(session.led(but_not_by=host), host, listed, Consent(yes, self._ask), timeout)
+        return session.reporter.result
+
+    def upgrade(self, *, yes: bool = False, save: bool = True, timeout: float = 600) -> Result:
+        """Move the cluster to the inventory's version, or to `load`'s, then prove it. Run again, it carries on.
+
+        `yes` agrees to the loss of pods that no controller owns.
+        """
+        self._check()
+        with self._on_cluster("upgrade") as asked:
+
+            def get_ready() -> None:
+                if self._inventory.machines == "sandbox":  # Its mirror has to serve the new version.
+                    self._access.start_sandbox(asked.reporter)
+
+            session = upgrading.upgrade(asked, Consent(yes, self._ask), save, timeout, get_ready)
+            session.fetch_kubeconfig(merge=False)
+            session.prove(timeout)
+            prove_addons(session, timeout)
+            upgrading.finish(session)
+        return session.reporter.result
+
     def verify(self, *, timeout: float = 180) -> Result:
         """Prove that the cluster works, and leave nothing behind."""
-        with self._access.session("verify", self._inventory.nodes) as session:
+        with self._on_cluster("verify") as session:
             session.prove(timeout)
             prove_addons(session, timeout)
         return session.reporter.result
@@ -212,7 +254,7 @@ class Lab:
         path = Path(report) if report else None
         if path:
             check_report_path(path)
-        with self._access.session("doctor", self._inventory.hosts, some_will_do=True) as session:
+        with self._access.session("repair" if fix else "doctor", self._inventory.hosts, some_will_do=True) as session:
             doctor = Doctor(session, path)
             diagnosis = doctor.diagnose(probe)
             if fix:
@@ -229,15 +271,19 @@ class Lab:
 
     def run(self, playbook: str | os.PathLike[str], variables: Mapping[str, Any] | None = None) -> Result:
         """Run a playbook. `variables` win over the playbook's and the inventory's."""
-        plays = read_plays(self._inventory, find_playbook(Path(playbook), Path()), variables)
+        path = find_playbook(Path(playbook), Path())
+        plays = read_plays(self._inventory, path, variables)
         needs_cluster = any(step.task.needs & {"cluster", "node"} for play in plays for step in play.steps)
-        named = {host for play in plays for batch in play.batches for host in batch}
-        hosts = [h for h in self._inventory.hosts if h.name in named or (needs_cluster and h in self._inventory.nodes)]
         if needs_cluster:
             self._check()
-        with self._access.session("run", hosts) as session:
-            runner = sparing_runner(session, refuse_conflicts=True) if needs_cluster else session.runner()
-            runner.run(plays)
+            with self._on_cluster("run") as session:
+                if session.inventory.control_planes[0].name != self._inventory.control_planes[0].name:
+                    plays = read_plays(session.inventory, path, variables)
+                sparing_runner(session, refuse_conflicts=True).run(plays)
+            return session.reporter.result
+        named = {host for play in plays for batch in play.batches for host in batch}
+        with self._access.session("run", [host for host in self._inventory.hosts if host.name in named]) as session:
+            session.runner().run(plays)
         return session.reporter.result
 
     def exec(self, hosts: str, command: str) -> tuple[Output, ...]:
@@ -287,6 +333,15 @@ class Lab:
         with self._access.reporting("sandbox") as reporter, reporter.step("Reboot"):
             sandbox_of(self._inventory, reporter.progress).reboot(self._inventory.select(hosts))
         return reporter.result
+
+    @property
+    def _can_spare_one(self) -> bool:
+        return len(self._inventory.control_planes) > 2
+
+    @contextmanager
+    def _on_cluster(self, command: str, hosts: Sequence[Host] = (), **options: bool) -> Iterator[Session]:
+        with self._access.session(command, hosts or self._inventory.hosts, **options) as session:
+            yield session.led()
 
     def _check(self, merge_kubeconfig: bool = False) -> None:
         check_inventory(self._inventory)

@@ -1,22 +1,24 @@
 """reset, save and restore. None of them needs the API server, or a choice of version or ranges."""
 
-from dataclasses import replace
-
 from provision.decide.teardown import all_saves, named_save, plan_teardown, save_to_restore
 from provision.lab.building import sparing_runner
 from provision.lab.consent import Consent
+from provision.lab.running_cluster import as_it_is
 from provision.lab.session import Session
 from provision.model.errors import InputError
-from provision.model.inventory import ClusterSettings
 from provision.model.records import Save
 from provision.model.spec import Teardown
 from provision.remote.fleet import in_parallel
 from provision.tasks.saves import integrity_script
 
 
+def _nodes(session: Session) -> list[str]:
+    return [host.name for host in session.inventory.nodes]
+
+
 def reset(session: Session, consent: Consent, save: bool) -> None:
     snapshot = session.survey(0)
-    teardown = plan_teardown(session.inventory, snapshot, session.fleet, save)
+    teardown = plan_teardown(session.inventory, snapshot, _nodes(session), save)
     consent.require_for(teardown, snapshot, "You asked for a reset.")
     session.run_with_save(session.runner(teardown=teardown), "reset.yml")
     session.workspace.kubeconfig.unlink(missing_ok=True)
@@ -52,14 +54,13 @@ def restore(session: Session, name: str | None, consent: Consent, save: bool) ->
     newer = [other.name for other in all_saves(snapshot) if other.kind == "partial" and other.number > chosen.number]
     if newer and not name:
         session.reporter.note(f"Passing over newer saves of clusters that were never proven: {', '.join(newer)}.", True)
-    teardown = plan_teardown(session.inventory, snapshot, session.fleet, save, restore=chosen)
+    teardown = plan_teardown(session.inventory, snapshot, _nodes(session), save, restore=chosen)
     what = f"{chosen.name}, of {chosen.created:%Y-%m-%d %H:%M} UTC (Kubernetes {chosen.kubernetes}, {chosen.cni})"
     consent.require_for(teardown, snapshot, f"You asked to restore {what}.")
     session.reporter.note(f"Restoring {what}. The contents of volumes are not restored.")
     session.run_with_save(session.runner(teardown=teardown), "restore.yml")
-    if any(host.system.ufw_is_on or host.service("firewalld").active for host in snapshot.hosts.values()):
-        # With no settings of its own, the inventory means the cluster as it now is.
-        settings = ClusterSettings(name=session.inventory.cluster.name)
-        as_restored = replace(session, inventory=session.inventory.model_copy(update={"cluster": settings}))
-        sparing_runner(as_restored, refuse_conflicts=False).run(session.plays("firewall.yml"))
+    has_firewall = any(host.system.ufw_is_on or host.service("firewalld").active for host in snapshot.hosts.values())
+    if has_firewall or session.inventory.load_balancers:
+        runner = sparing_runner(as_it_is(session), refuse_conflicts=False)
+        runner.run(session.plays("firewall.yml") + session.plays("balancer.yml"))
     return chosen

@@ -1,7 +1,7 @@
 """One run against connected hosts: the steps that the commands share."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,20 +10,25 @@ import yaml
 
 from provision.decide.cluster import Decision
 from provision.decide.existing import Existing, existing_cluster
+from provision.decide.lead import choose_lead
+from provision.decide.membership import node_name, unlisted
 from provision.engine.playbook import Play, PlaybookReader, built_in_playbook
 from provision.engine.reporter import Reporter
 from provision.engine.runner import Runner
+from provision.facts.etcd import observe_etcd
 from provision.facts.examiner import Examiner
 from provision.facts.laptop import laptop_routes
 from provision.facts.observer import Observer
 from provision.lab import user_kubeconfig
 from provision.lab.consent import VOLUMES
+from provision.lab.control_planes import prove_control_planes
 from provision.lab.expectations import expectations
 from provision.lab.kubeconfig import laptop_kubeconfig
 from provision.lab.watch import Watch
 from provision.lab.workspace import Workspace
-from provision.model.errors import ClusterError
+from provision.model.errors import ClusterError, UnreachableError
 from provision.model.events import HostFound
+from provision.model.host_facts import HostFacts
 from provision.model.inventory import Inventory
 from provision.model.result import ClusterInfo, NodeInfo
 from provision.model.snapshot import Snapshot
@@ -55,7 +60,28 @@ class Session:
 
     @cached_property
     def observer(self) -> Observer:
-        return Observer(self.fleet, self.inventory.control_planes[0].name)
+        names = [host.name for host in self.inventory.control_planes]
+        return Observer(self.fleet, next((name for name in names if name in self.fleet), names[0]))
+
+    def with_inventory(self, inventory: Inventory) -> "Session":
+        session = replace(self, inventory=inventory)
+        session.observer.learn(self.observer.hosts())
+        return session
+
+    def led(self, but_not_by: str | None = None) -> "Session":
+        """With the hosts that were reached, and the control plane to work through as the inventory's first."""
+        inventory = self.inventory.without(self.unreachable)
+        candidates = [host.name for host in inventory.control_planes if host.name != but_not_by]
+        if not candidates or inventory.load_balancers != self.inventory.load_balancers:
+            raise self.unreachable_error()
+        return self.with_inventory(inventory.led_by(choose_lead(candidates, self.observer.hosts())))
+
+    def unreachable_error(self, *more: str) -> UnreachableError:
+        return UnreachableError("\n".join([*dict.fromkeys(self.unreachable.values()), *more]), self.unreachable)
+
+    def no_cluster_error(self) -> ClusterError:
+        first = self.inventory.control_planes[0].name
+        return ClusterError(f"There is no cluster: {first} has no control plane. `provision up` builds one.", [first])
 
     def runner(self, cluster: ClusterSpec | None = None, teardown: Teardown | None = None) -> Runner:
         return Runner(self.fleet, self.observer, self.reporter, cluster, teardown or Teardown(), self.watch)
@@ -83,22 +109,31 @@ class Session:
         if snapshot.cluster is None and first.kubernetes.control_plane and could_answer and api_seconds:
             with self.reporter.step("Wait for the API server"):
                 snapshot = poll(self.observer.look_again, lambda seen: seen.cluster, api_seconds)
+        plane = first.kubernetes.control_plane
+        may_have_peers = len(self.inventory.control_planes) > 1 or (plane and plane.server != plane.own_server)
+        if plane and plane.has_local_etcd and may_have_peers:
+            return replace(snapshot, etcd=observe_etcd(self.fleet[first.name]))
         return snapshot
 
     def announce(self, decision: Decision, snapshot: Snapshot) -> None:
         cluster = decision.cluster
         nodes = tuple(NodeInfo(node.host, node.role.value, node.node_ip) for node in cluster.nodes)
         for node in nodes:
-            system = snapshot.hosts[node.name].system
-            memory = f"{system.memory_mb} MB" if system.memory_mb < 900 else f"{system.memory_mb / 1024:.0f} GB"
-            size = f"{system.description}, {system.cpus} CPU, {memory}"
-            self.reporter.emit(HostFound(node.name, str(node.node_ip), node.role, size))
+            self._announce_host(snapshot.hosts[node.name], node.node_ip, node.role)
+        if balancer := cluster.balancer:
+            self._announce_host(snapshot.hosts[balancer.host], balancer.address, "load-balancer")
         for note in decision.notes:
             self.reporter.emit(note)
         version = str(cluster.kubernetes)
         self.reporter.record(
             cluster=ClusterInfo(cluster.name, version, cluster.cni, cluster.pod_cidr, cluster.service_cidr, nodes)
         )
+
+    def _announce_host(self, host: HostFacts, address: object, role: str) -> None:
+        system = host.system
+        memory = f"{system.memory_mb} MB" if system.memory_mb < 900 else f"{system.memory_mb / 1024:.0f} GB"
+        size = f"{system.description}, {system.cpus} CPU, {memory}"
+        self.reporter.emit(HostFound(host.name, str(address), role, size))
 
     def prove(self, seconds: float, cni: str | None = None) -> None:
         """Prove the cluster that the hosts have, whatever the inventory would like it to be.
@@ -109,12 +144,9 @@ class Session:
             self._prove(seconds, cni)
 
     def _prove(self, seconds: float, cni: str | None) -> None:
-        snapshot = self.survey(api_seconds=0)
-        first = self.inventory.control_planes[0].name
+        snapshot = self.observer.snapshot()
         if not (existing := existing_cluster(self.inventory, snapshot)):
-            raise ClusterError(
-                f"There is no cluster: {first} has no control plane. `provision up` builds one.", [first]
-            )
+            raise self.no_cluster_error()
         self._describe(existing, cni or existing.cni)
         if outside := [host.name for host in self.inventory.nodes if host.name not in existing.members]:
             raise ClusterError(f"Not in the cluster: {', '.join(outside)}. `provision up` joins new hosts.", outside)
@@ -126,8 +158,14 @@ class Session:
         members = {member.node_name: snapshot.hosts[host] for host, member in existing.members.items()}
         expected = Expected(members, has_pod_network=not meant_without)
         Proof(self.observer, expected, self.reporter, seconds, self.watch.look).run()
-        if proven := existing_cluster(self.inventory, self.observer.snapshot()):  # The API may have been down at first.
-            self._describe(proven, cni or proven.cni)
+        snapshot = self.observer.snapshot()  # The API may have been down at first.
+        proven = existing_cluster(self.inventory, snapshot) or existing
+        self._describe(proven, cni or proven.cni)
+        listed = {*members, *map(node_name, self.inventory.left_out)}
+        for node in snapshot.cluster.nodes.values() if snapshot.cluster else ():
+            if node.name not in listed:
+                self.reporter.emit(unlisted(self.inventory, node.name))
+        prove_control_planes(self.fleet, snapshot, proven, self.reporter)
 
     def _describe(self, existing: Existing, cni: str) -> None:
         nodes = tuple(
@@ -139,7 +177,10 @@ class Session:
         self.reporter.record(cluster=ClusterInfo(name, version, cni, existing.pod_cidr, existing.service_cidr, nodes))
 
     def fetch_kubeconfig(self, merge: bool) -> None:
-        config = laptop_kubeconfig(self.observer.kubectl.shell, self.inventory.cluster.name, laptop_routes())
+        lead, inventory = self.observer.kubectl.shell, self.inventory
+        gate = next((self.fleet[host.name] for host in inventory.load_balancers), None)
+        gate = gate or (lead if len(inventory.control_planes) == 1 else None)
+        config = laptop_kubeconfig(lead, gate, inventory.cluster.name, laptop_routes())
         write_private(self.workspace.kubeconfig, yaml.safe_dump(config, sort_keys=False).encode())
         self.reporter.record(kubeconfig=self.workspace.kubeconfig)
         path = user_kubeconfig.user_kubeconfig_path()

@@ -85,7 +85,7 @@ class Wait(Change):
     It counts as no change, so only `plan --commands` shows it.
     """
 
-    def __init__(self, script: str, what: str, *, on: str, by_hand: str, why: str) -> None:
+    def __init__(self, script: str, what: str, *, on: str, by_hand: str | None = None, why: str | None = None) -> None:
         super().__init__(script, what, on=on, by_hand=by_hand, why=why)
 
 
@@ -169,6 +169,7 @@ def _sealed(content: str) -> str:
 
 API_IS_STARTING = (
     "connection refused|was refused|i/o timeout|TLS handshake timeout|unexpected EOF|etcdserver: |"
+    ": EOF|connection reset|connection lost|"  # As a load balancer passes it on.
     "unable to handle the request|failed calling webhook|no matches for kind"
 )
 

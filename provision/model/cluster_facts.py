@@ -4,6 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv4Network
 
+from provision.model.version import Version
+
+FRESH_LEASE_SECONDS = 25  # A kubelet renews every 10 s.
+
 
 @dataclass(frozen=True)
 class NodeFacts:
@@ -20,6 +24,11 @@ class NodeFacts:
     """The conditions such as DiskPressure that hold."""
     announced: Mapping[str, str] = field(default_factory=dict)
     """What Flannel and Calico tell the other nodes, by the last part of the annotation's name."""
+    kubelet: Version | None = None
+
+    @property
+    def is_control_plane(self) -> bool:
+        return "node-role.kubernetes.io/control-plane" in self.labels
 
 
 @dataclass(frozen=True)
@@ -78,6 +87,11 @@ class ClusterFacts:
     pods: tuple[Pod, ...]
     workloads: tuple[Workload, ...]
     calico_pool: CalicoPool | None = None
+
+    def is_silent(self, name: str) -> bool:
+        """For a node whose clock is not known. Its lease shows this half a minute before its status does."""
+        newest = max(node.lease_renewed or 0 for node in self.nodes.values())
+        return newest - (self.nodes[name].lease_renewed or 0) > FRESH_LEASE_SECONDS
 
 
 def is_system(namespace: str) -> bool:

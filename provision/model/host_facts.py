@@ -106,6 +106,11 @@ class ControlPlane:
     etcd_directory: str = "/var/lib/etcd"
     port: int = 6443
 
+    @property
+    def own_server(self) -> str:
+        """`server` is this too, unless the cluster has an endpoint."""
+        return f"https://{self.address}:{self.port}" if self.address else self.server
+
 
 @dataclass(frozen=True)
 class Kubernetes:

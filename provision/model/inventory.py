@@ -34,7 +34,15 @@ from provision.model.fields import (
 )
 from provision.model.runtimes import Runtime
 
-GROUP_NAMES = ("all", "nodes", "control_planes", "first_control_plane", "workers", "load_balancer")
+GROUP_NAMES = (
+    "all",
+    "nodes",
+    "control_planes",
+    "first_control_plane",
+    "other_control_planes",
+    "workers",
+    "load_balancer",
+)
 
 KubeadmKind = Literal[
     "InitConfiguration", "ClusterConfiguration", "JoinConfiguration", "KubeletConfiguration", "KubeProxyConfiguration"
@@ -211,6 +219,8 @@ class Inventory(LabSettings):
     notes: tuple[Note, ...] = ()
     has_roles: bool = True
     """False for hosts that were only named, whose roles here are placeholders."""
+    left_out: tuple[str, ...] = ()
+    """The hosts that it lists and that this run goes on without."""
 
     @property
     def all_obstacles(self) -> tuple[str, ...]:
@@ -246,7 +256,8 @@ class Inventory(LabSettings):
         return self.model_copy(update={"hosts": tuple(sorted(self.hosts, key=lambda host: host.name != name))})
 
     def without(self, names: Collection[str]) -> Self:
-        return self.model_copy(update={"hosts": tuple(host for host in self.hosts if host.name not in names)})
+        hosts = tuple(host for host in self.hosts if host.name not in names)
+        return self.model_copy(update={"hosts": hosts, "left_out": (*self.left_out, *names)})
 
     def select(self, pattern: str) -> tuple[Host, ...]:
         """The hosts that a comma-separated list of host and group names stands for."""
@@ -255,6 +266,7 @@ class Inventory(LabSettings):
             self.nodes,
             self.control_planes,
             self.control_planes[:1],
+            self.control_planes[1:],
             self.workers,
             self.load_balancers,
         )

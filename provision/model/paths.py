@@ -27,4 +27,6 @@ UNFINISHED_UPGRADE = "/var/lib/provision/upgrading.json"
 UNFINISHED_KUBEADM = "/etc/kubernetes/pki/.provision-unfinished"
 BACKUPS = "/var/lib/provision/backups"
 
+DRAINED_LABEL = "provision/drained"  # Tells our cordon from the user's, which is never lifted.
+
 KUBECTL = f"kubectl --kubeconfig {ADMIN_CONF}"

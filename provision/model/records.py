@@ -39,6 +39,12 @@ class BuildSettings(Record):
     addons: tuple[AddonName, ...] = ()
 
 
+class UpgradeSettings(Record):
+    """An upgrade that has begun, and so has made its save."""
+
+    kubernetes: str
+
+
 class SavedNode(BaseModel):
     model_config = ConfigDict(frozen=True)
 

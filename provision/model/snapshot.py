@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from provision.model.cluster_facts import ClusterFacts
 from provision.model.host_facts import HostFacts
+from provision.model.vitals import EtcdMember
 
 
 @dataclass(frozen=True)
@@ -13,3 +14,5 @@ class Snapshot:
     cluster: ClusterFacts | None = None
     """None while there is no cluster, or its API does not answer."""
     api_error: str = ""
+    etcd: tuple[EtcdMember, ...] = ()
+    """Read only by a survey, and only of a cluster that has an endpoint."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv4Network
 
 from provision.model.addons import AddonName
-from provision.model.documents import Document
+from provision.model.documents import Document, dig
 from provision.model.fields import Endpoint
 from provision.model.host_facts import HostFacts
 from provision.model.inventory import Encapsulation, KubeadmKind, Mirrors, Proxy, Role
@@ -29,6 +29,8 @@ class NodeSpec:
     runtime: Runtime = "containerd"
     joining: bool = False
     """It is not in the cluster yet."""
+    behind: bool = False
+    """An upgrade has still to be done or finished here."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,10 @@ class ClusterSpec:
         return tuple(node for node in self.members if node.role is Role.CONTROL_PLANE)
 
     @property
+    def api_port(self) -> int:
+        return int(dig(self.kubeadm, "InitConfiguration", "localAPIEndpoint", "bindPort", default=6443))
+
+    @property
     def mtu(self) -> int:
         return min(node.mtu for node in self.nodes)
 
@@ -116,6 +122,16 @@ class ClusterSpec:
 
 
 @dataclass(frozen=True)
+class Departure:
+    """What the cluster holds of a machine that leaves it, or has left."""
+
+    name: str
+    has_node: bool
+    etcd_members: tuple[str, ...]
+    """Their ids."""
+
+
+@dataclass(frozen=True)
 class Teardown:
     """What a run has leave to destroy, and what it keeps first. The default destroys nothing."""
 
@@ -124,6 +140,7 @@ class Teardown:
     old_saves: tuple[str, ...] = ()
     """The automatic saves that the new one pushes out."""
     restore: Save | None = None
+    departures: tuple[Departure, ...] = ()
 
     def spares(self, host: HostFacts) -> bool:
         """Whether the host is in a cluster and stays there."""

@@ -89,6 +89,8 @@ class EtcdMember:
     name: str
     address: str
     learner: bool
+    healthy: bool | None = None
+    """None where it was not asked."""
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,12 @@ from provision.remote.shell import Shell
 @dataclass(frozen=True)
 class Kubectl:
     shell: Shell
+    server: str | None = None
+    """In place of the one that admin.conf names."""
 
     def __call__(self, *arguments: str, stdin: str = "", seconds: int = 30) -> Output:
         """Never raises for a failed or slow request: the caller judges the output."""
-        command = shlex.join(arguments)
+        command = shlex.join([f"--server={self.server}", *arguments] if self.server else arguments)
         return self.shell.run(
             f'timeout {seconds} {KUBECTL} {command} || {{ status=$?; [ $status != 124 ] || echo "no answer in '
             f'{seconds} s" >&2; exit $status; }}',

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from provision.diagnosis.case import Machine
 from provision.diagnosis.rules.control_plane import ELECTED
+from provision.facts.etcd import ETCD
 from provision.model.change import Change
 from provision.model.paths import STATIC_PODS
 from provision.repairs import steps
@@ -16,12 +17,6 @@ _LONG_LEASES = {
     "leader-elect-renew-deadline": "100s",
     "leader-elect-retry-period": "5s",
 }
-_PKI = "/etc/kubernetes/pki/etcd"
-# `etcd PATH JSON` calls the member on this host. Hosts have curl, and seldom etcdctl.
-ETCD = (
-    f"etcd() {{ curl -fsS --noproxy '*' -m 10 --cacert {_PKI}/ca.crt --cert {_PKI}/healthcheck-client.crt "
-    f'--key {_PKI}/healthcheck-client.key "https://127.0.0.1:2379/v3/cluster/member/$1" -d "$2"; }}'
-)
 
 
 def set_flags(machine: Machine, pod: str, flags: Mapping[str, object]) -> Change:

@@ -6,10 +6,10 @@ from ipaddress import IPv4Address
 
 from provision.cni import bridge
 from provision.diagnosis.case import Machine
+from provision.facts.etcd import ETCD
 from provision.model.change import Change
 from provision.model.paths import KUBELET_CONF
 from provision.repairs import steps
-from provision.repairs.control_plane import ETCD
 from provision.repairs.credentials import with_kubeadm_config
 from provision.repairs.repair import Site, repair
 

@@ -1,19 +1,20 @@
 """Open what the cluster needs in a firewall that is on, to its nodes and pods alone."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from provision.addons import metallb
 from provision.cni import calico, flannel
 from provision.engine.task import task
 from provision.model.change import Change
-from provision.model.documents import dig
 from provision.model.host_facts import HostFacts
 from provision.model.inventory import Role
 from provision.model.spec import ClusterSpec, NodeSpec
 from provision.tasks.files import ensure_file
 
 _KUBELET_PORT = 10250
+_ETCD_PORTS = (2379, 2380)
 _IPIP = "ipencap"  # IP protocol 4, which has no ports.
 
 # Reads the rules wanted, and prints the arguments for each ufw command still needed.
@@ -37,6 +38,10 @@ fi
 firewall-cmd --reload"""
 
 
+Forwarded = Sequence[tuple[str, str | None]]
+"""Sources and destinations."""
+
+
 @dataclass(frozen=True)
 class Opening:
     source: str
@@ -45,13 +50,13 @@ class Opening:
 
 
 def openings(node: NodeSpec, cluster: ClusterSpec) -> list[Opening]:
-    nodes = [str(other.node_ip) for other in cluster.nodes if other is not node]
+    nodes = [address for address in _addresses(cluster) if address != str(node.node_ip)]
     inside = [*nodes, str(cluster.pod_cidr)]
     needed = [Opening(source, "tcp", _KUBELET_PORT) for source in inside]
     if node.role is Role.CONTROL_PLANE:
-        port = dig(cluster.kubeadm, "InitConfiguration", "localAPIEndpoint", "bindPort", default=6443)
-        laptop = [str(cluster.laptop_ip)] if cluster.laptop_ip else []
-        needed += [Opening(source, "tcp", int(port)) for source in (*inside, *laptop)]
+        needed += [Opening(source, "tcp", cluster.api_port) for source in (*inside, *_beside(cluster))]
+        peers = [str(other.node_ip) for other in cluster.control_planes if other is not node]
+        needed += [Opening(source, "tcp", port) for source in peers for port in _ETCD_PORTS]
     between_nodes: list[tuple[str, int | None]] = []
     if cluster.cni == "flannel":
         between_nodes = [("udp", flannel.UDP_PORT)]
@@ -64,29 +69,49 @@ def openings(node: NodeSpec, cluster: ClusterSpec) -> list[Opening]:
     return needed + [Opening(source, *what) for source in nodes for what in between_nodes]
 
 
-def _forwarded(cluster: ClusterSpec) -> list[tuple[str, str | None]]:
-    """Sources and destinations: pods reach anything, and nodes reach pods."""
+def _addresses(cluster: ClusterSpec) -> list[str]:
+    return [str(node.node_ip) for node in cluster.nodes] + [str(other.node_ip) for other in cluster.others]
+
+
+def _beside(cluster: ClusterSpec) -> list[str]:
+    """The machines that are no nodes and call the API servers: this computer, and the load balancer."""
+    balancer = cluster.balancer.address if cluster.balancer else cluster.endpoint and cluster.endpoint.address
+    return [str(source) for source in (cluster.laptop_ip, balancer) if re.fullmatch(r"[\d.]+", str(source))]
+
+
+def _forwarded(cluster: ClusterSpec) -> Forwarded:
+    """Pods reach anything, and nodes reach pods."""
     pods = str(cluster.pod_cidr)
-    return [(pods, None), *((str(node.node_ip), pods) for node in cluster.nodes)]
+    return [(pods, None), *((address, pods) for address in _addresses(cluster))]
 
 
 @task
 def open_firewall(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Iterator[Change]:
     """A firewall that blocks the nodes' ports or forwarding leaves every pod Running and cut off."""
     if host.system.ufw_is_on:
-        yield _ufw(node, cluster)
+        yield _ufw(openings(node, cluster), _forwarded(cluster))
     if host.service("firewalld").active:
-        yield from _firewalld(host, node, cluster)
+        yield from _firewalld(host, cluster, openings(node, cluster), _forwarded(cluster))
 
 
-def _ufw(node: NodeSpec, cluster: ClusterSpec) -> Change:
+@task
+def open_balancer_port(host: HostFacts, cluster: ClusterSpec) -> Iterator[Change]:
+    """The nodes and this computer have to get through to haproxy."""
+    if not (balancer := cluster.balancer) or balancer.is_the_users:
+        return
+    sources = [*_addresses(cluster), *filter(None, [cluster.laptop_ip])]
+    needed = [Opening(str(source), "tcp", balancer.port) for source in sources]
+    if host.system.ufw_is_on:
+        yield _ufw(needed, ())
+    if host.service("firewalld").active:
+        yield from _firewalld(host, cluster, needed, ())
+
+
+def _ufw(needed: Sequence[Opening], forwarded: Forwarded) -> Change:
     """Rules are written as `ufw show added` prints them. Only those with our comment are ever deleted."""
     # ufw has no name for IPIP, so that takes every protocol from the other nodes.
-    rules = [
-        f"allow from {o.source}" + (f" to any port {o.port} proto {o.protocol}" if o.port else "")
-        for o in openings(node, cluster)
-    ]
-    rules += [f"route allow from {source}" + (f" to {to}" if to else "") for source, to in _forwarded(cluster)]
+    rules = [f"allow from {o.source}" + (f" to any port {o.port} proto {o.protocol}" if o.port else "") for o in needed]
+    rules += [f"route allow from {source}" + (f" to {to}" if to else "") for source, to in forwarded]
     return Change(
         f"{_UFW_DIFFERENCE} | xargs -r -L 1 ufw",
         "open the cluster's ports in ufw",
@@ -95,16 +120,18 @@ def _ufw(node: NodeSpec, cluster: ClusterSpec) -> Change:
     )
 
 
-def _firewalld(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Iterator[Change]:
+def _firewalld(
+    host: HostFacts, cluster: ClusterSpec, needed: Sequence[Opening], forwarded: Forwarded
+) -> Iterator[Change]:
     """A zone and two policies of our own, so the user's stay as they are."""
     to_host = [
         f'<source address="{o.source}"/>'
         + (f'<port port="{o.port}" protocol="{o.protocol}"/>' if o.port else f'<protocol value="{o.protocol}"/>')
-        for o in openings(node, cluster)
+        for o in needed
     ]
     through_host = [
         f'<source address="{source}"/>' + (f'<destination address="{destination}"/>' if destination else "")
-        for source, destination in _forwarded(cluster)
+        for source, destination in forwarded
     ]
     # firewalld applies a policy only between zones, so the pods need one.
     zone = f'<zone>\n  <source address="{cluster.pod_cidr}"/>\n  <forward/>\n</zone>\n'

@@ -13,6 +13,7 @@ from provision.engine.task import task
 from provision.model.by_hand import subshell, write
 from provision.model.change import API_IS_STARTING, Change, Later, NotYetError, Run, WriteFile, now_or_later
 from provision.model.host_facts import HostFacts
+from provision.model.inventory import Role
 from provision.model.paths import KUBECTL, UNFINISHED_KUBEADM
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, NodeSpec
@@ -25,11 +26,22 @@ from provision.tasks.kubeadm_config import (
     init_config,
     join_config,
     join_config_with,
+    upload_config,
 )
 
 _INIT_CONFIG = "/etc/provision/kubeadm-init.yaml"
 _JOIN_CONFIG = "/etc/provision/kubeadm-join.yaml"
 _TAINTS = tuple(f"{key}:NoSchedule" for key in CONTROL_PLANE_TAINTS)
+_IN_SYSTEM = f"{KUBECTL} --namespace kube-system"
+_PRINT_JOIN_COMMAND = "kubeadm token create --ttl 1h --print-join-command"
+# The key is in a file, where no process list shows it. The cluster's own config says which certificates there are.
+_UPLOAD_CERTIFICATES = f"""\
+config=$(mktemp); trap 'rm -f "$config"' EXIT
+{{ cat; echo ---; {_IN_SYSTEM} get configmap kubeadm-config -o jsonpath={{.data.ClusterConfiguration}}; }} > "$config"
+kubeadm init phase upload-certs --upload-certs --skip-certificate-key-print --config "$config\""""
+_DELETE_CERTIFICATES = f"""\
+owner=$({_IN_SYSTEM} get secret kubeadm-certs --ignore-not-found -o 'jsonpath={{.metadata.ownerReferences[*].name}}')
+{_IN_SYSTEM} delete secret kubeadm-certs $owner --ignore-not-found"""
 # When kubeadm gives up waiting, it cannot say why. The kubelet usually can.
 _LAST_WORDS = (
     "{ status=$?; journalctl -u kubelet -o cat --since -2min | grep '^[EF][0-9]' | tail -n 3 >&2; exit $status; }"
@@ -78,35 +90,45 @@ def kubeadm_join(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Itera
         yield from _finished_by_hand(host)
         return
     first = cluster.first_control_plane.host
-    token_id, secret = secrets.token_hex(3), secrets.token_hex(8)
+    token_id, secret, key = secrets.token_hex(3), secrets.token_hex(8), secrets.token_hex(32)
+    is_control_plane, print_command = node.role is Role.CONTROL_PLANE, _PRINT_JOIN_COMMAND
+    if is_control_plane:
+        summary, config = f"upload the certificates for {node.name}", upload_config(cluster, key)
+        yield Change(_UPLOAD_CERTIFICATES, summary, stdin=config, on=first, retry_on=API_IS_STARTING, by_hand="")
+        print_command += ' \\\n    --certificate-key "$(kubeadm init phase upload-certs --upload-certs | tail -n 1)"'
     yield Change(
         f"{KUBECTL} apply --server-side -f -",
         f"create a join token for {node.name}",
         stdin=Later("the token", lambda now: token_secret(token_id, secret, now.hosts[first])),
         on=first,
         retry_on=API_IS_STARTING,
-        by_hand="kubeadm token create --ttl 1h --print-join-command",
+        by_hand=print_command,
         why="A new node needs a token to be let in, and the CA's hash to trust the cluster. Copy the line printed.",
     )
     yield WriteFile(DISCOVERY_FILE, Later("the cluster's CA", lambda now: _discovery(now.hosts[first])), by_hand="")
-    config = join_config(cluster, node, cluster.kubernetes, f"{token_id}.{secret}")
+    config = join_config(cluster, node, cluster.kubernetes, f"{token_id}.{secret}", key)
     yield WriteFile(_JOIN_CONFIG, config, mode=0o600, validate=_validation(cluster), by_hand="")
     join = f"trap 'rm -f {_JOIN_CONFIG} {DISCOVERY_FILE}' EXIT\n" + _marked(f"kubeadm join --config {_JOIN_CONFIG}")
     why = "Join with that line's token, from a file that also gives the node its name and its own address."
     yield Change(join, "kubeadm join", timeout=1800, watched=True, by_hand=_join_by_hand(node, cluster), why=why)
-    delete = f"{KUBECTL} --namespace kube-system delete secret bootstrap-token-{token_id} --ignore-not-found"
+    delete = f"{_IN_SYSTEM} delete secret bootstrap-token-{token_id} --ignore-not-found"
     yield Change(delete, f"delete the join token of {node.name}", on=first, retry_on=API_IS_STARTING, by_hand="")
+    if is_control_plane:
+        summary = f"delete the certificates uploaded for {node.name}"
+        yield Change(_DELETE_CERTIFICATES, summary, on=first, retry_on=API_IS_STARTING, by_hand="")
 
 
 def _join_by_hand(node: NodeSpec, cluster: ClusterSpec) -> str:
     """The token is pasted at a prompt, which keeps it out of the plan and the shell's history."""
-    fill = {"PASTED-SERVER": "$server", "PASTED-TOKEN": "$token", "PASTED-HASH": "$hash"}
-    server, token, hashed = fill
+    fill = {"PASTED-SERVER": "$server", "PASTED-TOKEN": "$token", "PASTED-HASH": "$hash", "PASTED-KEY": "$key"}
+    server, token, hashed, key = fill
     discovery = {"bootstrapToken": {"apiServerEndpoint": server, "token": token, "caCertHashes": [hashed]}}
+    config = join_config_with(discovery, cluster, node, cluster.kubernetes, key)
+    words = "program _ server _ token _ hash" + " _ _ key" * (node.role is Role.CONTROL_PLANE)
     return subshell(
         f"echo 'Paste the line that {cluster.first_control_plane.host} printed:'\n"
-        'until [ "$program" = kubeadm ]; do read -r program _ server _ token _ hash; done\n'
-        f"{write(_JOIN_CONFIG, join_config_with(discovery, cluster, node, cluster.kubernetes), 0o600, fill)}\n"
+        f'until [ "$program" = kubeadm ]; do read -r {words}; done\n'
+        f"{write(_JOIN_CONFIG, config, 0o600, fill)}\n"
         f"kubeadm join --config {_JOIN_CONFIG}\nrm {_JOIN_CONFIG}"
     )
 

@@ -6,7 +6,7 @@ import yaml
 
 from provision.model.change import NotYetError
 from provision.model.documents import Document, dig, merged
-from provision.model.inventory import KubeadmKind
+from provision.model.inventory import KubeadmKind, Role
 from provision.model.runtimes import SOCKETS
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, NodeSpec
@@ -44,6 +44,7 @@ def cluster_configuration(cluster: ClusterSpec, version: Version) -> Document:
         "imageRepository": _REGISTRY,
         "dns": {} if own_registry else {"imageRepository": f"{_REGISTRY}/coredns"},
         "networking": {"podSubnet": str(cluster.pod_cidr), "serviceSubnet": str(cluster.service_cidr)},
+        **({"controlPlaneEndpoint": str(cluster.endpoint)} if cluster.endpoint else {}),
     }
     return _document("ClusterConfiguration", config, cluster, version)
 
@@ -65,16 +66,30 @@ def init_config(cluster: ClusterSpec, node: NodeSpec, version: Version) -> str:
     return yaml.safe_dump_all(documents, sort_keys=False)
 
 
-def join_config(cluster: ClusterSpec, node: NodeSpec, version: Version, token: str) -> str:
+def join_config(cluster: ClusterSpec, node: NodeSpec, version: Version, token: str, key: str = "") -> str:
     # The file holds the CA, read over SSH, so the node trusts no other API server. It is also quicker than
     # discovery by token, which polls every five seconds.
     discovery = {"file": {"kubeConfigPath": DISCOVERY_FILE}, "tlsBootstrapToken": token}
-    return join_config_with(discovery, cluster, node, version)
+    return join_config_with(discovery, cluster, node, version, key)
 
 
-def join_config_with(discovery: Document, cluster: ClusterSpec, node: NodeSpec, version: Version) -> str:
+def join_config_with(discovery: Document, cluster: ClusterSpec, node: NodeSpec, version: Version, key: str) -> str:
+    """A control plane needs the `key` to the certificates that were uploaded for it."""
     join = {"discovery": discovery, "nodeRegistration": _registration(node)}
+    if node.role is Role.CONTROL_PLANE:
+        api = {"advertiseAddress": str(node.node_ip), "bindPort": cluster.api_port}
+        join["controlPlane"] = {"localAPIEndpoint": api, "certificateKey": key}
     return yaml.safe_dump(_document("JoinConfiguration", join, cluster, version), sort_keys=False)
+
+
+def upload_config(cluster: ClusterSpec, key: str) -> str:
+    first = cluster.first_control_plane
+    init = {
+        "certificateKey": key,
+        "localAPIEndpoint": {"advertiseAddress": str(first.node_ip)},
+        "nodeRegistration": _registration(first),
+    }
+    return yaml.safe_dump(_document("InitConfiguration", init, cluster, cluster.kubernetes), sort_keys=False)
 
 
 def _registration(node: NodeSpec) -> Document:

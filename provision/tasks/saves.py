@@ -14,11 +14,39 @@ from provision.model.spec import Teardown
 from provision.tasks.files import script_file
 
 _INCOMPLETE = f"{SAVES}/.incomplete"
+_ETCD_COPY = f"{SAVES}/.etcd"
+# The timer lets etcd go on if this run does not come back.
+_HOLD = """\
+systemctl stop provision-release-etcd.timer 2> /dev/null || true
+systemd-run --quiet --collect --unit=provision-release-etcd --on-active=60 --timer-property=AccuracySec=1 \\
+    pkill -CONT -x etcd
+hold"""
+_COPY_AND_RELEASE = f"""\
+trap release EXIT
+rm -rf {_ETCD_COPY}
+install -d -m 700 {SAVES}
+copy_held {_ETCD_COPY}
+systemctl stop provision-release-etcd.timer 2> /dev/null || true"""
 # Flannel and Calico write their own files again from what is in etcd. The bridge network has only its files.
 _FILES = (
     *("/var/lib/kubelet/pki", "/var/lib/kubelet/*.yaml", "/var/lib/kubelet/*.env"),
     *(bridge.CONFIG, bridge.PROGRAM, bridge.UNIT, PLACEHOLDER),
 )
+
+
+def _several_members(save: Save) -> dict[str, str]:
+    directories = {name: node.etcd_directory for name, node in save.nodes.items() if node.etcd_directory}
+    return directories if len(directories) > 1 else {}
+
+
+@task
+def copy_etcd_members(teardown: Teardown) -> Iterator[Change]:
+    """etcd's members agree only if they are copied at one instant, so all are held still before any is let go."""
+    members = _several_members(teardown.save) if teardown.save else {}
+    for step, summary in ((_HOLD, "hold etcd still"), (_COPY_AND_RELEASE, "copy etcd, and let it go on")):
+        for host, directory in members.items():
+            script = f"{script_file('hold_etcd.sh', ETCD_DIRECTORY=directory)}\n{step}"
+            yield Change(script, summary, on=host, advice=_advice(teardown))
 
 
 @task
@@ -30,9 +58,14 @@ def copy_state(host: HostFacts, teardown: Teardown) -> Iterator[Change]:
             "TARGET": _INCOMPLETE,
             "FILES": " ".join([*_FILES, *own_configs]),
             "ETCD_DIRECTORY": save.nodes[host.name].etcd_directory or "",
+            "ETCD_COPY": _ETCD_COPY if _several_members(save) else "",
         }
-        advice = "Nothing was reset. To go on without a save, add --no-save." if teardown.hosts else None
-        yield Change(script_file("save.sh", **settings), "save its part of the cluster", stdin=save.text, advice=advice)
+        script = script_file("hold_etcd.sh", "save.sh", **settings)
+        yield Change(script, "save its part of the cluster", stdin=save.text, advice=_advice(teardown))
+
+
+def _advice(teardown: Teardown) -> str | None:
+    return "Nothing was reset. To go on without a save, add --no-save." if teardown.hosts else None
 
 
 @task

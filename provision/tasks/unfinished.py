@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from provision.engine.task import task
 from provision.model.change import Change, Run, WriteFile
 from provision.model.host_facts import HostFacts
-from provision.model.paths import UNFINISHED_BUILD, UNFINISHED_RESTORE
+from provision.model.paths import UNFINISHED_BUILD, UNFINISHED_RESTORE, UNFINISHED_UPGRADE
 from provision.model.records import BuildSettings
 from provision.model.spec import ClusterSpec, Teardown
 from provision.tasks.files import ensure_file
@@ -42,3 +42,10 @@ def mark_finished(host: HostFacts, building: bool = False) -> Iterator[Change]:
     marked = any(marker in host.files for marker in markers)
     if marked or (building and not host.kubernetes.joined):
         yield Run("rm", "-f", *markers, summary="note that nothing is unfinished", by_hand=None if marked else "")
+
+
+@task
+def mark_upgraded(host: HostFacts) -> Iterator[Change]:
+    """An upgrade's marker goes when that upgrade is proven."""
+    if UNFINISHED_UPGRADE in host.files:
+        yield Run("rm", "-f", UNFINISHED_UPGRADE, summary="note that no upgrade is unfinished")

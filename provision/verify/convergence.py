@@ -1,15 +1,15 @@
 """What a cluster has still to do before it counts as settled. Pure."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from provision.cni.footprints import is_network_pod
-from provision.model.cluster_facts import ClusterFacts, Container, Pod, is_system
+from provision.model.cluster_facts import FRESH_LEASE_SECONDS, ClusterFacts, Container, Pod, is_system
 from provision.model.host_facts import HostFacts
 
 NODES, WORKLOADS, STABILITY = "nodes-ready", "system-workloads", "stability"
 
-_FRESH_LEASE_SECONDS = 25  # A kubelet renews every 10 s.
 _STEADY_SECONDS = 30
 _SHORT_RUN_SECONDS = 120
 _CONTROL_PLANE = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
@@ -47,6 +47,17 @@ def system_pods(cluster: ClusterFacts) -> list[Pod]:
     ]
 
 
+def without_the_dead(cluster: ClusterFacts, expected: Expected) -> ClusterFacts:
+    """A node that is down, and that the run does not expect, is reported apart. Its pods count for nothing here."""
+    dead = {name for name, node in cluster.nodes.items() if name not in expected.hosts and not node.ready}
+    lost = Counter((pod.namespace, pod.workload) for pod in cluster.pods if pod.node in dead and not pod.terminating)
+    workloads = (
+        replace(w, wanted=max(w.wanted - lost[w.namespace, f"{w.kind.lower()}/{w.name}"], min(w.wanted, 1)))
+        for w in cluster.workloads
+    )
+    return replace(cluster, pods=tuple(pod for pod in cluster.pods if pod.node not in dead), workloads=tuple(workloads))
+
+
 def restart_counts(cluster: ClusterFacts) -> dict[str, int]:
     """Two observations agree if this is equal."""
     return {pod.uid: sum(container.restarts for container in pod.containers) for pod in system_pods(cluster)}
@@ -72,7 +83,7 @@ def _nodes(cluster: ClusterFacts, expected: Expected, now: float) -> Iterator[Pe
         elif node.lease_renewed is None:
             problem = "has no lease yet"
         # Until its kubelet reports, a node and its pods keep whatever status they last had.
-        elif (age := expected.clock_of(name, now) - node.lease_renewed) > _FRESH_LEASE_SECONDS:
+        elif (age := expected.clock_of(name, now) - node.lease_renewed) > FRESH_LEASE_SECONDS:
             problem = f"is silent: its kubelet last renewed its lease {age // 5 * 5:.0f} s ago"
         elif node.boot_id != host.system.boot_id:
             problem = "has not reported since it rebooted"
@@ -81,6 +92,9 @@ def _nodes(cluster: ClusterFacts, expected: Expected, now: float) -> Iterator[Pe
         else:
             continue
         yield Pending(NODES, f"{host.name} {problem}", host.name)
+    for name, other in cluster.nodes.items():
+        if name not in expected.hosts and other.ready and cluster.is_silent(name):
+            yield Pending(NODES, f"{name} is silent, and Services send it traffic until it is marked NotReady")
 
 
 def _control_planes(cluster: ClusterFacts, expected: Expected) -> Iterator[Pending]:

@@ -20,6 +20,7 @@ from provision.verify.convergence import (
     pending,
     restart_counts,
     system_pods,
+    without_the_dead,
 )
 from provision.verify.traffic import TRAFFIC_CHECKS, send_traffic
 
@@ -98,13 +99,14 @@ class Proof:
             waiting = [Pending(_API, f"the API server on {host} does not answer: {snapshot.api_error}", host)]
             self.reporter.progress(waiting[0].text)
             return None, waiting
-        if waiting := pending(snapshot.cluster, self.expected, time.time()):
-            pods = system_pods(snapshot.cluster)
+        cluster = without_the_dead(snapshot.cluster, self.expected)
+        if waiting := pending(cluster, self.expected, time.time()):
+            pods = system_pods(cluster)
             self.reporter.progress(f"{sum(pod.ready for pod in pods)}/{len(pods)}: {waiting[0].text}")
         if len(waiting) < self._fewest_pending:  # A slow machine is not failed while it gets nearer.
             self._fewest_pending, self._started = len(waiting), time.monotonic()
-        self._first_restarts = restart_counts(snapshot.cluster) | self._first_restarts
-        return snapshot.cluster, waiting
+        self._first_restarts = restart_counts(cluster) | self._first_restarts
+        return cluster, waiting
 
     def _crash_loops(self, cluster: ClusterFacts | None) -> list[Pending]:
         counts = restart_counts(cluster) if cluster else {}

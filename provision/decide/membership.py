@@ -1,0 +1,71 @@
+"""Where the cluster's own list of members differs from the inventory's."""
+
+from collections.abc import Iterator, Sequence
+
+from provision.model.errors import InputError
+from provision.model.events import Note
+from provision.model.inventory import Inventory, Role
+from provision.model.snapshot import Snapshot
+from provision.model.spec import ClusterSpec, Departure, NodeSpec, OtherNode
+from provision.model.vitals import EtcdMember
+
+
+def node_name(host: str) -> str:
+    """The inventory's name, not the host name: cloned machines often share one."""
+    name = host.lower().replace("_", "-").replace(":", "-")
+    return name if len(name) <= 63 else name.partition(".")[0][:63]  # It becomes the value of a label.
+
+
+def other_nodes(nodes: Sequence[NodeSpec], snapshot: Snapshot) -> tuple[OtherNode, ...]:
+    taken = {key for node in nodes for key in (node.name, node.node_ip)}
+    return tuple(
+        OtherNode(seen.name, Role.CONTROL_PLANE if seen.is_control_plane else Role.WORKER, seen.address)
+        for seen in (snapshot.cluster.nodes.values() if snapshot.cluster else ())
+        if seen.address and taken.isdisjoint((seen.name, seen.address))
+    )
+
+
+def etcd_members_of(name: str, address: object, snapshot: Snapshot) -> list[EtcdMember]:
+    """One whose join broke off has no name yet."""
+    return [member for member in snapshot.etcd if member.name == name or member.address == str(address)]
+
+
+def replaced(nodes: Sequence[NodeSpec], snapshot: Snapshot) -> Iterator[Departure]:
+    """What the cluster still holds under the names of the hosts that are about to join it."""
+    for node in nodes:
+        if not (node.joining and snapshot.cluster):
+            continue
+        old = snapshot.cluster.nodes.get(node.name)
+        if old and old.ready and old.address != node.node_ip and not snapshot.cluster.is_silent(node.name):
+            raise InputError(
+                f"{node.host} cannot join: the cluster has a node {node.name} at {old.address}, which is running. "
+                "Give one of them another name. If that machine has only just stopped, try again in half a minute.",
+                [node.host],
+            )
+        members = etcd_members_of(node.name, node.node_ip, snapshot)
+        if old or members:
+            yield Departure(node.name, old is not None, tuple(member.id for member in members))
+
+
+def lost_quorum(nodes: Sequence[NodeSpec], snapshot: Snapshot) -> Iterator[str]:
+    """Members on machines that were made afresh never come back, and without a quorum none can be removed."""
+    voters = [member for member in snapshot.etcd if not member.learner]
+    lost = [m for m in voters if any(n.joining and m in etcd_members_of(n.name, n.node_ip, snapshot) for n in nodes)]
+    if lost and not snapshot.cluster and len(lost) >= len(voters) / 2:
+        names = ", ".join(member.name for member in lost)
+        yield f"etcd needs more than half of its {len(voters)} members, and has lost {names} for good"
+
+
+def unlisted_remarks(inventory: Inventory, cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Note]:
+    listed = {node.name for node in cluster.nodes} | {node_name(name) for name in inventory.left_out}
+    for node in snapshot.cluster.nodes.values() if snapshot.cluster else ():
+        if node.name not in listed:
+            yield unlisted(inventory, node.name)
+
+
+def unlisted(inventory: Inventory, name: str) -> Note:
+    return Note(
+        f"The cluster has a node {name} that the inventory does not list. It is left alone. "
+        f"To take it out: provision remove {inventory.path} {name}",
+        warning=True,
+    )

@@ -1,0 +1,73 @@
+"""Which upgrades kubeadm allows, and which nodes still need one."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from provision.model.errors import InputError
+from provision.model.host_facts import HostFacts
+from provision.model.inventory import Role
+from provision.model.paths import DRAINED_LABEL, UNFINISHED_UPGRADE
+from provision.model.records import UpgradeSettings
+from provision.model.snapshot import Snapshot
+from provision.model.spec import ClusterSpec, NodeSpec
+from provision.model.version import Version
+
+
+def unfinished_upgrade(lead: HostFacts) -> Version | None:
+    marker = UpgradeSettings.read(lead.files.get(UNFINISHED_UPGRADE, ""))
+    return Version.find(marker.kubernetes) if marker else None
+
+
+def running_versions(snapshot: Snapshot) -> tuple[dict[str, Version], dict[str, Version]]:
+    """Of the API servers, and of the kubelets."""
+    planes = {name: host.kubernetes.control_plane for name, host in snapshot.hosts.items()}
+    nodes = snapshot.cluster.nodes.values() if snapshot.cluster else ()
+    return (
+        {name: plane.version for name, plane in planes.items() if plane and plane.version},
+        {node.name: node.kubelet for node in nodes if node.kubelet},
+    )
+
+
+def choose_target(
+    wanted: Version | None, begun: Version | None, servers: Mapping[str, Version], kubelets: Mapping[str, Version]
+) -> Version:
+    """A minor that the control plane already runs means the patch that it runs."""
+    if not servers:
+        raise InputError("The API server's image does not say which version it is.")
+    newest = max(servers.values(), key=_order)
+    if not (wanted := wanted or begun):
+        following = Version(newest.major, newest.minor + 1)
+        raise InputError(f"The cluster runs {newest}. Say what to upgrade to: --kubernetes {following}")
+    target = begun if begun and wanted.accepts(begun) else newest if wanted.accepts(newest) else wanted
+    if target.is_older_than(newest):
+        raise InputError(
+            f"The cluster runs Kubernetes {newest}, and kubeadm cannot downgrade it to {wanted}. "
+            f"For a new cluster: provision up --rebuild --kubernetes {wanted}"
+        )
+    name, oldest = min([*servers.items(), *kubelets.items()], key=lambda item: _order(item[1]))
+    if oldest.series < newest.series < target.series:
+        raise InputError(f"{name} still runs {oldest}. First upgrade to {newest.without_patch}.", [name])
+    if target.series > (newest.major, newest.minor + 1):
+        raise InputError(
+            f"The cluster runs Kubernetes {newest}, and kubeadm upgrades one minor at a time. "
+            f"First upgrade to {Version(newest.major, newest.minor + 1)}."
+        )
+    return target
+
+
+def _order(version: Version) -> tuple[int, int, int]:
+    return *version.series, version.patch or 0
+
+
+def aimed_at(cluster: ClusterSpec, target: Version, snapshot: Snapshot) -> ClusterSpec:
+    """A kubelet is replaced only after kubeadm has done its part on that node, so the cluster shows what is left."""
+    servers, kubelets = running_versions(snapshot)
+
+    def is_behind(node: NodeSpec) -> bool:
+        seen = snapshot.cluster.nodes.get(node.name) if snapshot.cluster else None
+        server = servers.get(node.host) if node.role is Role.CONTROL_PLANE else target
+        kubelet = kubelets.get(node.name)
+        return not seen or DRAINED_LABEL in seen.labels or server != target or kubelet != target
+
+    nodes = tuple(replace(node, behind=is_behind(node)) for node in cluster.nodes)
+    return replace(cluster, kubernetes=target, suitable_kubernetes=target, nodes=nodes)

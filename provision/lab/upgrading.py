@@ -1,0 +1,74 @@
+"""Move a running cluster to the next version."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from provision.decide.cluster import decide
+from provision.decide.systems import check_fit
+from provision.decide.teardown import plan_teardown
+from provision.decide.upgrade import aimed_at, choose_target, running_versions, unfinished_upgrade
+from provision.decide.versions import choose_version
+from provision.engine.playbook import Play, Step
+from provision.engine.task import Task
+from provision.facts.laptop import laptop_routes
+from provision.lab.consent import Consent
+from provision.lab.running_cluster import answering, as_it_is
+from provision.lab.session import Session
+from provision.model.cluster_facts import ClusterFacts
+from provision.model.errors import ClusterError, InputError
+from provision.model.inventory import Role
+from provision.model.spec import ClusterSpec, Teardown
+from provision.tasks.draining import pods_lost_in_a_drain
+from provision.tasks.unfinished import mark_upgraded
+from provision.tasks.upgrade import upgrade_kubeadm
+
+
+def upgrade(asked: Session, consent: Consent, save: bool, seconds: float, get_ready: Callable[[], None]) -> Session:
+    """Returns the session of the cluster as it is. `get_ready` is called once the upgrade is known to be allowed."""
+    snapshot, facts = answering(asked)
+    session = as_it_is(asked)
+    lead = session.inventory.control_planes[0].name
+    begun = unfinished_upgrade(snapshot.hosts[lead])
+    target = choose_target(asked.inventory.cluster.kubernetes, begun, *running_versions(snapshot))
+    decision = decide(session.inventory, snapshot, laptop_routes())
+    cluster = aimed_at(decision.cluster, target, snapshot)
+    session.announce(decision, snapshot)
+    if not (behind := [node for node in cluster.nodes if node.behind]):
+        session.reporter.note(f"Every node runs Kubernetes {target} already.")
+        return session
+    _check_nodes(cluster, facts, resuming=begun is not None)
+    check_fit(cluster, snapshot, [node.host for node in cluster.nodes if not node.behind])
+    for note in choose_version(target, None, None, keep_newer=False)[1]:
+        session.reporter.emit(note)
+    if bare := [pod for node in behind for pod in pods_lost_in_a_drain(node.name, facts)]:
+        question = f"Draining the nodes deletes these pods, which nothing starts again: {', '.join(bare)}."
+        consent.require(question, [node.host for node in behind])
+
+    get_ready()
+    if target.patch is None:  # The newest kubeadm of that minor settles the patch, for every node.
+        session.runner(cluster).run([_play("Install the new kubeadm", lead, upgrade_kubeadm)])
+        cluster = aimed_at(cluster, session.observer.hosts()[lead].programs.get("kubeadm") or target, snapshot)
+    hosts = [node.host for node in cluster.nodes]
+    teardown = replace(plan_teardown(session.inventory, snapshot, hosts, save), hosts=()) if not begun else Teardown()
+    session.run_with_save(replace(session.runner(cluster, teardown), patience=seconds), "upgrade.yml")
+    return session
+
+
+def finish(session: Session) -> None:
+    lead = session.inventory.control_planes[0].name
+    session.runner().run([_play("Record the result", lead, mark_upgraded, quiet=True)])
+
+
+def _play(name: str, host: str, task: Task, quiet: bool = False) -> Play:
+    return Play(name, ((host,),), (Step(task.name, task, {host: {}}),), quiet)
+
+
+def _check_nodes(cluster: ClusterSpec, facts: ClusterFacts, resuming: bool) -> None:
+    if missing := [other.name for other in cluster.others if other.role is Role.CONTROL_PLANE]:
+        raise InputError(
+            f"All control planes are upgraded together, and the inventory lacks {', '.join(missing)}. "
+            "List it, or take it out with `provision remove`."
+        )
+    down = [node.host for node in cluster.nodes if node.name not in facts.nodes or not facts.nodes[node.name].ready]
+    if down and not resuming and cluster.cni != "none":
+        raise ClusterError(f"Not Ready, so nothing was changed: {', '.join(down)}. `provision doctor` says why.", down)

@@ -1,0 +1,90 @@
+"""kubeadm's upgrade procedure. `provision upgrade` marks the nodes that need it; on any other these do nothing."""
+
+import shlex
+from collections.abc import Iterator
+
+from provision.engine.task import task
+from provision.model.change import Change, Wait
+from provision.model.documents import dig
+from provision.model.host_facts import HostFacts
+from provision.model.paths import KUBECTL, UNFINISHED_UPGRADE
+from provision.model.records import UpgradeSettings
+from provision.model.snapshot import Snapshot
+from provision.model.spec import ClusterSpec, NodeSpec, Teardown
+from provision.tasks.draining import drain, uncordon
+from provision.tasks.files import ensure_file
+from provision.tasks.packages import fetch_programs, replace_programs
+from provision.tasks.runtime import configure_runtime
+
+_VERSION_AND_READY = 'jsonpath={.status.nodeInfo.kubeletVersion} {.status.conditions[?(@.type=="Ready")].status}'
+_RESUME = "Nothing is undone. Run `provision upgrade` again to carry on."
+
+
+def _outdated(host: HostFacts, cluster: ClusterSpec, name: str) -> bool:
+    return not cluster.kubernetes.accepts(host.programs.get(name))
+
+
+@task
+def upgrade_kubeadm(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Iterator[Change]:
+    """Only the new kubeadm knows the new version. Nothing that runs depends on it."""
+    if node.behind and _outdated(host, cluster, "kubeadm"):
+        yield from replace_programs(host, cluster, "kubeadm")
+
+
+@task
+def fetch_kubelet(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Iterator[Change]:
+    """No node is drained and then found to lack a download."""
+    if node.behind and _outdated(host, cluster, "kubelet"):
+        yield from fetch_programs(host, cluster, "kubelet", "kubectl")
+
+
+@task
+def mark_upgrading(host: HostFacts, cluster: ClusterSpec) -> Iterator[Change]:
+    """If this run is cut off, the next one goes on to the same patch, and makes no second save."""
+    yield from ensure_file(host, UNFINISHED_UPGRADE, UpgradeSettings(kubernetes=str(cluster.kubernetes)).text)
+
+
+@task
+def kubeadm_upgrade(node: NodeSpec, cluster: ClusterSpec) -> Iterator[Change]:
+    """The first control plane upgrades the cluster's settings and itself. Every other node follows those settings."""
+    if node.behind:
+        how = ["apply", f"v{cluster.kubernetes}", "--yes"] if node is cluster.first_control_plane else ["node"]
+        ignored = dig(cluster.kubeadm, "InitConfiguration", "nodeRegistration", "ignorePreflightErrors", default=())
+        command = shlex.join(["kubeadm", "upgrade", *how, *(f"--ignore-preflight-errors={name}" for name in ignored)])
+        yield Change(command, f"kubeadm upgrade {how[0]}", timeout=3600, advice=_RESUME)
+
+
+@task
+def drain_for_upgrade(node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Change]:
+    """A kubelet of another minor may not take over running pods."""
+    if node.behind:
+        yield drain(node.name, snapshot, on=cluster.first_control_plane.host)
+
+
+@task
+def upgrade_kubelet(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Iterator[Change]:
+    """The kubelet goes last, since it may never be newer than the API server."""
+    if node.behind:
+        yield from replace_programs(host, cluster, "kubelet", "kubectl")
+
+
+@task
+def upgrade_runtime(
+    host: HostFacts, node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot, teardown: Teardown
+) -> Iterator[Change]:
+    """The new version may have another pause image."""
+    if node.behind:
+        yield from configure_runtime(host, cluster, snapshot, teardown)
+
+
+@task
+def return_to_service(node: NodeSpec, cluster: ClusterSpec) -> Iterator[Change]:
+    """The next node is touched only when this one works again."""
+    if not node.behind:
+        return
+    first = cluster.first_control_plane.host
+    wanted = f"v{cluster.kubernetes} " + ("" if cluster.cni == "none" else "True")
+    seen = f"{KUBECTL} --request-timeout=10s get node {shlex.quote(node.name)} -o '{_VERSION_AND_READY}'"
+    yield Change("systemctl daemon-reload\nsystemctl restart kubelet", "restart the kubelet")
+    yield Wait(f"{seen} | grep -qF '{wanted}'", f"{node.name} to be Ready on {cluster.kubernetes}", on=first)
+    yield uncordon(node.name, on=first)
