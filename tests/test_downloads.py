@@ -57,3 +57,13 @@ def test_credentials_in_a_url_work_and_are_not_repeated(server):
     with pytest.raises(InputError, match="not found") as caught:
         read_manifest(url.replace("net.yml", "nope.yml"))
     assert "s3cret" not in caught.value.message
+
+
+def test_a_download_that_is_too_large_or_never_ends_is_refused(server, tmp_path, monkeypatch):
+    with (tmp_path / "net.yml").open("wb") as file:
+        file.truncate(2**26)
+    with pytest.raises(InputError, match="larger than 50 MB"):
+        read_manifest(server.url)
+    monkeypatch.setattr("provision.remote.downloads._MOST_SECONDS", -1)
+    with pytest.raises(InputError, match="did not end in"):
+        read_manifest(server.url)

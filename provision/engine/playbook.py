@@ -3,18 +3,20 @@
 import importlib.util
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
 
-from jinja2 import TemplateError
 from pydantic import Field, ValidationError
 
 from provision.engine.task import Task, TaskTable, tasks_in
 from provision.engine.templates import ShellText, render
 from provision.inventory.yaml_file import Place, YamlFile, explain, read_yaml, suggestion
+from provision.model.errors import InputError
 from provision.model.fields import LocalPath
 from provision.model.inventory import Host, Inventory, Role, Settings
+from provision.model.limits import DEPTH, PLAYS
 from provision.model.shipped import shipped
 
 _FORMAT = "1"
@@ -58,7 +60,12 @@ def built_in_playbook(name: str) -> Path:
 def find_playbook(name: str | Path, folder: Path) -> Path:
     """A file of the user's, or else one of ours by that name."""
     own, ours = folder / name, built_in_playbook(str(name))
-    return ours if not own.exists() and ours.is_file() else own
+    try:
+        return ours if not own.resolve().exists() and ours.is_file() else own
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InputError(
+            f"Cannot look for the playbook {str(name)[:200]!r}: {getattr(error, 'strerror', error)}."
+        ) from None
 
 
 @dataclass(frozen=True)
@@ -67,12 +74,15 @@ class PlaybookReader:
     tasks: TaskTable
     variables: Mapping[str, Any]
     """These win over all others."""
+    _entries: Iterator[int] = field(default_factory=count, init=False)
 
     def read(self, path: Path, importers: tuple[Path, ...] = ()) -> Iterator[Play]:
         file = read_yaml(path, typed_under=("vars",))
         if not isinstance(file.data, list):
             raise file.error((), "this is not a playbook: it should be a list of plays, each with hosts and tasks")
         for index, entry in enumerate(file.data):
+            if next(self._entries) >= PLAYS or len(importers) > DEPTH:
+                raise file.error((index,), f"a playbook has at most {PLAYS} plays and imports, {DEPTH} deep")
             if isinstance(entry, dict) and list(entry) == ["version"]:
                 if entry["version"] != _FORMAT:
                     raise file.error((index,), f"playbook format {entry['version']} needs a newer provision")
@@ -134,7 +144,7 @@ class PlaybookReader:
                 arguments[host.name] = dict(task.arguments.model_validate(rendered, context=context))
             except ValidationError as error:
                 raise file.error(place, f"{name}: {explain(error, task.arguments)[1]}") from None
-            except (TemplateError, TypeError, ArithmeticError) as error:
+            except Exception as error:  # A template can raise anything.
                 raise file.error(place, f"{name}, for {host.name}: {error}") from None
         return Step(str(label or name), task, arguments)
 

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from jinja2 import StrictUndefined, Undefined
-from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from provision.inventory.jinja_limits import LimitedEnvironment
 
 
 class ShellText:
@@ -28,14 +29,14 @@ def render(value: Any, variables: Mapping[str, Any], *, for_shell: bool = False)
         return [render(item, variables) for item in value]
     if not isinstance(value, str) or not re.search(r"\{[{%]", value):
         return value
-    environment = ImmutableSandboxedEnvironment(
+    environment = LimitedEnvironment(
+        {"quote": _quote},
         undefined=StrictUndefined,
         keep_trailing_newline=True,
         finalize=_quote if for_shell else None,
         comment_start_string="\0",  # ${#name} is shell, not the start of a comment.
     )
-    environment.filters["quote"] = _quote
     if not for_shell and (alone := re.fullmatch(r"\{\{([^{}]*)\}\}", value)):  # Keep a list a list.
         result = environment.compile_expression(alone[1], undefined_to_none=False)(variables)
         return str(result) if isinstance(result, Undefined) else result
-    return environment.from_string(value).render(variables)
+    return environment.text(value, variables)

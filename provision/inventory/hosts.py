@@ -6,6 +6,7 @@ from typing import Any
 
 from provision.model.errors import InputError
 from provision.model.inventory import GROUP_NAMES, Host, Role
+from provision.model.limits import HOSTS
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Entry:
 
 def gather(entries: Iterable[Entry]) -> tuple[Host, ...]:
     hosts: dict[str, Host] = {}
+    ways: dict[object, str] = {}
     for entry in entries:
         name, origin = entry.name, entry.origin
         if name in GROUP_NAMES:
@@ -34,11 +36,12 @@ def gather(entries: Iterable[Entry]) -> tuple[Host, ...]:
             continue
         # Every value was checked where it was read, and there its line was known.
         host = Host(name=name, role=entry.role).model_copy(update={**entry.inherited, **entry.given})
-        for other in hosts.values():
-            if host.address and _way_to(host) == _way_to(other):
-                raise InputError(f"{origin}: {name} and {other.name} are the same machine: both are at {host.address}")
-            if host.node_ip and host.node_ip == other.node_ip:
-                raise InputError(f"{origin}: {name} and {other.name} both have node_ip {host.node_ip}")
+        if host.address and (other := ways.setdefault(_way_to(host), name)) != name:
+            raise InputError(f"{origin}: {name} and {other} are the same machine: both are at {host.address}")
+        if host.node_ip and (other := ways.setdefault(host.node_ip, name)) != name:
+            raise InputError(f"{origin}: {name} and {other} both have node_ip {host.node_ip}")
+        if len(hosts) == HOSTS:
+            raise InputError(f"{origin}: the inventory has more than {HOSTS} hosts")
         hosts[name.lower()] = host
     return tuple(hosts.values())
 

@@ -1,6 +1,7 @@
 """provision's own inventory format."""
 
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Any, Literal
 
@@ -8,6 +9,7 @@ from provision.inventory.yaml_file import YamlFile, read_yaml
 from provision.model.documents import dig
 from provision.model.fields import Name
 from provision.model.inventory import HostSettings, LabSettings, Role, SshSettings
+from provision.model.limits import HOSTS
 
 GROUPS = {"control_planes": Role.CONTROL_PLANE, "workers": Role.WORKER, "load_balancer": Role.LOAD_BALANCER}
 
@@ -42,10 +44,12 @@ def _spelt_out(file: YamlFile) -> dict[str, Any]:
     for group in GROUPS:
         hosts = data.get(group, {})
         if isinstance(hosts, list) and all(isinstance(name, str) for name in hosts):
-            if twice := [name for name in hosts if hosts.count(name) > 1]:
+            if twice := [name for name, times in Counter(hosts).items() if times > 1]:
                 raise file.error((group,), f"{twice[0]} is given twice")
             hosts = dict.fromkeys(hosts)
         if isinstance(hosts, dict):
+            if len(hosts) > HOSTS:
+                raise file.error((group,), f"the inventory has more than {HOSTS} hosts")
             data[group] = {
                 name: {"address": entry} if isinstance(entry, str) else _without_empty(entry or {})
                 for name, entry in hosts.items()

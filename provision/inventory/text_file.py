@@ -5,21 +5,31 @@ import re
 from pathlib import Path
 
 from provision.model.errors import InputError
+from provision.model.limits import FILE_MB, SETTINGS_MB
 
 NO_BREAK_SPACE = "a no-break space (U+00A0), as in text copied from a web page; type a plain space in its place"
 
 
-def read_text(path: Path) -> str:
+def read_settings(path: Path) -> str:
+    """An inventory or a playbook, whose readers are slow enough to need a lower limit."""
+    return read_text(path, SETTINGS_MB)
+
+
+def read_text(path: Path, most_mb: int = FILE_MB) -> str:
     """UTF-8 or UTF-16, with or without a BOM, and with any line ending."""
     try:
-        raw = path.read_bytes()
+        with path.open("rb") as file:
+            raw = file.read(most_mb * 2**20 + 1)
+        if len(raw) > most_mb * 2**20:
+            raise InputError(f"{path} is larger than {most_mb} MB, the most that provision reads of such a file.")
         text = raw.decode(_encoding(raw))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise InputError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
-    text = re.sub(r"\r+\n|\r", "\n", text).removesuffix("\x1a")  # `copy a + b` on Windows ends a file so.
+    text = re.sub(r"(?<!\r)\r+\n", "\n", text).replace("\r", "\n")
+    text = text.removesuffix("\x1a")  # `copy a + b` on Windows ends a file so.
     text = re.sub("(?m)^\ufeff+", "", text)  # Files that were joined have a BOM each.
     if odd := re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]", text):
         line = text.count("\n", 0, odd.start()) + 1

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from provision.inventory.hosts import Entry, gather
-from provision.inventory.text_file import read_text
+from provision.inventory.text_file import read_settings
 from provision.inventory.vagrant_roles import guess_roles
 from provision.inventory.yaml_file import suggestion
 from provision.machines.vagrant import Machine, find_machines, vagrantfile_in
@@ -27,7 +27,7 @@ def is_vagrantfile(path: Path) -> bool:
 
 def says_vagrant(file: Path) -> bool:
     """By its text, so that a mistake in the file is reported and does not get the file passed over."""
-    return file.is_file() and bool(_SAYS_VAGRANT.search(read_text(file)))
+    return file.is_file() and bool(_SAYS_VAGRANT.search(read_settings(file)))
 
 
 def project_inventory(path: Path) -> Path:

@@ -9,15 +9,18 @@ from typing import Any, TypeVar, get_args
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from provision.inventory.text_file import read_settings
 from provision.inventory.text_file import read_text as read_text
+from provision.inventory.yaml_limits import Tally, check_size
 from provision.inventory.yaml_loader import Loader
 from provision.model.errors import InputError
+from provision.model.limits import VALUES
 
 Place = tuple[str | int, ...]
 Tags = Mapping[str, Callable[[str], object]]
 Model = TypeVar("Model", bound=BaseModel)
 
-_MOST_VALUES = 200_000  # Far above any lab; it stops aliases that multiply.
+_LONGEST_NUMBER = 100
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -87,9 +90,10 @@ def read_yaml(
     None, everywhere. `tags` makes the values of custom tags. A repeated key is an error, unless `last_wins`.
     """
     file = YamlFile(path)
-    text = read_text(path)
+    text = read_settings(path)
+    check_size(str(path), text, VALUES)
     try:
-        loader = Loader(text)
+        loader = Loader(text, Tally(str(path), VALUES))
         if root := loader.get_single_node():
             file.data = _Reader(file, loader, typed_under, tags or {}, last_wins).value(root, ())
     except yaml.MarkedYAMLError as error:
@@ -100,10 +104,8 @@ def read_yaml(
         elif "alias" in problem or "tag" in problem:  # PyYAML would quote the value, which may be a password.
             problem = "an unknown alias or tag; a value that starts with * or ! needs quotes"
         raise InputError(f"{path}{line}: this is not valid YAML: {problem}.") from None
-    except (yaml.YAMLError, ValueError) as error:
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
         raise InputError(f"{path}: this is not valid YAML: {str(error).splitlines()[0]}.") from None
-    except RecursionError:
-        raise InputError(f"{path}: the YAML is nested too deeply, or an alias contains itself.") from None
     return file
 
 
@@ -114,12 +116,8 @@ class _Reader:
     typed_under: Collection[str] | None
     tags: Tags
     last_wins: bool
-    count: int = 0
 
     def value(self, node: yaml.Node, place: Place) -> Any:
-        self.count += 1
-        if self.count > _MOST_VALUES:
-            raise self.file.error((), f"the file expands to more than {_MOST_VALUES} values")
         self.file.lines.setdefault(place, node.start_mark.line + 1)
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, place)
@@ -132,7 +130,12 @@ class _Reader:
         typed = self.typed_under is None or any(part in self.typed_under for part in place)
         if (not typed or node.tag in (f"{_TAG}timestamp", f"{_TAG}value")) and node.tag != f"{_TAG}null":
             return node.value
-        value = self.loader.construct_object(node)
+        if node.tag in (f"{_TAG}int", f"{_TAG}float") and len(node.value) > _LONGEST_NUMBER:
+            return node.value
+        try:
+            value = self.loader.construct_object(node)
+        except LookupError:
+            raise self.file.error(place, f"this is not a valid {node.tag.removeprefix(_TAG)}") from None
         return node.value if isinstance(value, float) and str(value) != node.value else value
 
     def _mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:

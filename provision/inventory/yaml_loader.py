@@ -5,14 +5,22 @@ import re
 import yaml
 
 from provision.inventory.text_file import NO_BREAK_SPACE
+from provision.inventory.yaml_limits import Tally
 
 
 class Loader(yaml.SafeLoader):
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, tally: Tally) -> None:
         super().__init__(text)
         self._text = text
+        self._tally = tally
         indents = re.finditer(r"(?m)^[ \t]+(?=[^\s#])", text)
         self._indentation = {index for indent in indents for index in range(*indent.span())}
+
+    def get_event(self) -> yaml.Event:
+        """libyaml, which counted first, gives up at some of the white space that is allowed here."""
+        event: yaml.Event = super().get_event()  # type: ignore[no-untyped-call]
+        self._tally.count(event)
+        return event
 
     def peek(self, index: int = 0) -> str:
         """YAML forbids a tab only as indentation, but PyYAML nearly everywhere. Values keep theirs."""

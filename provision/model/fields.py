@@ -61,6 +61,8 @@ def _matching(pattern: str, expected: str) -> AfterValidator:
 
 
 def _local_path(value: Path, info: ValidationInfo) -> Path:
+    if "\0" in str(value):
+        raise ValueError("a path cannot hold a NUL character")
     folder: Path = (info.context or {}).get("folder", Path.cwd())
     try:
         return folder / value.expanduser()

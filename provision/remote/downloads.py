@@ -1,6 +1,7 @@
 """Files that this computer fetches, and keeps for when it has no network."""
 
 import hashlib
+import time
 import urllib.error
 import urllib.request
 from contextlib import suppress
@@ -13,10 +14,11 @@ from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponen
 
 from provision.model.errors import InputError
 from provision.model.fields import split_credentials
+from provision.model.limits import FILE_MB
 from provision.remote.local_files import write_private
 from provision.remote.log import redact
 
-_MOST_BYTES = 50 * 2**20
+_MOST_SECONDS = 600
 
 
 def cached_copy(url: str, name: str | None = None) -> Path:
@@ -65,8 +67,12 @@ def _get(url: str) -> bytes:
     if authorization:
         request.add_unredirected_header("Authorization", authorization)
     with urllib.request.urlopen(request, timeout=30) as response:
-        content: bytes = response.read(_MOST_BYTES + 1)
-        if len(content) > _MOST_BYTES:
-            raise ValueError(f"it is larger than {_MOST_BYTES // 2**20} MB")
+        content, started = bytearray(), time.monotonic()
+        while chunk := response.read1(2**20):
+            content += chunk
+            if len(content) > FILE_MB * 2**20:
+                raise ValueError(f"it is larger than {FILE_MB} MB")
+            if time.monotonic() - started > _MOST_SECONDS:
+                raise TimeoutError(f"it did not end in {_MOST_SECONDS} s")
         response.read()  # Raises if the server hung up early.
-        return content
+        return bytes(content)

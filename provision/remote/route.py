@@ -58,6 +58,8 @@ def _stops(host: Host, hop: Hop, jumps: tuple[Hop, ...], options: Mapping[str, s
         if through and way == "proxyjump":
             jumps = tuple(map(Hop.model_validate, split_jumps(through)))
         port, seconds = int(config.get("port", 22)), int(config.get("connecttimeout", "10").rstrip("s"))
+        if not (0 < port < 65536 and 0 <= seconds < 2**31):
+            raise ValueError
     except (ValidationError, ValueError):
         raise InputError(f"{host.name}: ProxyJump, Port or ConnectTimeout for {hop.address} is not valid.") from None
     address, user = config["hostname"], config.get("user") or getpass.getuser()

@@ -1,5 +1,6 @@
 """Run shell scripts as root on one host."""
 
+import re
 import threading
 import time
 from collections.abc import Iterable
@@ -257,6 +258,8 @@ class Shell:
             except _NoShell:
                 if not password:
                     raise
+                if re.search("[\r\n]", password.get_secret_value()):  # What follows would be read as a script.
+                    raise _NoShell(f"{self.name}: sudo cannot take a password with a line break.") from None
                 if not self._accepts(transport, password.get_secret_value()):
                     raise _NoShell(f"{self.name}: sudo refused the password.", [self.name]) from None
                 # -k makes sudo ask every time, so the password is never left for the script to read.

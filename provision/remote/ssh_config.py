@@ -10,6 +10,7 @@ from pathlib import Path
 import paramiko
 
 from provision.model.errors import InputError
+from provision.model.limits import LINE_LENGTH, SETTINGS_MB
 
 _SYSTEM_FILE = Path("/etc/ssh/ssh_config")
 _DEEPEST = 16
@@ -20,6 +21,9 @@ def look_up(alias: str, options: Mapping[str, object], file: Path | None) -> par
     """`options` come first and so win, like ssh's -o. `file` replaces the usual files, like -F."""
     folder = Path.home() / ".ssh"
     usual = [(folder / "config", folder), (_SYSTEM_FILE, _SYSTEM_FILE.parent)]
+    for key in ("hostname", "user"):  # As %h and %r, they reach the shell of a ProxyCommand or a Match exec.
+        if re.search(r"[`;&|<>()'\n]", str(options.get(key, ""))):
+            raise InputError(f"The ssh option {key} for {alias} has a character that a shell would act on.")
     lines = [f"{key} {value}" for key, value in options.items() if value is not None]
     for path, base in [(file, folder)] if file else [(path, base) for path, base in usual if path.exists()]:
         lines += _flattened(path, base, alias, 0)
@@ -31,9 +35,12 @@ def look_up(alias: str, options: Mapping[str, object], file: Path | None) -> par
 
 def _flattened(path: Path, base: Path, alias: str, depth: int) -> Iterator[str]:
     try:
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            text = file.read(SETTINGS_MB * 2**20 + 1)
     except OSError as error:
         raise InputError(f"Cannot read the SSH config {path}: {error.strerror}.") from None
+    if len(text) > SETTINGS_MB * 2**20:
+        raise InputError(f"The SSH config {path} is larger than {SETTINGS_MB} MB.")
     block = "Host *"
     yield block
     for number, line in enumerate(map(str.strip, text.splitlines()), start=1):
@@ -58,10 +65,12 @@ def _flattened(path: Path, base: Path, alias: str, depth: int) -> Iterator[str]:
 
 
 def _split(line: str) -> tuple[str, str]:
+    if len(line) > LINE_LENGTH or "\0" in line:
+        raise ValueError(f"it is longer than {LINE_LENGTH} characters, or is not text")
     if not (match := re.fullmatch(r"(\w+)(?:\s*=\s*|\s+)(.+)", line)):
         raise ValueError("expected an option and its value")
     keyword = match[1].lower()
-    value = match[2] if keyword == "proxycommand" else re.sub(r'\s+#[^"]*$', "", match[2])
+    value = match[2] if keyword == "proxycommand" else re.sub(r'(?<!\s)\s+#[^"]*+$', "", match[2])
     if keyword == "port" and not (value.strip('"').isdecimal() and 0 < int(value.strip('"')) < 65536):
         raise ValueError(f"{value} is not a port")
     return keyword, value

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from provision.inventory.ansible.tree import Variable, Variables
-from provision.inventory.text_file import read_text
+from provision.inventory.text_file import read_settings
 from provision.model.errors import InputError
 
 _VARIABLES = {
@@ -53,7 +53,7 @@ def _config_in(folder: Path) -> Config | None:
 def _read(path: Path) -> Config:
     config = configparser.ConfigParser(inline_comment_prefixes=(";",), interpolation=None, strict=False)
     try:
-        config.read_string(read_text(path))
+        config.read_string(read_settings(path))
     except configparser.ParsingError as error:
         line = getattr(error, "lineno", None) or error.errors[0][0]
         raise InputError(f"{path}, line {line}: expected [section], then key = value.") from None

@@ -9,9 +9,10 @@ from typing import Any
 
 from provision.inventory.ansible.patterns import expand
 from provision.inventory.ansible.tree import Tree, Variable
-from provision.inventory.text_file import NO_BREAK_SPACE, read_text
+from provision.inventory.text_file import NO_BREAK_SPACE, read_settings
 from provision.inventory.yaml_file import suggestion
 from provision.model.errors import InputError
+from provision.model.limits import LINE_LENGTH
 
 _GROUP = r"([^:\]\s]+)"
 _COMMENT = r"\s*(?:#.*)?"
@@ -21,7 +22,7 @@ _KINDS = ("hosts", "children", "vars")
 def read_ini(path: Path, tree: Tree) -> None:
     group, kind = "ungrouped", "hosts"
     declared = set(tree.groups)
-    for number, line in enumerate(map(str.strip, read_text(path).splitlines()), start=1):
+    for number, line in enumerate(map(str.strip, read_settings(path).splitlines()), start=1):
         origin = f"{path}, line {number}"
         if not line or line.startswith(("#", ";")):
             continue
@@ -42,6 +43,8 @@ def read_ini(path: Path, tree: Tree) -> None:
 
 
 def _host(tree: Tree, group: str, line: str, origin: str) -> None:
+    if len(line) > LINE_LENGTH:
+        raise InputError(f"{origin}: the line is longer than {LINE_LENGTH} characters.")
     # No message quotes the line, which may hold a password.
     if "\xa0" in re.sub(r"""'[^']*'|"[^"]*"|#.*""", "", line):
         raise InputError(f"{origin}: it has {NO_BREAK_SPACE}.")
@@ -78,6 +81,7 @@ def _value(text: str) -> Any:
     try:
         with warnings.catch_warnings(action="ignore"):
             value = ast.literal_eval(text)
+        repr(value)  # Python refuses to print a number of thousands of digits.
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         return text
     written = text.partition("#")[0].strip()

@@ -24,5 +24,7 @@ def with_dynamic_groups(written: Tree) -> Tree:
     tree = deepcopy(written)
     for name, parts in _MADE_OF.items():
         for part in (part for part in parts if part in tree.groups):
-            tree.group(name, tree.groups[part].origin).hosts |= dict.fromkeys(tree.members(part))
+            tree.group(name, origin := tree.groups[part].origin)
+            for host in tree.members(part):
+                tree.add_host(name, host, None, {}, origin)
     return tree

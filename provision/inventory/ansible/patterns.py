@@ -5,13 +5,15 @@ import string
 from itertools import islice, product
 
 from provision.model.errors import InputError
+from provision.model.limits import HOSTS, PATTERN_LENGTH
 
-_MOST_HOSTS = 10_000
 _WITH_PORT = re.compile(r"\[(?P<bracketed>.+)\]:(?P<its_port>\d+)|(?P<plain>(?:[^:\[\]]|\[[^\]]*\])+):(?P<port>\d+)")
 
 
 def expand(pattern: str, origin: str) -> tuple[list[str], int | None]:
     """The names that a pattern stands for, and its port."""
+    if len(pattern) > PATTERN_LENGTH:
+        raise InputError(f"{origin}: a host's name or pattern is longer than {PATTERN_LENGTH} characters.")
     port = None
     if match := _WITH_PORT.fullmatch(pattern):
         pattern, port = match["bracketed"] or match["plain"], int(match["its_port"] or match["port"])
@@ -20,9 +22,9 @@ def expand(pattern: str, origin: str) -> tuple[list[str], int | None]:
         choices = [_range(part) if index % 2 else [part] for index, part in enumerate(parts)]
     except ValueError as error:
         raise InputError(f"{origin}: {error}.") from None
-    names = ["".join(chosen) for chosen in islice(product(*choices), _MOST_HOSTS + 1)]
-    if len(names) > _MOST_HOSTS:
-        raise InputError(f"{origin}: the range stands for more than {_MOST_HOSTS} hosts.")
+    names = ["".join(chosen) for chosen in islice(product(*choices), HOSTS + 1)]
+    if len(names) > HOSTS:
+        raise InputError(f"{origin}: the range stands for more than {HOSTS} hosts.")
     return names, port
 
 
@@ -39,7 +41,7 @@ def _range(text: str) -> list[str]:
         width = len(first) if first.startswith("0") and first != "0" else 0
         if width and len(last) != width:
             raise ValueError(f"both ends of [{text}] need the same number of digits")
-        found = [str(number).zfill(width) for number in range(int(first), int(last) + 1, step)[: _MOST_HOSTS + 1]]
+        found = [str(number).zfill(width) for number in range(int(first), int(last) + 1, step)[: HOSTS + 1]]
     if not found:
         raise ValueError(f"the range [{text}] ends before it starts")
     return found

@@ -1,15 +1,16 @@
 """The files that make up an Ansible inventory, and whose variables win."""
 
 import re
-from collections.abc import Iterator
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from provision.inventory.ansible.config import config_for, inventories_of
 from provision.inventory.ansible.ini_format import read_ini
-from provision.inventory.ansible.tree import Tree, Variables
+from provision.inventory.ansible.tree import Tree, Variable, Variables
 from provision.inventory.ansible.yaml_format import SAVE_IT, TAGS, read_groups, read_variables
-from provision.inventory.text_file import read_text
+from provision.inventory.text_file import read_settings
 from provision.inventory.yaml_file import read_yaml
 from provision.model.errors import InputError
 
@@ -24,7 +25,7 @@ _VAULT = "$ANSIBLE_VAULT"
 def is_ansible(path: Path) -> bool:
     if not path.is_file():  # A pipe can be read only once, so it is taken to be our own format.
         return path.is_dir()
-    if read_text(path).startswith(_VAULT) or _is_ini(path):
+    if read_settings(path).startswith(_VAULT) or _is_ini(path):
         return True
     data = read_yaml(path, typed_under=(), tags=TAGS).data
     groups = {key: body for key, body in data.items() if key != "vars"} if isinstance(data, dict) else {}
@@ -35,7 +36,7 @@ def is_ansible(path: Path) -> bool:
 
 def _is_ini(path: Path) -> bool:
     """By its first line, since inventories often have no extension."""
-    first = next((line for line in map(str.strip, read_text(path).splitlines()) if line and line[0] != "#"), "")
+    first = next((line for line in map(str.strip, read_settings(path).splitlines()) if line and line[0] != "#"), "")
     if first.startswith(("[", ";")):
         return True
     return path.suffix.lower() not in _YAML and not re.match(r"---|%YAML|\{|[^\s=]+\s*:(\s|$)|$", first)
@@ -60,7 +61,7 @@ class Sources:
         project, defaults = (config.path.parent, config.defaults) if config else (None, {})
         sources = cls(_folder_of(path), [_folder_of(inventory) for inventory in inventories], project, defaults)
         for file in (file for inventory in inventories for file in _inventory_files(inventory)):
-            text = read_text(file)
+            text = read_settings(file)
             if text.startswith(_VAULT):
                 raise InputError(f"{file}, line 1: it is encrypted with ansible-vault, which provision cannot read.")
             if text.startswith("#!") and file.suffix not in _YAML:
@@ -68,7 +69,7 @@ class Sources:
             (read_ini if _is_ini(file) else read_groups)(file, sources.tree)
         return sources
 
-    def variables(self, host: str) -> Variables:
+    def variables(self, host: str) -> Mapping[str, Variable]:
         groups = self.tree.groups_of(host)
         folders = {folder.resolve(): folder for folder in (*self.inventory_folders, self.project) if folder}.values()
         layers = [
@@ -79,7 +80,7 @@ class Sources:
             self.tree.hosts[host],
             *(self._beside(folder / "host_vars", host) for folder in folders),
         ]
-        return {name: variable for layer in layers for name, variable in layer.items()}
+        return ChainMap(*filter(None, reversed(layers)))  # A copy for each host would multiply them.
 
     def _beside(self, folder: Path, name: str) -> Variables:
         if (folder, name) not in self._read:
@@ -87,7 +88,7 @@ class Sources:
             spellings = {path.name: path for path in _listed(folder)}
             first = next((spellings[name + end] for end in ("", *_YAML) if name + end in spellings), None)
             for file in _variable_files(first) if first else ():
-                if read_text(file).startswith(_VAULT):
+                if read_settings(file).startswith(_VAULT):
                     self.vaults.append(file)
                 else:
                     found |= read_variables(file)

@@ -6,6 +6,7 @@ import shlex
 from typing import Any
 
 from provision.inventory.ansible.templates import Unreadable
+from provision.model.limits import LINE_LENGTH
 
 _FLAGS = "46AaCgKkMnqTtvXxYyB:b:c:D:E:e:F:I:i:J:L:l:m:o:p:R:S:"
 _AS_OPTION = {"-J": "proxyjump", "-i": "identityfile", "-l": "user", "-p": "port", "-F": "ssh_config"}
@@ -13,6 +14,8 @@ _AS_SETTING = {"proxyjump": "jump", "identityfile": "key", "user": "user", "port
 
 
 def ssh_settings(arguments: str) -> dict[str, Any]:
+    if len(arguments) > LINE_LENGTH:
+        raise Unreadable(f"it is longer than {LINE_LENGTH} characters")
     try:
         flags, rest = getopt.getopt(shlex.split(arguments), _FLAGS)
     except (ValueError, getopt.GetoptError):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from jinja2 import (
@@ -14,10 +14,10 @@ from jinja2 import (
     UndefinedError,
     meta,
 )
-from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from provision.inventory.ansible.sources import Sources
 from provision.inventory.ansible.yaml_format import Vaulted, Verbatim
+from provision.inventory.jinja_limits import LimitedEnvironment, TooLarge, size_of
 
 
 class Unreadable(Exception):
@@ -37,10 +37,8 @@ def _lookup(plugin: str, name: str, default: str = "") -> str:
     return os.environ.get(name, default)
 
 
-def _environment() -> ImmutableSandboxedEnvironment:
-    environment = ImmutableSandboxedEnvironment(undefined=_Undefined, trim_blocks=True)
-    environment.globals["lookup"] = _lookup
-    environment.filters |= {
+def _environment() -> LimitedEnvironment:
+    filters: dict[str, Callable[..., Any]] = {
         "bool": lambda value: str(value).lower() in ("true", "yes", "on", "1"),
         "ternary": lambda value, yes, no: yes if value else no,
         "split": lambda value, *how: str(value).split(*how),
@@ -48,6 +46,8 @@ def _environment() -> ImmutableSandboxedEnvironment:
         "expanduser": os.path.expanduser,
         "mandatory": lambda value: str(value) if isinstance(value, Undefined) else value,
     }
+    environment = LimitedEnvironment(filters, undefined=_Undefined, trim_blocks=True)
+    environment.globals["lookup"] = _lookup
     return environment
 
 
@@ -56,6 +56,7 @@ class HostVariables(Mapping[str, Any]):
         self._written = sources.variables(host)
         self._origin = sources.tree.origins[host]
         self._evaluating: set[str] = set()
+        self._values: dict[str, Any] = {}
         self._given = {
             "inventory_hostname": host,
             "inventory_hostname_short": host if re.fullmatch(r"[\d.]+", host) else host.partition(".")[0],
@@ -91,12 +92,17 @@ class HostVariables(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         if name in self._given:
             return self._given[name]
+        if name in self._values:  # Or variables that each name the last one twice would take for ever.
+            return self._values[name]
         value = self._written[name].value
         if name in self._evaluating:
             raise Unreadable(f"{name} refers to itself")
         self._evaluating.add(name)
         try:
-            return self._evaluated(value)
+            size_of(value := self._evaluated(value))
+            return self._values.setdefault(name, value)
+        except TooLarge as error:
+            raise Unreadable(error.message) from None
         finally:
             self._evaluating.remove(name)
 
@@ -120,7 +126,7 @@ class HostVariables(Mapping[str, Any]):
             return value
         try:
             return self._rendered(value)
-        except Unreadable:
+        except (Unreadable, TooLarge):
             raise
         except UndefinedError as error:  # Whoever refers to this one may have a default for it.
             return _Undefined(hint=error.message)
@@ -136,4 +142,4 @@ class HostVariables(Mapping[str, Any]):
         }
         if alone := re.fullmatch(r"\{\{(?![-+])([^{}]*)(?<!-)\}\}", template):  # Keep a number a number.
             return environment.compile_expression(alone[1], undefined_to_none=False)(known)
-        return environment.from_string(template).render(known)
+        return environment.text(template, known)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from provision.model import limits
 from provision.model.errors import InputError
 
 
@@ -22,6 +23,7 @@ class Group:
     origin: str = ""
     hosts: dict[str, None] = field(default_factory=dict)
     children: dict[str, None] = field(default_factory=dict)
+    parents: dict[str, None] = field(default_factory=dict)
     variables: Variables = field(default_factory=dict)
     priority: int = 1
 
@@ -33,12 +35,19 @@ class Tree:
     origins: dict[str, str] = field(default_factory=dict)
     """Where each host is first named."""
     warnings: list[str] = field(default_factory=list)
+    _listed_in: dict[str, dict[str, None]] = field(default_factory=dict)
+    _entries: int = 0
 
     def group(self, name: str, origin: str) -> Group:
+        if name not in self.groups and len(self.groups) >= limits.GROUPS:
+            raise InputError(f"{origin}: the inventory has more than {limits.GROUPS} groups.")
         return self.groups.setdefault(name, Group(origin))
 
     def add_host(self, group: str, name: str, port: int | None, variables: Variables, origin: str) -> None:
+        self._count(1 + len(variables), origin)
         if name not in self.hosts:  # Ansible takes the port of name:port from a host's first mention only.
+            if len(self.hosts) == limits.HOSTS:
+                raise InputError(f"{origin}: the inventory has more than {limits.HOSTS} hosts.")
             self.hosts[name] = {"ansible_port": Variable(port, origin)} if port else {}
             self.origins[name] = origin
         for key in ("ansible_host", "ansible_ssh_host"):
@@ -49,11 +58,16 @@ class Tree:
                 )
         self.hosts[name] |= variables
         self.groups[group].hosts[name] = None
+        self._listed_in.setdefault(name, {})[group] = None
 
     def add_child(self, parent: str, child: str, origin: str) -> None:
-        if child == "all" or parent in self.family(child):
+        above = self._with_parents([parent], origin)
+        self._count(len(above), origin)
+        if child == "all" or child in above:
             raise InputError(f"{origin}: {child} cannot be a child of {parent}, which it contains.")
         self.groups[parent].children[child] = None
+        if parent != "all":
+            self.groups[child].parents[parent] = None
 
     def set_variable(self, group: str, name: str, variable: Variable) -> None:
         if name != "ansible_group_priority":
@@ -61,7 +75,7 @@ class Tree:
             return
         try:
             self.groups[group].priority = int(variable.value)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             raise InputError(f"{variable.origin}: {name} must be a whole number.") from None
 
     def family(self, group: str) -> list[str]:
@@ -77,23 +91,31 @@ class Tree:
 
     def groups_of(self, host: str) -> list[str]:
         """Its groups but `all`, from the one whose variables count least to the one whose count most."""
-        own = [name for name, group in self.groups.items() if host in group.hosts and name not in ("all", "ungrouped")]
+        own = [name for name in self._listed_in[host] if name not in ("all", "ungrouped")]
         depths: dict[str, int] = {}
-        level, depth = set(_reached(own or ["ungrouped"], self._parents)), 0
+        level, depth = set(self._with_parents(own or ["ungrouped"], self.origins[host])), 0
         while level:  # A group is as deep as the longest way down to it.
             depths |= dict.fromkeys(level, depth)
-            level, depth = (
-                {child for name in level for child in self.groups[name].children if child in depths},
-                depth + 1,
-            )
+            level, depth = {name for name in depths if not level.isdisjoint(self.groups[name].parents)}, depth + 1
         return sorted(depths, key=lambda name: (depths[name], self.groups[name].priority, name))
 
-    def _parents(self, child: str) -> list[str]:
-        return [name for name, group in self.groups.items() if child in group.children and name != "all"]
+    def _with_parents(self, groups: list[str], origin: str) -> list[str]:
+        found = _reached(groups, lambda name: self.groups[name].parents)
+        if len(found) > limits.GROUPS_OF_A_HOST:
+            raise InputError(
+                f"{origin}: this is in more than {limits.GROUPS_OF_A_HOST} groups, their parents included."
+            )
+        return found
+
+    def _count(self, entries: int, origin: str) -> None:
+        self._entries += entries
+        if self._entries > limits.ENTRIES:
+            raise InputError(f"{origin}: the inventory expands to more than {limits.ENTRIES} entries.")
 
 
 def _reached(start: list[str], neighbours: Callable[[str], Iterable[str]]) -> list[str]:
-    found = list(start)
+    found, seen = list(start), set(start)
     for name in found:  # The list grows as it is walked.
-        found += [other for other in neighbours(name) if other not in found]
+        found += (new := [other for other in neighbours(name) if other not in seen])
+        seen.update(new)
     return found
