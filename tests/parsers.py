@@ -75,7 +75,7 @@ cp[1:2]:22 ansible_host="{{ a | default('b') }}{{ inventory_hostname }}" ansible
 [all:vars]
 ansible_ssh_common_args='-J a@b -o A=b'
 ansible_user={{ groups['masters'][0] }}
-ansible_group_priority=1e9
+ansible_group_priority=2
 [k8s:children]
 masters
 """,
@@ -116,7 +116,7 @@ if __name__ == "__main__":
     chosen = sys.argv.pop(1)
     with tempfile.TemporaryDirectory() as corpus, tempfile.TemporaryDirectory() as work:
         with atheris.instrument_imports(include=["provision", "yaml", "paramiko.config"]):
-            import provision.lab.session  # noqa: F401
+            import provision.lab.lab  # noqa: F401
         for number, sample in enumerate(samples(chosen)):
             _file(Path(corpus), str(number), sample)
         atheris.Setup([*sys.argv, corpus], lambda data: feed(chosen, Path(work), data.decode(errors="surrogateescape")))

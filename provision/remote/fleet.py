@@ -78,6 +78,6 @@ def connected(
                 raise
         yield {shell.name: shell for shell in shells if shell.name not in missing}, missing
     finally:
+        logins.close()
         for shell in shells:
             shell.close()
-        logins.close()

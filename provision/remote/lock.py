@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import count
 from queue import Empty, SimpleQueue
 
 from provision.model.errors import BusyError, ProvisionError, TaskError
@@ -132,5 +133,7 @@ class _Lock:
         return script_with("lock.sh", RUN=self.run, WHO=self.who, LEASE=lease, AGAIN="yes" if again else "")
 
     def _beats(self) -> Iterator[bytes]:
-        while not self.over.wait(_BEAT_SECONDS):
-            yield b"\n"
+        for number in count(1):
+            if self.over.wait(_BEAT_SECONDS):
+                return
+            yield b"%d\n" % number

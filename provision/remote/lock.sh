@@ -20,11 +20,11 @@ exec 8>&-
 set -- changes/*
 [ -e "$1" ] && echo "taken busy" || echo "taken idle"
 
-beat=0 status=0
+# Several lines to a process, which is cheaper. The file is never empty, for whoever reads it just now.
+copy='for _ in $(seq $0); do read -r beat || exit; echo "$beat" 1<> beat || true; done'
+status=0
 while [ $status = 0 ]; do
-    beat=$((beat + 1))
-    echo $beat 1<> beat || true # Never empty, for whoever reads it just now.
-    timeout "$LEASE" sh -c 'read -r line' 9>&- || status=$?
+    timeout "$LEASE" sh -c "$copy" $((LEASE / 6 + 1)) 9>&- || status=$?
 done
 [ $status = 124 ] || exit 0
 

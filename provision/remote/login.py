@@ -61,6 +61,7 @@ class Logins:
         self._host_keys = host_keys
         self._jumps: dict[tuple[Stop, ...], _Jump] = {}
         self._startups = threading.Semaphore(_STARTUPS)
+        self._closed = False
 
     def to(self, host: Host) -> Link:
         if host.absent:
@@ -71,7 +72,9 @@ class Logins:
             raise InputError(f"{host.name}: {error.message.removeprefix(f'{host.name}: ')}", [host.name]) from None
 
     def close(self) -> None:
-        for jump in list(self._jumps.values()):
+        """The nearest first: closing what goes through a silent one would wait for it."""
+        self._closed = True
+        for _, jump in sorted(self._jumps.copy().items(), key=lambda entry: len(entry[0])):
             if jump.link:
                 jump.link.resources.close()
 
@@ -98,6 +101,8 @@ class Logins:
         with jump.lock:
             if jump.link and jump.link.transport.is_active():
                 return jump.link
+            if self._closed:
+                raise UnreachableError(f"{host.name}: the run is over.", [host.name])
             if time.monotonic() < jump.refused_until:  # Or every host would wait for it in turn.
                 raise UnreachableError(f"{host.name}: {jump.refusal}", [host.name])
             if jump.link:

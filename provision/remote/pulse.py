@@ -9,15 +9,17 @@ import paramiko
 
 SILENCE_SECONDS = 60
 _ASK_EVERY_SECONDS = 5
+_TRY_SECONDS = 1  # With paramiko's tenth of a second, hundreds of idle connections keep a core busy.
 
 
 class Pulse:
-    """A socket for paramiko, which tries it ten times a second. It ends the connection after a long silence."""
+    """A socket for paramiko, which tries it again at each timeout. It ends the connection after a long silence."""
 
     def __init__(self, way: socket.socket | paramiko.Channel) -> None:
         self.went_silent = False
         self._way = way
         self._ended = threading.Event()
+        self._sending = threading.Lock()  # A jump host hangs up on all if data follows the close of a channel.
         self._watching = False
         self._quiet = 0.0
         self._tried = time.monotonic()
@@ -31,6 +33,7 @@ class Pulse:
                     transport.global_request("keepalive@openssh.com", wait=True)
 
         self._watching = True
+        self.settimeout(_TRY_SECONDS)
         threading.Thread(target=keep_asking, daemon=True).start()
 
     def recv(self, size: int) -> bytes:
@@ -44,7 +47,8 @@ class Pulse:
 
     def send(self, data: bytes) -> int:
         try:
-            return self._way.send(data)
+            with self._sending:
+                return self._way.send(data)
         except TimeoutError:
             self._count_silence()
             raise
@@ -54,7 +58,10 @@ class Pulse:
 
     def close(self) -> None:
         self._ended.set()
-        with suppress(OSError, EOFError):  # A jump host may have gone first.
+        if isinstance(self._way, socket.socket):
+            with suppress(OSError):  # While a thread reads it, closing alone does not tell the peer.
+                self._way.shutdown(socket.SHUT_RDWR)
+        with self._sending, suppress(OSError, EOFError):  # A jump host may have gone first.
             self._way.close()
 
     @property
@@ -63,7 +70,7 @@ class Pulse:
 
     def _count_silence(self) -> None:
         now = time.monotonic()
-        self._quiet += min(now - self._tried, 1)  # A longer gap is our own: this process was suspended.
+        self._quiet += min(now - self._tried, 2 * _TRY_SECONDS)  # A longer gap is our own: this process was suspended.
         self._tried = now
         if self._watching and self._quiet > SILENCE_SECONDS:
             self.went_silent = True

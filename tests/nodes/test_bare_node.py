@@ -17,6 +17,7 @@ from running import Machines, eventually, provision, provision_json, sandbox
 from provision import Lab, Progress, TaskError, UnreachableError
 from provision.model.errors import BusyError
 from provision.remote import pulse
+from provision.remote.scripts import READ_AND_RUN, as_line
 
 PASSWORD = "it's $ecret"
 
@@ -120,6 +121,7 @@ def test_the_agent_is_used(direct, key, tmp_path, monkeypatch):
     [
         ({"user": "asks", "password": "wrong"}, "it refused the password"),
         ({"user": "asks", "password": PASSWORD, "sudo_password": "wrong"}, "sudo refused the password"),
+        ({"user": "asks", "password": PASSWORD, "sudo_password": f"{PASSWORD}\nmore"}, "with a line break"),
         ({"user": "plain", "password": PASSWORD}, "plain needs sudo"),
     ],
 )
@@ -253,6 +255,12 @@ def test_the_host_ends_a_change_at_its_timeout(lab, work, tmp_path):
     with pytest.raises(TaskError, match=r"(?s)no end after .*so far"):
         Lab.load(lab.inventory).run(playbook(tmp_path, task))
     assert lab.sh("cp1", "ls /tmp/work; pgrep -fx 'sleep 301' || true") == "tidied"
+
+
+def test_a_script_that_arrives_in_part_is_not_run(lab):
+    line = as_line("echo ran; echo more").decode()
+    assert lab.sh("cp1", f"printf '{line}' | ({READ_AND_RUN})") == "ran\nmore"
+    assert lab.attempt("cp1", f"printf '{line[:12]}' | ({READ_AND_RUN})").text == ""
 
 
 def test_a_full_disk_leaves_the_old_file_whole(lab, tmp_path):

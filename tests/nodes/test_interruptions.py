@@ -38,15 +38,15 @@ def test_prepare_survives_a_held_apt_lock_and_a_mirror_that_fails_at_first(lab):
     wait_for_file(lab, "/tmp/locked")
     lab.sh("cp1", "rm /var/lib/apt/lists/*_*")
     own = lab.as_own_machines("own.yml")
-    lab.sh("cp1", "ip route add unreachable 203.0.113.1")  # The mirror's address inside the sandbox.
+    lab.sh("cp1", "cd /etc; mv resolv.conf resolv.good; echo nameserver 127.0.0.9 > resolv.conf")
     with started("prepare", own.inventory) as run:
         eventually(lambda: lab.attempt("cp1", "pgrep -f '^apt-get install --yes'").ok)
-        lab.sh("cp1", "sleep 5; touch /tmp/unlock; sleep 25; ip route del unreachable 203.0.113.1")
+        lab.sh("cp1", "sleep 5; touch /tmp/unlock; sleep 15; mv /etc/resolv.good /etc/resolv.conf")
         stdout, stderr = run.communicate(timeout=600)
     assert run.returncode == 0, stderr
     log = Path(json.loads(stdout)["log"]).read_text()
     assert "Could not get lock" in log
-    assert "Failed to fetch" in log
+    assert "Temporary failure resolving" in log
     assert own.json("prepare")["changed"] == 0
 
 

@@ -5,6 +5,7 @@ import pty
 import select
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from running import PROVISION, eventually, provision, provision_json, sandbox
@@ -187,3 +188,35 @@ def test_an_old_encrypted_rsa_key_in_its_usual_place(lab, write, home):
     lab.sh("cp1", f"echo '{key.with_suffix('.pub').read_text()}' >> /home/lab/.ssh/authorized_keys")
     path = write("ssh: {user: lab}\ncontrol_planes: {cp1: CP1}\n")
     assert whoami(path, ask_passphrase=lambda _: PASSPHRASE) == "lab 0 cp1"
+
+
+@pytest.mark.long
+def test_of_two_runs_that_start_together_one_wins(write):
+    play = write("- {hosts: all, tasks: [shell: sleep 4]}", "play.yml")
+    orders = ("control_planes: {a: CP1}\nworkers: {b: GATE}", "control_planes: {a: GATE}\nworkers: {b: CP1}")
+    labs = [Lab.load(write(f"ssh: {{user: lab, key: key}}\n{order}", f"{n}.yml")) for n, order in enumerate(orders)]
+    for _ in range(5):
+        with ThreadPoolExecutor() as pool:
+            runs = [pool.submit(one.run, play) for one in labs]
+        assert sorted(run.exception().kind if run.exception() else "won" for run in runs) == ["hosts-busy", "won"]
+
+
+@pytest.mark.long
+def test_proxy_commands_do_not_crowd_a_stock_jump_host(write, home):
+    ssh = f"ssh -i {home}/key -o UserKnownHostsFile={home}/known -o StrictHostKeyChecking=no -W %h:%p lab@GATE"
+    hosts = "".join(f"  h{n}: {{address: CP1, ssh_options: {{ProxyCommand: 'N={n} {ssh}'}}}}\n" for n in range(40))
+    outputs = Lab.load(write(f"ssh: {{user: lab, key: key}}\ncontrol_planes:\n{hosts}")).exec("all", "hostname")
+    assert [output.text for output in outputs] == ["cp1\n"] * 40
+
+
+@pytest.mark.long
+def test_an_sshd_that_allows_one_session_is_named(lab, write):
+    path = write("ssh: {user: lab, key: key}\ncontrol_planes: {gate: GATE}\n")
+    lab.sh("gate", "echo MaxSessions 1 > /etc/ssh/sshd_config.d/one.conf; systemctl restart ssh")
+    try:
+        with pytest.raises(UnreachableError, match="It needs MaxSessions 10"):
+            Lab.load(path).run(write("- {hosts: all, tasks: [shell: 'true']}", "play.yml"))
+    finally:
+        eventually(
+            lambda: provision("exec", path, "gate", "rm /etc/ssh/*/one.conf; systemctl restart ssh").returncode == 0
+        )
