@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from provision.model.change import Change as Change
     from provision.model.change import Run as Run
     from provision.model.change import WriteFile as WriteFile
+    from provision.model.errors import BusyError as BusyError
     from provision.model.errors import ClusterError as ClusterError
     from provision.model.errors import ConsentError as ConsentError
     from provision.model.errors import InputError as InputError
@@ -46,7 +47,15 @@ _EXPORTS = {
     "lab.lab": ("Lab",),
     "lab.reports": ("diagnose_report",),
     "model.change": ("Apply", "Change", "Run", "WriteFile"),
-    "model.errors": ("ClusterError", "ConsentError", "InputError", "ProvisionError", "TaskError", "UnreachableError"),
+    "model.errors": (
+        "BusyError",
+        "ClusterError",
+        "ConsentError",
+        "InputError",
+        "ProvisionError",
+        "TaskError",
+        "UnreachableError",
+    ),
     "model.events": ("Changed", "Event", "HostFound", "Note", "Progress", "StepFinished", "StepStarted"),
     "model.host_facts": ("HostFacts",),
     "model.inventory": ("Host",),

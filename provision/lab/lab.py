@@ -30,7 +30,6 @@ from provision.model.inventory import Host, Inventory
 from provision.model.result import Output, Result
 from provision.remote.credentials import AskPassphrase
 from provision.remote.fleet import in_parallel
-from provision.remote.shell import Shell
 
 _THE_REST_WORKS = (
     "The rest of the cluster is proven. Start that machine, or make it afresh, and run this again; "
@@ -288,14 +287,8 @@ class Lab:
 
     def exec(self, hosts: str, command: str) -> tuple[Output, ...]:
         """Run a shell command as root on hosts and groups, all at once. A failing command is no error here."""
-
-        def capture(shell: Shell) -> Output:
-            stdout, stderr = bytearray(), bytearray()
-            status = shell.stream(command, [], stdout.extend, stderr.extend)
-            return Output(shell.name, status, bytes(stdout), bytes(stderr))
-
         with self._access.session("exec", self._inventory.select(hosts)) as session:
-            return tuple(in_parallel(capture, session.fleet.values()))
+            return tuple(in_parallel(lambda shell: shell.capture(command), session.fleet.values()))
 
     def stream(
         self,

@@ -14,8 +14,7 @@ from interrupting import Relay, playbook, started, wait_for_file
 from recorded import ROOT
 from running import Machines, eventually, provision, provision_json, sandbox
 
-from provision import Lab, Progress, TaskError, UnreachableError
-from provision.model.errors import BusyError
+from provision import BusyError, Lab, Progress, TaskError, UnreachableError
 from provision.remote import pulse
 from provision.remote.scripts import READ_AND_RUN, as_line
 
@@ -183,7 +182,10 @@ def test_a_second_run_is_refused_until_the_first_is_killed_and_then_waits_for_it
         refused = lab.json("reset", "--yes", expect=1)
         assert (refused["error"]["kind"], refused["error"]["hosts"], refused["changed"]) == ("hosts-busy", ["cp1"], 0)
         assert re.search(rf"`run` by \S+ on \S+ \(process {first.pid},", refused["error"]["message"])
+        with pytest.raises(BusyError):
+            Lab.load(lab.inventory).doctor(fix=True)
         assert Lab.load(lab.inventory, cni="bridge").plan().changed
+        Lab.load(lab.inventory).doctor()
     assert run_and_release(lab, path) == ["start", "end", "start", "end"]
 
 
@@ -270,6 +272,7 @@ def test_a_full_disk_leaves_the_old_file_whole(lab, tmp_path):
     assert lab.sh("cp1", "ls -A /small; cat /small/file") == "file\nold"
 
 
+@pytest.mark.long
 def test_a_file_whose_upload_is_cut_stays_as_it_was(lab, relay, relayed, work, tmp_path):
     (tmp_path / "large").write_bytes(b"new\n" * 10_000_000)
     lab.sh("cp1", "echo old > /tmp/work/file")
@@ -298,6 +301,8 @@ def test_timings_show_steps_changes_and_what_comes_before(lab, tmp_path):
 def test_endless_output_is_refused(lab, work, tmp_path):
     with pytest.raises(TaskError, match="printed more than 64 MB"):
         Lab.load(lab.inventory).run(playbook(tmp_path, "yes | head -c 70M"))
+    with pytest.raises(TaskError, match="printed more than 64 MB"):
+        lab.attempt("cp1", "head -c 70M /dev/zero")
 
 
 def test_a_misspelt_kubeadm_override_is_not_left_to_a_warning(lab):
