@@ -14,6 +14,7 @@ from recorded import inventory, snapshot
 
 from provision import InputError, Lab
 from provision.decide.cluster import decide
+from provision.decide.manifests import parse_manifest
 from provision.engine.playbook import built_in_playbook
 from provision.engine.templates import render
 from provision.inventory.native import load_inventory
@@ -176,6 +177,16 @@ def test_an_inventory_beyond_a_limit_is_refused(tmp_path, message):
 def test_aliases_are_counted_in_a_file_that_only_the_lenient_reader_takes(tmp_path):
     with pytest.raises(InputError, match="more than 400000 values"):
         inventory(tmp_path, "%YAML 1.3\n---\n" + multiplying("x", 20))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [(multiplying("x", 22), "more than 2000000 values"), ("[" * 200, "nested too deeply")],
+    ids=["aliases", "nesting"],
+)
+def test_a_manifest_beyond_a_limit_is_refused(text, message):
+    with pytest.raises(InputError, match=message):
+        parse_manifest("app.yml", text)
 
 
 def test_a_large_company_is_within_the_limits(tmp_path):

@@ -6,9 +6,11 @@ from typing import Any
 import yaml
 
 from provision.inventory.yaml_file import read_text
+from provision.inventory.yaml_limits import check_size
 from provision.model.documents import Document, dig
 from provision.model.errors import InputError
 from provision.model.fields import is_url
+from provision.model.limits import MANIFEST_VALUES
 from provision.model.spec import Manifest
 from provision.remote.downloads import check_digest, download
 from provision.remote.log import redact
@@ -34,6 +36,7 @@ def read_manifest(source: str, sha256: str | None = None, cache_name: str | None
 
 
 def parse_manifest(source: str, text: str) -> Manifest:
+    check_size(source, text, MANIFEST_VALUES)
     try:
         documents: list[Any] = [document for document in yaml.load_all(text, _Loader) if document is not None]
     except yaml.YAMLError as error:
