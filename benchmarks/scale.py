@@ -89,13 +89,9 @@ def measure(gate: Lab, folder: Path, addresses: list[str], work: str, way: str) 
     inventory.write_text(json.dumps({"ssh": ssh, "control_planes": dict([first]), "workers": dict(others)}))
     (folder / "look.py").write_text(_TASK)
     (folder / "facts.yml").write_text("- {hosts: all, library: look.py, tasks: [look]}")
-    whose = ["exec", inventory, "all", "--", "ip -brief -4 address show eth0"]
-    command = [
-        sys.executable,
-        "-m",
-        "provision",
-        *(whose if work == "exec" else ["run", folder / "facts.yml", inventory]),
-    ]
+    whose = ["exec", str(inventory), "all", "--", "ip -brief -4 address show eth0"]
+    facts = ["run", str(folder / "facts.yml"), str(inventory)]
+    command = [sys.executable, "-m", "provision", *(whose if work == "exec" else facts)]
     before = logins(gate)
     with tempfile.TemporaryFile("w+") as said:
         started = time.monotonic()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from interrupting import Relay, playbook, started, wait_for_file
-from running import eventually, provision, provision_json, sandbox
+from running import eventually, proven, provision, provision_json, sandbox
 
 pytestmark = pytest.mark.long
 
@@ -111,3 +111,17 @@ def test_a_reboot_is_named_and_blocks_nothing(lab, tmp_path):
     assert status == 3
     assert 'it rebooted during "touch /tmp/asleep; sleep 600"' in message
     assert provision_json("run", playbook(tmp_path, "true"), lab.inventory)["changed"] == 1
+
+
+def test_a_cut_in_kubeadm_init_is_named_and_the_next_up_builds_on_that_init(lab):
+    authority = "cat /etc/kubernetes/pki/ca.crt"
+    assert lab.json("prepare")["ok"]
+    with Relay(lab.address("cp1")) as relay, started("up", through(lab, relay).inventory) as run:
+        wait_for_file(lab, "/etc/kubernetes/manifests/etcd.yaml")
+        relay.cut()
+        status, message = error_of(run, 60)
+    assert status == 3
+    assert 'lost during "kubeadm init"' in message
+    first = lab.sh("cp1", authority)
+    assert proven(lab.json("up"))
+    assert lab.sh("cp1", authority) == first
