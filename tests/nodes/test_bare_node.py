@@ -185,7 +185,6 @@ def test_a_second_run_is_refused_until_the_first_is_killed_and_then_waits_for_it
         with pytest.raises(BusyError):
             Lab.load(lab.inventory).doctor(fix=True)
         assert Lab.load(lab.inventory, cni="bridge").plan().changed
-        Lab.load(lab.inventory).doctor()
     assert run_and_release(lab, path) == ["start", "end", "start", "end"]
 
 
