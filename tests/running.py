@@ -113,6 +113,9 @@ class Machines:
             "ssh": {"user": found.hosts[0].user, "key": str(found.hosts[0].key), **ssh},
             "control_planes": {host.name: host.address for host in found.control_planes},
             "workers": {host.name: host.address for host in found.workers},
+            "load_balancer": {
+                h.name: {"address": h.address, "listen_port": h.listen_port} for h in found.load_balancers
+            },
             "mirrors": found.mirrors.model_dump(),
             "kubeadm": json.loads(json.dumps(found.kubeadm)),
             "manifests": list(found.manifests),

@@ -16,12 +16,13 @@ listen provision-kubernetes-api
     retries 3
     balance roundrobin
     timeout connect 3s
-    timeout check 10s
+    timeout check 5s
     timeout client 4h
     timeout server 4h
     option httpchk GET /readyz
     http-check expect status 200
-    default-server check check-ssl verify none inter 2s downinter 500ms fall 3 rise 1 on-marked-down shutdown-sessions
+    default-server check check-ssl verify none inter 2s fastinter 500ms fall 3 rise 1
+    default-server downinter 500ms on-marked-down shutdown-sessions
 """
 
 
