@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 from recorded import snapshot
 
-from provision.verify.convergence import Expected, pending
+from provision.verify.convergence import Expected, pending, without_the_dead
 from provision.verify.traffic import Attempt, judge
 
 RUNNING = snapshot("running")
@@ -28,6 +28,14 @@ def with_pod(name="extra", **container):
 
 def test_a_healthy_cluster_has_settled():
     assert waiting(CLUSTER) == []
+
+
+def test_only_a_dead_node_that_the_run_does_not_expect_is_overlooked():
+    pods = tuple(replace(pod, ready=pod.node != "w2") for pod in CLUSTER.pods)
+    dead, rest = replace(with_node("w2", ready=False), pods=pods), Expected({"cp1": RUNNING.hosts["cp1"]})
+    assert pending(without_the_dead(dead, rest), rest, NOW) == []
+    assert pending(without_the_dead(replace(CLUSTER, pods=pods), rest), rest, NOW)
+    assert without_the_dead(dead, EXPECTED) == dead
 
 
 @pytest.mark.parametrize(
