@@ -199,6 +199,7 @@ def test_a_change_outlives_a_cut_connection(lab, relay, relayed, work, tmp_path)
     assert run_and_release(lab, path) == ["start", "end", "start", "end"]
 
 
+@pytest.mark.long
 def test_silence_ends_a_run_and_its_lock_lapses(lab, relay, relayed, work, tmp_path, monkeypatch):
     monkeypatch.setattr(pulse, "SILENCE_SECONDS", 3)
     monkeypatch.setattr(pulse, "_ASK_EVERY_SECONDS", 0.5)
