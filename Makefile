@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(PATH):/usr/sbin:/sbin
 
-.PHONY: demo demo-down test test-long test-faults test-unit lint sandbox-tools
+.PHONY: bench demo demo-down test test-long test-faults test-unit lint sandbox-tools
 
 demo: sandbox-tools .venv/installed
 	$(BIN)/provision up inventories/sandbox.yml
@@ -22,10 +22,13 @@ test-faults: sandbox-tools .venv/installed
 test-unit: lint
 	$(BIN)/pytest -m 'not nodes' $(PYTEST_ARGS)
 
+bench: sandbox-tools .venv/installed
+	$(BIN)/python benchmarks/speed.py $(BENCH_ARGS)
+
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy provision benchmarks
 	$(BIN)/lint-imports
 
 sandbox-tools:

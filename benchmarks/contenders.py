@@ -1,0 +1,72 @@
+"""Each contender's turn. It starts on bare machines, and rebuilds the cluster that it made itself."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+from provision import Lab
+
+HERE = Path(__file__).resolve().parent
+Figures = Iterator[tuple[str, float]]
+
+
+@dataclass(frozen=True)
+class Turn:
+    lab: Lab
+    folder: Path
+    log: Path
+
+    def timed(self, *command: str | Path) -> float:
+        """From the start of the process to its end."""
+        env = os.environ | {"ANSIBLE_CONFIG": str(HERE / "ansible" / "ansible.cfg"), "LC_ALL": "C.UTF-8"}
+        with self.log.open("a") as log:
+            print("\n$", *command, file=log, flush=True)
+            started = time.monotonic()
+            done = subprocess.run(command, cwd=self.folder, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        if done.returncode:
+            raise click.ClickException(f"A contender failed. Its output is in {self.log}.")
+        return time.monotonic() - started
+
+    def checked(self, *command: str | Path) -> float:
+        """A cluster that does not work wins nothing. The proof is not timed."""
+        seconds = self.timed(*command)
+        self.lab.verify()
+        return seconds
+
+
+def provision(turn: Turn) -> Figures:
+    def run(command: str, *flags: str) -> float:
+        return turn.timed(sys.executable, "-m", "provision", command, "inventory.yml", "--timings", *flags)
+
+    yield "provision, bare", run("up")
+    yield "provision, rebuild", run("up", "--rebuild", "--yes")
+    yield "provision, no change", run("up")
+    yield "provision, doctor", run("doctor", "--no-probe")
+    yield "provision, restore", run("restore", "--yes")
+
+
+def tutorial(turn: Turn) -> Figures:
+    script = ("sh", HERE / "tutorial.sh")
+    yield "tutorial, bare", turn.checked(*script, "prepare", "init", "finish")
+    yield "tutorial, rebuild", turn.checked(*script, "reset", "init", "finish")
+    turn.timed(*script, "reset")
+    yield "kubeadm init", turn.timed(*script, "init")
+
+
+def ansible(turn: Turn) -> Figures:
+    # Most images come with Python, so installing it is not timed.
+    for output in turn.lab.exec("all", "apt-get update && apt-get install -y --no-install-recommends python3-apt"):
+        if not output.ok:
+            raise click.ClickException(output.complaint)
+    play = (Path(sys.executable).with_name("ansible-playbook"), "-i", "ansible.yml", HERE / "ansible" / "cluster.yml")
+    yield "Ansible, bare", turn.checked(*play, "--skip-tags", "reset")
+    yield "Ansible, rebuild", turn.checked(*play, "--skip-tags", "prepare")
+
+
+CONTENDERS: dict[str, Callable[[Turn], Figures]] = {turn.__name__: turn for turn in (provision, tutorial, ansible)}
