@@ -37,6 +37,7 @@ def test_the_target(arguments, expected):
         (("1.32", "1.33.4"), "cannot downgrade"),
         (("1.33.1", "1.33.4"), "cannot downgrade"),
         (("1.35", "1.34.3", "1.33.4"), "w1 still runs 1.33.4. First upgrade to 1.34"),
+        (("1.33", "1.34.3", "1.33.4", "1.34.3"), "unfinished. Carry on with --kubernetes 1.34.3"),
         ((None, "1.33.4"), "Say what to upgrade to: --kubernetes 1.34"),
     ],
 )

@@ -39,6 +39,8 @@ def choose_target(
         following = Version(newest.major, newest.minor + 1)
         raise InputError(f"The cluster runs {newest}. Say what to upgrade to: --kubernetes {following}")
     target = begun if begun and wanted.accepts(begun) else newest if wanted.accepts(newest) else wanted
+    if begun and target.is_older_than(begun):
+        raise InputError(f"The upgrade to {begun} is unfinished. Carry on with --kubernetes {begun}, not {wanted}.")
     if target.is_older_than(newest):
         raise InputError(
             f"The cluster runs Kubernetes {newest}, and kubeadm cannot downgrade it to {wanted}. "

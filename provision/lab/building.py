@@ -47,7 +47,7 @@ class Build:
             why += _hint_at_upgrade(inventory, snapshot)
             decision = decide(inventory, snapshot, laptop, rebuild=True, may_downgrade=False)
         elif not rebuild and (begun := unfinished_upgrade(snapshot.hosts[inventory.control_planes[0].name])):
-            session.reporter.note(f"The upgrade to {begun} is unfinished. `provision upgrade` carries on.", True)
+            session.reporter.note(f"An upgrade is unfinished. `provision upgrade --kubernetes {begun}` ends it.", True)
         decision = with_addons(session, snapshot, decision)
         session.announce(decision, snapshot)
         teardown = plan_teardown(inventory, snapshot, decision.to_reset, save)

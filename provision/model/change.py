@@ -170,6 +170,7 @@ def _sealed(content: str) -> str:
 API_IS_STARTING = (
     "connection refused|was refused|i/o timeout|TLS handshake timeout|unexpected EOF|etcdserver: |"
     ": EOF|connection reset|connection lost|"  # As a load balancer passes it on.
+    'User "kubernetes-admin" cannot|'  # It has not read the roles yet.
     "unable to handle the request|failed calling webhook|no matches for kind"
 )
 

@@ -16,8 +16,12 @@ from provision.tasks.files import ensure_file
 from provision.tasks.packages import fetch_programs, replace_programs
 from provision.tasks.runtime import configure_runtime
 
-_VERSION_AND_READY = 'jsonpath={.status.nodeInfo.kubeletVersion} {.status.conditions[?(@.type=="Ready")].status}'
-_RESUME = "Nothing is undone. Run `provision upgrade` again to carry on."
+_KUBECTL = f"{KUBECTL} --request-timeout=10s"
+_READY = '{.status.conditions[?(@.type=="Ready")].status}'
+_VERSION_AND_READY = "jsonpath={.status.nodeInfo.kubeletVersion} " + _READY
+_HASH = r"{.metadata.annotations.kubernetes\.io/config\.hash}"
+_HASH_AND_READY = "jsonpath={range .items[*]}" + f"{_HASH} {_READY}" + r'{"\n"}{end}'
+_RESUME = "Nothing is undone. Run the same command again to carry on."
 
 
 def _outdated(host: HostFacts, cluster: ClusterSpec, name: str) -> bool:
@@ -78,13 +82,24 @@ def upgrade_runtime(
 
 
 @task
-def return_to_service(node: NodeSpec, cluster: ClusterSpec) -> Iterator[Change]:
+def return_to_service(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Iterator[Change]:
     """The next node is touched only when this one works again."""
     if not node.behind:
         return
     first = cluster.first_control_plane.host
     wanted = f"v{cluster.kubernetes} " + ("" if cluster.cni == "none" else "True")
-    seen = f"{KUBECTL} --request-timeout=10s get node {shlex.quote(node.name)} -o '{_VERSION_AND_READY}'"
+    seen = f"{_KUBECTL} get node {shlex.quote(node.name)} -o '{_VERSION_AND_READY}'"
     yield Change("systemctl daemon-reload\nsystemctl restart kubelet", "restart the kubelet")
     yield Wait(f"{seen} | grep -qF '{wanted}'", f"{node.name} to be Ready on {cluster.kubernetes}", on=first)
+    if plane := host.kubernetes.control_plane:
+        yield Wait(_control_plane_is_back(node, 3 + plane.has_local_etcd), f"the control plane on {node.name}")
     yield uncordon(node.name, on=first)
+
+
+def _control_plane_is_back(node: NodeSpec, pods: int) -> str:
+    """A new kubelet may hash the static pods differently, and then replaces them after it has reported Ready."""
+    own = f"--field-selector spec.nodeName={shlex.quote(node.name)} -l tier=control-plane"
+    return f"""\
+wanted=$({_KUBECTL} get --raw {shlex.quote(f"/api/v1/nodes/{node.name}/proxy/pods")})
+ready=$({_KUBECTL} -n kube-system get pods {own} -o '{_HASH_AND_READY}' | sed -n 's/ True$//p')
+[ "$(for hash in $ready; do case $wanted in *"$hash"*) echo ;; esac; done | wc -l)" -ge {pods} ]"""
