@@ -92,7 +92,8 @@ def return_to_service(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> 
     yield Change("systemctl daemon-reload\nsystemctl restart kubelet", "restart the kubelet")
     yield Wait(f"{seen} | grep -qF '{wanted}'", f"{node.name} to be Ready on {cluster.kubernetes}", on=first)
     if plane := host.kubernetes.control_plane:
-        yield Wait(_control_plane_is_back(node, 3 + plane.has_local_etcd), f"the control plane on {node.name}")
+        is_back = _control_plane_is_back(node, pods=3 + plane.has_local_etcd)
+        yield Wait(is_back, f"the control plane on {node.name}", on=first)
     yield uncordon(node.name, on=first)
 
 
