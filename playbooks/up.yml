@@ -38,6 +38,7 @@
   hosts: other_control_planes
   serial: 1    # etcd admits one new member at a time.
   tasks:
+    - mark_finished    # Or an old marker would make it the lead once it has joined.
     - kubeadm_join
     - install_kubeconfigs
     - untaint

@@ -4,15 +4,19 @@ from dataclasses import replace
 from ipaddress import IPv4Address
 
 import pytest
-from recorded import decision, snapshot, varied, with_changes, with_file, with_host
+from recorded import HOSTS, decision, inventory, snapshot, varied, with_changes, with_file, with_host
 
 from provision import InputError
+from provision.decide.cluster import harmless
 from provision.decide.lead import choose_lead
 from provision.decide.removal import plan_removal
+from provision.decide.teardown import named_save, plan_teardown
 from provision.model import haproxy
+from provision.model.inventory import Host, Role
 from provision.model.paths import HAPROXY_CONFIG, UNFINISHED_BUILD
 from provision.model.spec import Departure
 from provision.model.vitals import EtcdMember
+from provision.tasks.firewall import Opening, openings
 
 BARE, RUNNING = snapshot("bare"), snapshot("running")
 BALANCED = "control_planes: [cp1, w1]\nload_balancer: [w2]\n"
@@ -44,8 +48,13 @@ def afresh(seen, name):
     return with_host(seen, name, kubernetes=BARE.hosts[name].kubernetes, files={}, services={})
 
 
-def removal(seen, name, listed=True):
-    return plan_removal(name, listed, seen.hosts["cp1"], seen, seen.cluster)
+def removal(seen, name, listed=True, at=None):
+    entry = Host(name=name, address=at, role=Role.WORKER) if listed else None
+    return plan_removal(name, entry, seen.hosts["cp1"], seen, seen.cluster)
+
+
+def with_server(seen, server):
+    return varied(seen, "hosts|cp1|kubernetes|control_plane|server", f"https://{server}")
 
 
 def with_users_haproxy(port):
@@ -64,6 +73,7 @@ def test_an_endpoint_of_the_users_needs_no_balancer_host(tmp_path):
     decided = decision(tmp_path, BARE, "cni: bridge, endpoint: 'api.test:443'", "control_planes: [cp1, w1, w2]\n")
     assert (str(decided.cluster.endpoint), decided.cluster.balancer) == ("api.test:443", None)
     assert not any("odd number" in note.text for note in decided.notes)
+    assert Opening("192.168.208.0/24", "tcp", 6443) in openings(decided.cluster.nodes[0], decided.cluster)
 
 
 def test_several_control_planes_need_an_endpoint(tmp_path):
@@ -105,6 +115,7 @@ def test_a_run_is_led_by_a_control_plane_that_is_in_the_cluster():
     assert choose_lead(["new", "old"], hosts) == "old"
     assert choose_lead(["w2", "w1"], BARE.hosts) == "w2"
     assert choose_lead(["w2", "w1"], with_file(BARE, "w1", UNFINISHED_BUILD, "{}").hosts) == "w1"
+    assert choose_lead(["w1", "cp1"], with_file(afresh(RUNNING, "w1"), "w1", UNFINISHED_BUILD, "{}").hosts) == "cp1"
 
 
 def test_a_machine_made_afresh_replaces_its_node_and_its_etcd_member(tmp_path):
@@ -170,3 +181,52 @@ def test_remove_refuses_an_unknown_name_and_the_node_that_is_the_apis_address():
         removal(RUNNING, "w11", listed=False)
     with pytest.raises(InputError, match="Every node reaches the API at the address of cp1"):
         removal(RUNNING, "cp1")
+
+
+@pytest.mark.parametrize("server", ["cp1:6443", "alias:6443"])
+def test_remove_refuses_the_control_plane_that_the_endpoint_names(server):
+    seen = with_file(with_server(RUNNING, server), "cp1", "/etc/hosts", f"{address('cp1')} alias\n")
+    with pytest.raises(InputError, match="Every node reaches the API at the address of cp1"):
+        removal(seen, "cp1")
+
+
+def test_remove_refuses_the_only_control_plane_behind_the_users_frontend():
+    seen = with_file(with_server(RUNNING, "lb:6443"), "w2", HAPROXY_CONFIG, USERS_CONFIG.format(cp1=address("cp1")))
+    with pytest.raises(InputError, match="your frontend kubernetes leads only to cp1"):
+        removal(seen, "cp1")
+
+
+def test_remove_finds_a_node_that_has_another_name_than_its_host():
+    hosts = {"cp1": RUNNING.hosts["cp1"], "first": RUNNING.hosts["w1"]}
+    seen = varied(replace(RUNNING, hosts=hosts), "cluster|nodes|w2|ready", False)
+    assert removal(seen, "first").departure.name == "w1"
+    assert removal(seen, "second", at=address("w2")).departure == Departure("w2", True, ())
+    with pytest.raises(InputError, match="remove it by that name: w2"):
+        removal(seen, "second")
+    with pytest.raises(InputError, match="the node w1 is the host first"):
+        removal(seen, "w1")
+
+
+def test_the_port_that_the_nodes_use_is_moved_only_by_a_rebuild(tmp_path):
+    hosts = "control_planes: [cp1]\nworkers: [w1]\nload_balancer: {w2: {listen_port: 9443}}\n"
+    seen = with_file(with_server(afresh(RUNNING, "w2"), "api.test:8443"), "w2", HAPROXY_CONFIG, haproxy.block(8443, {}))
+    for settings in ("", "endpoint: 'api.test:8443'"):
+        decided = decision(tmp_path, seen, settings, hosts)
+        assert "8443" in str(decided.conflicts)
+        assert harmless(decided, seen).balancer is None
+    with pytest.raises(InputError, match="would listen on 9443"):
+        decision(tmp_path, BARE, f"cni: bridge, endpoint: '{address('w2')}:8443'", hosts)
+
+
+def test_preparing_for_another_runtime_leaves_the_members_theirs(tmp_path):
+    decided = decision(tmp_path, afresh(RUNNING, "w2"), "runtime: docker")
+    assert [node.runtime for node in harmless(decided, RUNNING).nodes] == ["containerd", "containerd", "docker"]
+
+
+def test_a_save_needs_all_of_etcds_members(tmp_path):
+    own = EtcdMember("1", "cp1", address("cp1"), False, True)
+    listed, seen = inventory(tmp_path, HOSTS), replace(RUNNING, etcd=(own, *etcd(cp2=True, cp3=True)))
+    with pytest.raises(InputError, match="would lack cp2, cp3"):
+        named_save(listed, seen, "mine")
+    assert plan_teardown(listed, seen, seen.hosts, save=True).save.kind == "partial"
+    assert plan_teardown(listed, replace(seen, etcd=(own,)), seen.hosts, save=True).save.kind == "auto"

@@ -5,20 +5,22 @@ import tomllib
 from dataclasses import replace
 
 import pytest
-from recorded import decision, examination, snapshot, varied, with_changes
+from recorded import decision, examination, snapshot, varied, with_changes, with_file
 
 from provision import InputError
 from provision.decide.systems import check_fit
 from provision.diagnosis.diagnose import diagnose
 from provision.model.host_facts import Docker, Service
-from provision.model.paths import CRIO_CONFIG, DOCKER_CONFIG, SELINUX_CONFIG
+from provision.model.paths import CRIO_CONFIG, DOCKER_CONFIG, KUBELET_CONFIG, SELINUX_CONFIG
 from provision.model.spec import Teardown
 from provision.model.version import Version
 from provision.model.vitals import Unit
 from provision.tasks import crio_config, docker_config
 from provision.tasks.host import relax_selinux
 from provision.tasks.packages import install_runtime
+from provision.tasks.pod_network import make_way_for_pod_network
 from provision.tasks.proxy import configure_proxy
+from provision.tasks.runtime import configure_crictl
 
 BARE, RUNNING = snapshot("bare"), snapshot("running")
 BRIDGE = "cni: bridge"
@@ -177,3 +179,25 @@ def test_doctor_looks_below_cri_dockerd():
     }
     (finding,) = diagnose(with_changes(examination(), changes)).findings
     assert (finding.code, finding.summary) == ("service-not-enabled", "docker is stopped")
+
+
+def test_a_playbook_can_install_containerd_and_point_crictl_with_no_cluster():
+    host = replace(BARE.hosts["cp1"], system=replace(BARE.hosts["cp1"].system, package_manager="apt"))
+    assert install_runtime.requires == configure_crictl.requires == {"host"}
+    assert "containerd" in next(iter(install_runtime(host))).summary
+    assert "containerd.sock" in next(iter(configure_crictl(host))).stdin
+
+
+def test_crios_bridge_makes_way_for_a_pod_network_that_is_not_known(tmp_path):
+    seen = with_file(BARE, "cp1", "/etc/cni/net.d/100-crio-bridge.conf", '{"name": "crio", "type": "bridge"}')
+    seen = with_file(seen, "cp1", "/etc/cni/net.d/05-mine.conf", '{"name": "mine", "type": "bridge"}')
+    changes = make_way_for_pod_network(seen.hosts["cp1"], decision(tmp_path, seen, "cni: none").cluster)
+    assert [change.summary for change in changes] == ["set aside /etc/cni/net.d/100-crio-bridge.conf"]
+
+
+def test_an_upgrade_on_cgroup_v1_goes_by_the_kubelets_own_config(tmp_path):
+    allowed = "kubeadm: {KubeletConfiguration: {failCgroupV1: false}}\n"
+    cluster = replace(decision(tmp_path, RUNNING, extra=allowed).cluster, kubernetes=Version(1, 35))
+    with pytest.raises(InputError, match="refuses cgroup v1"):
+        check_fit(cluster, RUNNING, ["cp1", "w2"])
+    check_fit(cluster, with_file(RUNNING, "w1", KUBELET_CONFIG, "failCgroupV1: false\n"), ["cp1", "w2"])

@@ -4,7 +4,7 @@ import pytest
 from recorded import decision, snapshot, with_changes
 
 from provision import InputError
-from provision.decide.upgrade import aimed_at, choose_target
+from provision.decide.upgrade import aimed_at, check_replaceable, choose_target
 from provision.model.paths import DRAINED_LABEL
 from provision.model.version import Version
 
@@ -60,3 +60,10 @@ def test_a_second_run_touches_only_the_nodes_that_are_left(tmp_path, changes, be
     seen = with_changes(snapshot("running"), done | changes)
     cluster = aimed_at(decision(tmp_path, seen).cluster, V("1.34.3"), seen)
     assert [node.name for node in cluster.nodes if node.behind] == behind
+
+
+def test_programs_that_no_package_owns_are_not_upgraded_behind_their_back():
+    with_apt = with_changes(snapshot("running"), {"hosts|w1|system|package_manager": "apt"})
+    check_replaceable(with_apt.hosts.values())
+    with pytest.raises(InputError, match="On w1, Kubernetes is not from packages"):
+        check_replaceable(with_changes(with_apt, {"hosts|w1|packages": {}}).hosts.values())

@@ -109,6 +109,17 @@ def decide(
     )
 
 
+def harmless(decision: Decision, snapshot: Snapshot) -> ClusterSpec:
+    """Until it is rebuilt, a cluster that conflicts needs its balancer and its runtimes as they are."""
+    if not decision.conflicts:
+        return decision.cluster
+    nodes = tuple(
+        node if node.joining else replace(node, runtime=snapshot.hosts[node.host].kubernetes.runtime)
+        for node in decision.cluster.nodes
+    )
+    return replace(decision.cluster, nodes=nodes, balancer=None)
+
+
 def _nodes(
     inventory: Inventory, snapshot: Snapshot, members: Mapping[str, Member], staying: Mapping[str, Member]
 ) -> tuple[tuple[NodeSpec, ...], list[Note]]:

@@ -35,6 +35,9 @@ def choose_endpoint(
         known = wanted or current
         address = _address(facts, host.node_ip or _own_address(known, facts), nodes[0], snapshot)
         port = host.listen_port or (known.port if known else _DEFAULT_PORT)
+        if wanted and wanted.port != port and _own_address(wanted, facts):
+            problem = f"cluster.endpoint is {wanted}, but {host.name} would listen on {port}. Give both the same port."
+            raise InputError(problem, [host.name])
         name = current.address if current and not host.node_ip else str(address)
         balancer = Balancer(host.name, address, port, _is_the_users(facts, port, nodes))
         return wanted or Endpoint(name, port), balancer
@@ -42,8 +45,8 @@ def choose_endpoint(
     endpoint = wanted or (current if live else _overridden(inventory) or (current if several else None))
     if several and not endpoint:
         raise InputError(
-            "Several control planes need one address that stands for all of them. Add a host under load_balancer, "
-            "or give a balancer of your own as cluster.endpoint."
+            "Several control planes need one address that stands for all of them. Add a host under load_balancer "
+            "(in an Ansible inventory, the group lb), or give a balancer of your own as cluster.endpoint."
             + " A cluster that was built with neither has to be rebuilt."
             * live
         )
@@ -91,6 +94,10 @@ def endpoint_conflicts(cluster: ClusterSpec, live: Existing, snapshot: Snapshot)
     plane = snapshot.hosts[cluster.first_control_plane.host].kubernetes.control_plane
     if plane and cluster.endpoint not in (None, live.endpoint) and plane.server != f"https://{cluster.endpoint}":
         yield f"the cluster's endpoint is {live.endpoint or 'not set'}, not {cluster.endpoint}"
+    elif (balancer := cluster.balancer) and live.endpoint and balancer.port != live.endpoint.port:
+        config = snapshot.hosts[balancer.host].files.get(HAPROXY_CONFIG, "")
+        if haproxy.port_of_block(config) == live.endpoint.port:
+            yield f"the nodes reach the API on port {live.endpoint.port} of {balancer.host}, not on {balancer.port}"
 
 
 def endpoint_remarks(cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Note]:

@@ -11,15 +11,18 @@ def choose_lead(candidates: Sequence[str], hosts: Mapping[str, HostFacts]) -> st
     """The one that led a run that is unfinished; else one of the cluster that most hosts are in; else the first."""
     votes = Counter(host.kubernetes.ca_certificate for host in hosts.values() if host.kubernetes.joined)
 
+    planes = [name for name in candidates if hosts[name].kubernetes.control_plane and hosts[name].kubernetes.joined]
+    running = [name for name in planes if hosts[name].service("kubelet").active]
+
     def merit(name: str) -> tuple[bool, int, bool, bool]:
-        host, kubernetes = hosts[name], hosts[name].kubernetes
-        is_one = bool(kubernetes.control_plane and kubernetes.joined)
-        markers = (UNFINISHED_BUILD, UNFINISHED_RESTORE, *[UNFINISHED_UPGRADE] * is_one)
+        host, is_one = hosts[name], name in planes
+        # On a machine that was reset by hand, a marker says nothing of the cluster that runs now.
+        markers = (*[UNFINISHED_BUILD, UNFINISHED_RESTORE] * (is_one or not running), *[UNFINISHED_UPGRADE] * is_one)
         return (
             any(marker in host.files for marker in markers),
-            votes[kubernetes.ca_certificate] * is_one,
-            is_one and not kubernetes.interrupted,
-            is_one and host.service("kubelet").active,
+            votes[host.kubernetes.ca_certificate] * is_one,
+            is_one and not host.kubernetes.interrupted,
+            name in running,
         )
 
     return max(candidates, key=merit)

@@ -9,7 +9,14 @@ from provision.model.documents import dig
 from provision.model.errors import InputError
 from provision.model.host_facts import HostFacts
 from provision.model.inventory import Role
-from provision.model.paths import CONTAINERD_CONFIG, CRICTL_CONFIG, CRIO_CONFIG, DOCKER_CONFIG, SELINUX_CONFIG
+from provision.model.paths import (
+    CONTAINERD_CONFIG,
+    CRICTL_CONFIG,
+    CRIO_CONFIG,
+    DOCKER_CONFIG,
+    KUBELET_CONFIG,
+    SELINUX_CONFIG,
+)
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, NodeSpec
 
@@ -84,7 +91,10 @@ def _misfits(cluster: ClusterSpec, node: NodeSpec, host: HostFacts) -> Iterator[
                     f"kubeadm needs {needs} {unit} on a control plane, and it has {has}. Give the machine more, or "
                     f"list {check} under kubeadm.InitConfiguration.nodeRegistration.ignorePreflightErrors."
                 )
-    allows_v1 = dig(cluster.kubeadm, "KubeletConfiguration", "failCgroupV1") is False
+    if node.joining:
+        allows_v1 = dig(cluster.kubeadm, "KubeletConfiguration", "failCgroupV1") is False
+    else:  # An upgrade does not apply the inventory's overrides.
+        allows_v1 = "failCgroupV1: false" in host.files.get(KUBELET_CONFIG, "")
     if cluster.kubernetes.series >= (1, 35) and not system.cgroup_v2 and not allows_v1:
         yield f"Kubernetes {cluster.kubernetes} refuses cgroup v1. Boot it with systemd.unified_cgroup_hierarchy=1."
     first = cluster.first_control_plane

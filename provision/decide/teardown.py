@@ -16,6 +16,7 @@ from provision.model.inventory import Inventory
 from provision.model.records import Save, SavedNode
 from provision.model.snapshot import Snapshot
 from provision.model.spec import Teardown
+from provision.model.vitals import EtcdMember
 
 _AUTOMATIC_SAVES_KEPT = 3
 _SHOW_CLUSTER_STATE = ("cluster_state", "other_kubernetes", "digests", "admin", "mounts")
@@ -54,11 +55,21 @@ def _is_good(inventory: Inventory, snapshot: Snapshot, with_data: list[str]) -> 
     first = snapshot.hosts[inventory.control_planes[0].name]
     if first.name not in with_data or first.unfinished_build or first.unfinished_restore:
         return False
+    if _etcd_beyond(with_data, snapshot):
+        return False
     # Members that the last save of this cluster has, and that are empty now, mean a reset that broke off.
     same_cluster = [save for save in all_saves(snapshot) if save.kind == "auto" and save.authority == _authority(first)]
     return not any(
         name in snapshot.hosts and name not in with_data for save in same_cluster[-1:] for name in save.nodes
     )
+
+
+def _etcd_beyond(hosts: Iterable[str], snapshot: Snapshot) -> list[EtcdMember]:
+    """Without these members, a copy of the others may never have a quorum."""
+    planes = (snapshot.hosts[name].kubernetes.control_plane for name in hosts)
+    addresses = {str(plane.address) for plane in planes if plane}
+    voters = [member for member in snapshot.etcd if not member.learner]
+    return [member for member in voters if member.address not in addresses] if len(voters) > 1 else []
 
 
 def _authority(host: HostFacts) -> str | None:
@@ -70,6 +81,11 @@ def named_save(inventory: Inventory, snapshot: Snapshot, name: str) -> Save:
     if not (existing and existing.is_whole):
         first = inventory.control_planes[0].name
         raise ClusterError(f"There is no cluster to save: {first} has no finished control plane.", [first])
+    if beyond := [member.name for member in _etcd_beyond(existing.members, snapshot)]:
+        raise InputError(
+            f"A save needs all of etcd's members, and would lack {', '.join(beyond)}. "
+            "List it in the inventory and run `provision up`, or take it out with `provision remove`."
+        )
     return _new_save(snapshot, existing, existing.members, "named", name)
 
 
@@ -150,6 +166,8 @@ def _misfits(save: Save, inventory: Inventory, snapshot: Snapshot) -> Iterator[s
     if set(names) != set(save.nodes):
         yield f"Its members are {', '.join(save.nodes)}, and the inventory's are {', '.join(names)}."
         return
+    if running := [member.name for member in _etcd_beyond(names, snapshot) if member.healthy]:
+        yield f"etcd runs on {', '.join(running)} too, and would undo it. First take that out with `provision remove`."
     if not save.nodes[names[0]].etcd_directory:
         yield f"It holds no etcd from {names[0]}."
     version = save.nodes[names[0]].kubelet

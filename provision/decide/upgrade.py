@@ -1,6 +1,6 @@
 """Which upgrades kubeadm allows, and which nodes still need one."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from provision.model.errors import InputError
@@ -55,6 +55,15 @@ def choose_target(
             f"First upgrade to {Version(newest.major, newest.minor + 1)}."
         )
     return target
+
+
+def check_replaceable(hosts: Iterable[HostFacts]) -> None:
+    """kubespray's programs, in /usr/local/bin, would hide the new packages."""
+    if names := [h.name for h in hosts if h.system.package_manager and not {"kubeadm", "kubelet"} <= set(h.packages)]:
+        raise InputError(
+            f"On {', '.join(names)}, Kubernetes is not from packages. Upgrade it the way that it was installed.",
+            names,
+        )
 
 
 def _order(version: Version) -> tuple[int, int, int]:

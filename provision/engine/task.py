@@ -31,6 +31,12 @@ class Task:
         return frozenset(inspect.signature(self.function).parameters).intersection(PROVIDED)
 
     @cached_property
+    def requires(self) -> frozenset[str]:
+        """What it needs and has no default for."""
+        parameters = inspect.signature(self.function).parameters
+        return frozenset(name for name in self.needs if parameters[name].default is inspect.Parameter.empty)
+
+    @cached_property
     def arguments(self) -> type[BaseModel]:
         """Checks a playbook's arguments against the function's annotations, and converts them."""
         hints = get_type_hints(self.function, include_extras=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from provision.decide.cluster import Decision, decide
+from provision.decide.cluster import Decision, decide, harmless
 from provision.decide.existing import existing_cluster
 from provision.decide.membership import node_name
 from provision.decide.teardown import plan_teardown
@@ -100,4 +100,4 @@ def sparing_runner(session: Session, *, refuse_conflicts: bool) -> Runner:
         if refuse_conflicts:
             raise ConsentError(text, decision.to_reset)
         session.reporter.note(text, warning=True)
-    return session.runner(decision.cluster)
+    return session.runner(harmless(decision, snapshot))

@@ -208,7 +208,8 @@ class Lab:
                     hosts = (*self._inventory.hosts, found)
                     access = replace(access, inventory=self._inventory.model_copy(update={"hosts": hosts}))
         with access.session("remove", access.inventory.hosts, some_will_do=True) as session:
-            removing.remove(session.led(but_not_by=host), host, listed, Consent(yes, self._ask), timeout)
+            entry = session.inventory.select(host)[0] if listed else None
+            removing.remove(session.led(but_not_by=host), host, entry, Consent(yes, self._ask), timeout)
         return session.reporter.result
 
     def upgrade(self, *, yes: bool = False, save: bool = True, timeout: float = 600) -> Result:
@@ -272,8 +273,8 @@ class Lab:
         """Run a playbook. `variables` win over the playbook's and the inventory's."""
         path = find_playbook(Path(playbook), Path())
         plays = read_plays(self._inventory, path, variables)
-        needs_cluster = any(step.task.needs & {"cluster", "node"} for play in plays for step in play.steps)
-        if needs_cluster:
+        tasks = [step.task for play in plays for step in play.steps]
+        if any({"cluster", "node"} & (t.needs if self._inventory.cluster.runtime else t.requires) for t in tasks):
             self._check()
             with self._on_cluster("run") as session:
                 if session.inventory.control_planes[0].name != self._inventory.control_planes[0].name:

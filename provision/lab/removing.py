@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from provision.decide.cluster import decide
 from provision.decide.removal import Removal, plan_removal
+from provision.facts.cluster import claims_pinned_to
 from provision.facts.laptop import laptop_routes
 from provision.lab.consent import Consent
 from provision.lab.running_cluster import answering, as_it_is
@@ -38,7 +39,7 @@ def unlisted_host(session: Session, name: str) -> Host | None:
     return lead.model_copy(update=own | ({"port": None} if is_forwarded else {}))
 
 
-def remove(session: Session, name: str, listed: bool, consent: Consent, seconds: float) -> None:
+def remove(session: Session, name: str, listed: Host | None, consent: Consent, seconds: float) -> None:
     snapshot, cluster = answering(session)
     lead = snapshot.hosts[session.inventory.control_planes[0].name]
     removal = plan_removal(name, listed, lead, snapshot, cluster)
@@ -46,7 +47,10 @@ def remove(session: Session, name: str, listed: bool, consent: Consent, seconds:
     staying = as_it_is(session.with_inventory(session.inventory.without([name])))
     spec = decide(staying.inventory, snapshot, laptop_routes()).cluster
     spec = replace(spec, others=tuple(other for other in spec.others if other.name != departure.name))
-    consent.require(_question(name, removal, cluster), [name])
+    if session.inventory.cluster.untaint is None and any(other.role is Role.WORKER for other in spec.others):
+        spec = replace(spec, nodes=tuple(replace(node, untaint=None) for node in spec.nodes))
+    claims = claims_pinned_to(session.observer.kubectl, departure.name)
+    consent.require(_question(name, removal, cluster, claims), [name])
 
     teardown = Teardown((name,) * removal.resets, departures=(departure,))
     runner = replace(staying.runner(spec, teardown), patience=seconds)
@@ -68,12 +72,13 @@ def remove(session: Session, name: str, listed: bool, consent: Consent, seconds:
     staying.prove(seconds)
 
 
-def _question(name: str, removal: Removal, cluster: ClusterFacts) -> str:
+def _question(name: str, removal: Removal, cluster: ClusterFacts, claims: list[str]) -> str:
     departure = removal.departure
     bare = pods_lost_in_a_drain(departure.name, cluster)
     steps = {
         "moves its pods off, and deletes its Node": departure.has_node,
         f"deletes these pods, which nothing starts again: {', '.join(bare)}": bare,
+        f"leaves these claims with a volume that no other node has: {', '.join(claims)}": claims,
         "removes its etcd member": departure.etcd_members,
         "resets the machine, and with it what its pods kept in emptyDir volumes": removal.resets,
     }

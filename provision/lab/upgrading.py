@@ -6,7 +6,7 @@ from dataclasses import replace
 from provision.decide.cluster import decide
 from provision.decide.systems import check_fit
 from provision.decide.teardown import plan_teardown
-from provision.decide.upgrade import aimed_at, choose_target, running_versions, unfinished_upgrade
+from provision.decide.upgrade import aimed_at, check_replaceable, choose_target, running_versions, unfinished_upgrade
 from provision.decide.versions import choose_version
 from provision.engine.playbook import Play, Step
 from provision.engine.task import Task
@@ -15,7 +15,7 @@ from provision.lab.consent import Consent
 from provision.lab.running_cluster import answering, as_it_is
 from provision.lab.session import Session
 from provision.model.cluster_facts import ClusterFacts
-from provision.model.errors import ClusterError, InputError
+from provision.model.errors import ClusterError, InputError, TaskError
 from provision.model.inventory import Role
 from provision.model.spec import ClusterSpec, Teardown
 from provision.tasks.draining import pods_lost_in_a_drain
@@ -36,7 +36,9 @@ def upgrade(asked: Session, consent: Consent, save: bool, seconds: float, get_re
     if not (behind := [node for node in cluster.nodes if node.behind]):
         session.reporter.note(f"Every node runs Kubernetes {target} already.")
         return session
-    _check_nodes(cluster, facts, resuming=begun is not None)
+    resuming = target == begun  # An earlier upgrade's marker stays if its proof failed.
+    _check_nodes(cluster, facts, resuming)
+    check_replaceable(snapshot.hosts[node.host] for node in behind)
     check_fit(cluster, snapshot, [node.host for node in cluster.nodes if not node.behind])
     for note in choose_version(target, None, None, keep_newer=False)[1]:
         session.reporter.emit(note)
@@ -47,9 +49,11 @@ def upgrade(asked: Session, consent: Consent, save: bool, seconds: float, get_re
     get_ready()
     if target.patch is None:  # The newest kubeadm of that minor settles the patch, for every node.
         session.runner(cluster).run([_play("Install the new kubeadm", lead, upgrade_kubeadm)])
-        cluster = aimed_at(cluster, session.observer.hosts()[lead].programs.get("kubeadm") or target, snapshot)
+        if not (installed := session.observer.hosts()[lead].programs.get("kubeadm")) or not target.accepts(installed):
+            raise TaskError(f"{lead}: kubeadm {target} was installed, but {installed} comes first on the PATH.", [lead])
+        cluster = aimed_at(cluster, installed, snapshot)
     hosts = [node.host for node in cluster.nodes]
-    teardown = replace(plan_teardown(session.inventory, snapshot, hosts, save), hosts=()) if not begun else Teardown()
+    teardown = Teardown() if resuming else replace(plan_teardown(session.inventory, snapshot, hosts, save), hosts=())
     session.run_with_save(replace(session.runner(cluster, teardown), patience=seconds), "upgrade.yml")
     return session
 

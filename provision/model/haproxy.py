@@ -35,6 +35,11 @@ def has_block(config: str) -> bool:
     return bool(_BLOCK.search(config))
 
 
+def port_of_block(config: str) -> int | None:
+    bind = re.search(r"bind :(\d+)", found[0]) if (found := _BLOCK.search(config)) else None
+    return int(bind[1]) if bind else None
+
+
 def with_block(config: str, new: str) -> str:
     return _BLOCK.sub(lambda _: new, config) if has_block(config) else f"{config.rstrip()}\n\n{new}"
 

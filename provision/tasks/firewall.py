@@ -76,7 +76,10 @@ def _addresses(cluster: ClusterSpec) -> list[str]:
 def _beside(cluster: ClusterSpec) -> list[str]:
     """The machines that are no nodes and call the API servers: this computer, and the load balancer."""
     balancer = cluster.balancer.address if cluster.balancer else cluster.endpoint and cluster.endpoint.address
-    return [str(source) for source in (cluster.laptop_ip, balancer) if re.fullmatch(r"[\d.]+", str(source))]
+    sources = [str(source) for source in (cluster.laptop_ip, balancer) if re.fullmatch(r"[\d.]+", str(source))]
+    # A name or a virtual address does not say where a balancer of the user's calls from.
+    is_unknown = not cluster.balancer and len(cluster.control_planes) > 1
+    return sources + [str(cluster.first_control_plane.network)] * is_unknown
 
 
 def _forwarded(cluster: ClusterSpec) -> Forwarded:

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from provision.engine.task import task
 from provision.model import releases
 from provision.model.change import Change, Run
+from provision.model.errors import InputError
 from provision.model.host_facts import HostFacts
 from provision.model.spec import ClusterSpec, NodeSpec, Teardown
 from provision.tasks.distributions import distribution
+from provision.tasks.distributions.apt import Apt
 from provision.tasks.distributions.base import KUBERNETES
 from provision.tasks.downloads import PROGRAMS, Download, downloading
 
@@ -38,8 +40,15 @@ def _has_usable_kubernetes(host: HostFacts, cluster: ClusterSpec) -> bool:
 
 
 @task
-def install_runtime(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Iterator[Change]:
+def install_runtime(
+    host: HostFacts, node: NodeSpec | None = None, cluster: ClusterSpec | None = None
+) -> Iterator[Change]:
     """Containers need a runtime, and the kubelet needs a few network tools."""
+    if not (node and cluster):  # A playbook may run this on one host, with no regard to the others.
+        if host.system.package_manager != "apt":
+            raise InputError(f"{host.name}: to run install_runtime by itself here, set cluster.runtime.", [host.name])
+        yield from Apt(host).install_basics("containerd")
+        return
     yield from distribution(host).install_runtime(cluster, node.runtime)
     if node.runtime == "docker" and "cri-dockerd" not in host.programs:
         release = Download.archive(releases.cri_dockerd(host.system.architecture), PROGRAMS, strip=1)

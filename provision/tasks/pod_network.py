@@ -25,9 +25,10 @@ def apply_pod_network(cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Chan
         yield applying(manifest.objects, f"apply {manifest.name}", cluster, snapshot, cluster.cni != "custom")
 
 
-def set_aside_shadows(host: HostFacts) -> Iterator[Change]:
+def set_aside_shadows(host: HostFacts, network: str | None = None) -> Iterator[Change]:
+    """With a `network`, only that one's configs, wherever they sort."""
     for config in cni_configs(host):
-        if config.shadows and not config.is_hidden:
+        if (config.network == network if network else config.shadows) and not config.is_hidden:
             yield Change(
                 f"mkdir -p {SET_ASIDE}\nmv --backup=numbered {shlex.quote(config.path)} {SET_ASIDE}/",
                 f"set aside {config.path}",
@@ -52,6 +53,8 @@ def make_way_for_pod_network(host: HostFacts, cluster: ClusterSpec) -> Iterator[
         yield from set_aside_shadows(host)
         if any(not (config.owner or config.shadows) for config in configs):
             yield from ensure_file(host, PLACEHOLDER, PLACEHOLDER_TEXT)
+    elif not host.kubernetes.joined:  # Of a pod network that is not known, only this config is surely no part.
+        yield from set_aside_shadows(host, network="crio")
 
 
 @task

@@ -161,10 +161,11 @@ def _edited(host: HostFacts, version: Version, pause_image: str, cluster: Cluste
 
 
 @task
-def configure_crictl(host: HostFacts, node: NodeSpec) -> Iterator[Change]:
+def configure_crictl(host: HostFacts, node: NodeSpec | None = None) -> Iterator[Change]:
     """Without an endpoint, crictl tries every runtime that it has heard of."""
-    text, socket = host.files.get(CRICTL_CONFIG, ""), SOCKETS[node.runtime]
-    if node.runtime == "cri-o" and not (text or "crio" in host.programs):
+    runtime = node.runtime if node else host.crictl_runtime or host.kubernetes.runtime
+    text, socket = host.files.get(CRICTL_CONFIG, ""), SOCKETS[runtime]
+    if runtime == "cri-o" and not (text or "crio" in host.programs):
         return  # CRI-O's package brings the file.
     if not re.search(rf"(?m)^runtime-endpoint:.*{re.escape(socket[socket.index('/run/') :])}", text):
         others = re.sub(r"(?m)^(runtime-endpoint:|image-endpoint:|---).*\n?", "", text)

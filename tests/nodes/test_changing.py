@@ -7,6 +7,18 @@ from serving import always_answering, deploy_web, web_nodes
 pytestmark = pytest.mark.long
 
 INVENTORY = 'cluster: {name: test-changing, cni: bridge, kubernetes: "1.33"}\ncontrol_planes: [cp1]\nworkers: [w1]\n'
+VOLUME = """\
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: on-w1}
+spec:
+  capacity: {storage: 1Mi}
+  accessModes: [ReadWriteOnce]
+  local: {path: /srv}
+  claimRef: {namespace: default, name: notes}
+  nodeAffinity:
+    required: {nodeSelectorTerms: [matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [w1]}]]}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +63,9 @@ def test_nodes_that_the_inventory_lacks_are_reported_and_kept(lab):
 
 def test_the_cluster_shrinks_while_the_workload_answers(lab, grown):
     assert web_nodes(lab) == {"w1"}
-    assert "You asked to remove w1" in grown.json("remove", "w1", expect=4)["error"]["message"]
+    lab.put("cp1", "/root/volume.yml", VOLUME.encode())
+    lab.sh("cp1", "kubectl apply -f /root/volume.yml")
+    assert "no other node has: default/notes" in grown.json("remove", "w1", expect=4)["error"]["message"]
     assert not nodes(lab)["w1"]["spec"].get("unschedulable")
     with always_answering(lab):
         assert proven(grown.json("remove", "w1", "--yes"))

@@ -25,17 +25,21 @@ class Apt(Distribution):
     def install(self, *packages: str) -> Change:
         return _install(f"install {', '.join(packages)}", *packages)
 
-    def install_runtime(self, cluster: ClusterSpec, runtime: Runtime) -> Iterator[Change]:
+    def install_basics(self, runtime: Runtime) -> Iterator[Change]:
+        """What comes from the repositories that the host has: the tools, and containerd if that is the runtime."""
         host = self.host
         missing = [package for program, package in _TOOLS.items() if program not in host.programs]
         missing += [package for package in ("ca-certificates", "bash-completion") if package not in host.packages]
-        from_docker = "containerd.io" in host.packages
         if runtime == "containerd" and not host.has_usable_containerd:
-            missing.append("containerd.io" if from_docker else "containerd")
+            missing.append("containerd.io" if "containerd.io" in host.packages else "containerd")
         elif runtime == "containerd" and "runc" not in host.programs:
             missing.append("runc")
-        if missing:  # First, since a repository's key is fetched with curl.
+        if missing:
             yield self.install(*missing)
+
+    def install_runtime(self, cluster: ClusterSpec, runtime: Runtime) -> Iterator[Change]:
+        host, from_docker = self.host, "containerd.io" in self.host.packages
+        yield from self.install_basics(runtime)  # First, since a repository's key is fetched with curl.
         if runtime == "cri-o" and "crio" not in host.programs:
             yield from self._add_repository("cri-o", f"{base.crio_repository(cluster)}/deb/")
             yield self.install("cri-o")

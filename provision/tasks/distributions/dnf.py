@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from provision.model.change import Change
 from provision.model.runtimes import Runtime
 from provision.model.spec import ClusterSpec
+from provision.remote.log import redact
 from provision.tasks.distributions import base
 from provision.tasks.distributions.base import KUBERNETES, Distribution
 from provision.tasks.downloads import NETWORK_HICCUP
@@ -65,7 +66,16 @@ class Dnf(Distribution):
     def _add_repository(self, name: str, url: str, key: str, more: str = "") -> Iterator[Change]:
         text = f"[{name}]\nname={name}\nbaseurl={url}\nenabled=1\ngpgcheck=1\ngpgkey={key}\n{more}"
         path = f"/etc/yum.repos.d/{name}.repo"
-        return ensure_file(self.host, path, text, mode=0o600 if "@" in text else 0o644, backup=True)
+        for change in ensure_file(self.host, path, text, mode=0o600 if "@" in text else 0o644, backup=True):
+            yield Change(  # With one repository that does not exist, every dnf command fails.
+                "! command -v curl || curl -fsSL --connect-timeout 30 -o /dev/null -K -",
+                redact(f"look for {url}"),
+                stdin=f'url = "{key}"\n',  # Not an argument, since it may hold a password.
+                use_proxy=True,
+                retry_on=NETWORK_HICCUP,
+                by_hand="",
+            )
+            yield change
 
 
 def _install(*arguments: str) -> str:
