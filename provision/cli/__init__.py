@@ -1,5 +1,6 @@
 """The command line: the only code that prints or prompts."""
 
+import gc
 import io
 import sys
 
@@ -46,6 +47,7 @@ def provision() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # The imports make many objects and no garbage.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # Not every console speaks UTF-8.

@@ -73,12 +73,17 @@ class Runner:
         for play in (play for play in plays if play.batches):
             with self.reporter.step(play.name, counts_changes=True, quiet=play.quiet):
                 for batch, step in _in_order(play):
-                    snapshot = self.observer.snapshot() if step.task.needs & {"host", "snapshot"} else Snapshot({})
+                    snapshot = self._facts_for(step)
                     in_parallel(self._apply_all, [self._ask(step, snapshot, host) for host in batch])
 
     def apply(self, changes: list[Planned]) -> None:
         """One after another."""
         self._apply_all(changes)
+
+    def _facts_for(self, step: Step) -> Snapshot:
+        if "snapshot" in step.task.needs:
+            return self.observer.snapshot()
+        return Snapshot(self.observer.hosts() if "host" in step.task.needs else {})
 
     def _ask(self, step: Step, snapshot: Snapshot, host: str) -> list[Planned]:
         provided = {
@@ -145,10 +150,22 @@ class Runner:
         host, change = planned.record.host, planned.change
         self.reporter.progress(f"{host}: {change.summary}")
         with self.watch.over_kubeadm(host) if change.watched else nullcontext():
-            self._carry_out(planned)
+            output = self._carry_out(host, change)
+        if not output.ok:
+            error = failure(output, f'"{change.summary}"', change.advice)
+            if not change.optional:
+                raise error
+            self.reporter.note(error.message, warning=True)
+            return
+        self.reporter.emit(Changed(planned.record))
+        if change.note:
+            self.reporter.note(change.note)
+        if change.confirm and change.confirm(self.observer.snapshot()):
+            output = self._carry_out(host, change)
+            if wrong := change.confirm(self.observer.snapshot()):
+                raise TaskError(f"{host}: {wrong}\n{output.complaint}".strip(), [host])
 
-    def _carry_out(self, planned: Planned) -> None:
-        host, change = planned.record.host, planned.change
+    def _carry_out(self, host: str, change: Change) -> Output:
         script, stdin = self._resolve(host, change.script), self._resolve(host, change.stdin)
 
         def may_pass(output: Output) -> bool:
@@ -169,22 +186,12 @@ class Runner:
         )
         shell = self.fleet[host]
         try:
-            output = retrying(
+            return retrying(
                 shell.change, script, stdin, change.summary, timeout=change.timeout, use_proxy=change.use_proxy
             )
         finally:
-            self.observer.outdate(host)
-        if not output.ok:
-            error = failure(output, f'"{change.summary}"', change.advice)
-            if not change.optional:
-                raise error
-            self.reporter.note(error.message, warning=True)
-            return
-        self.reporter.emit(Changed(planned.record))
-        if change.note:
-            self.reporter.note(change.note)
-        if change.confirm and (wrong := change.confirm(self.observer.snapshot())):
-            raise TaskError(f"{host}: {wrong}\n{output.complaint}".strip(), [host])
+            if change.outdates != "nothing":
+                self.observer.outdate(None if change.outdates == "cluster" else host, change.outdates == "host")
 
     def _resolve(self, host: str, text: Text) -> str:
         if isinstance(text, str):

@@ -88,7 +88,8 @@ def _node(node: Document, lease_renewed: float | None) -> NodeFacts:
         taints=tuple(f"{taint['key']}:{taint['effect']}" for taint in dig(node, "spec", "taints", default=())),
         labels=dig(node, "metadata", "labels", default={}),
         boot_id=dig(node, "status", "nodeInfo", "bootID", default=""),
-        lease_renewed=lease_renewed,
+        # A new kubelet's first lease comes 10 s late. Its status is as good a sign of life.
+        lease_renewed=lease_renewed or _time(ready.get("lastHeartbeatTime")),
         pressures=tuple(k for k in ("DiskPressure", "MemoryPressure") if _condition(node, k).get("status") == "True"),
         announced={
             name.rpartition("/")[2]: value

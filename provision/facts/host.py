@@ -2,6 +2,7 @@
 
 import re
 import time
+from dataclasses import replace
 from typing import Literal
 
 from provision.cni.footprints import STATE_PATHS
@@ -21,9 +22,15 @@ _CAP_SYS_RESOURCE = 24
 _PACKAGE_MANAGERS: dict[str, Literal["apt", "dnf"]] = {"apt": "apt", "dnf": "dnf"}
 
 
-def observe_host(shell: Shell) -> HostFacts:
-    sections = read_sections(shell, "host.sh", "read the facts", STATE_PATHS=" ".join(STATE_PATHS))
-    return parse_host(shell.name, shell.peer_address, sections, time.time())
+def observe_host(shell: Shell, same_software: HostFacts | None = None) -> HostFacts:
+    """Asking for versions and images takes half of the time, so those may come from earlier facts."""
+    settings = {"STATE_PATHS": " ".join(STATE_PATHS), "SKIP_SOFTWARE": "yes" if same_software else ""}
+    sections = read_sections(shell, "host.sh", "read the facts", **settings)
+    host = parse_host(shell.name, shell.peer_address, sections, time.time())
+    if old := same_software:
+        host = replace(host, programs=old.programs, docker=old.docker, kubeadm_images=old.kubeadm_images)
+        return replace(host, images=old.images, other_images=old.other_images)
+    return host
 
 
 def parse_host(name: str, ssh_address: str | None, sections: Sections, received: float) -> HostFacts:

@@ -66,8 +66,9 @@ programs() {
     done
     [ -z "$kubeadm_version" ] || echo "kubeadm $kubeadm_version"
 }
-kubeadm_version=$(kubeadm version -o short 2> /dev/null)
-fact programs programs
+software() { [ -n "$SKIP_SOFTWARE" ] || fact "$@"; }
+[ -n "$SKIP_SOFTWARE" ] || kubeadm_version=$(kubeadm version -o short 2> /dev/null)
+software programs programs
 fact services systemctl show --property=Id,UnitFileState,ActiveState containerd crio docker cri-docker kubelet \
     provision-bridge firewalld NetworkManager bird haproxy
 stale_services() {
@@ -84,23 +85,23 @@ cni_plugins() { [ ! -d /opt/cni/bin ] || ls /opt/cni/bin; }
 fact cni_plugins cni_plugins
 
 images() { ! systemctl --quiet is-active containerd || if_installed ctr --namespace k8s.io images check --quiet; }
-fact images images
+software images images
 crio_images() { # From its store's index, which needs no crictl.
     has crio || return 0
     root=$(timeout 20 crio status info | sed -n 's/^storage root: //p')
     cat "${root:-/var/lib/containers/storage}"/*-images/images.json | grep -o '"names":\[[^]]*' | cut -d [ -f 2 | tr '",' '  '
 }
-fact crio_images crio_images
+software crio_images crio_images
 ask_docker() { ! systemctl --quiet is-active docker || if_installed docker "$@"; }
-fact docker_images ask_docker images --digests --format '{{.Repository}}:{{.Tag}} {{.Repository}}@{{.Digest}}'
-fact docker ask_docker info --format '{{.CgroupDriver}} {{.LiveRestoreEnabled}} {{.Swarm.LocalNodeState}}'
+software docker_images ask_docker images --digests --format '{{.Repository}}:{{.Tag}} {{.Repository}}@{{.Digest}}'
+software docker ask_docker info --format '{{.CgroupDriver}} {{.LiveRestoreEnabled}} {{.Swarm.LocalNodeState}}'
 cri_docker_unit() {
     ! has cri-dockerd || for file in $(systemctl show --property=FragmentPath,DropInPaths --value cri-docker); do
         case $file in */zz-provision.conf) ;; *) cat "$file"; echo ;; esac
     done
 }
-fact cri_docker_unit cri_docker_unit
-fact kubeadm_images if_installed kubeadm config images list --kubernetes-version "$kubeadm_version"
+software cri_docker_unit cri_docker_unit
+software kubeadm_images if_installed kubeadm config images list --kubernetes-version "$kubeadm_version"
 
 kubelet_certificate() {
     file=/var/lib/kubelet/pki/kubelet-client-current.pem

@@ -17,7 +17,8 @@ class Observer:
         self._fleet = fleet
         self._control_plane = control_plane
         self._snapshot = Snapshot({})
-        self._outdated = set(fleet)
+        self._outdated = dict.fromkeys(fleet, True)
+        """The hosts to read again, and whether their programs and images may have changed."""
         self._cluster_outdated = True
         self._lock = threading.RLock()
 
@@ -25,24 +26,30 @@ class Observer:
     def kubectl(self) -> Kubectl:
         return Kubectl(self._fleet[self._control_plane])
 
-    def outdate(self, host: str | None = None) -> None:
+    def outdate(self, host: str | None = None, software: bool = True) -> None:
         """A host has changed, and the cluster may have. With no host, only the cluster."""
         with self._lock:
-            self._outdated.update([host] if host else [])
-            self._cluster_outdated = True
+            if host:
+                self._outdated[host] = software or self._outdated.get(host, False)
+            # An API server that hangs takes a minute to ask, and a change elsewhere will hardly have cured it.
+            is_silent = self._snapshot.cluster is None and host not in (None, self._control_plane)
+            self._cluster_outdated |= not is_silent
 
     def learn(self, hosts: Mapping[str, HostFacts]) -> None:
         """Take facts that have just been read."""
         with self._lock:
             self._snapshot = replace(self._snapshot, hosts={**self._snapshot.hosts, **hosts})
-            self._outdated.difference_update(hosts)
+            self._outdated = {name: software for name, software in self._outdated.items() if name not in hosts}
 
     def hosts(self) -> Mapping[str, HostFacts]:
         """Without asking the API server."""
         with self._lock:
-            shells = [shell for name, shell in self._fleet.items() if name in self._outdated]
-            self.learn({host.name: host for host in in_parallel(observe_host, shells)})
+            names = [name for name in self._fleet if name in self._outdated]
+            self.learn({host.name: host for host in in_parallel(self._read, names)})
             return self._snapshot.hosts
+
+    def _read(self, name: str) -> HostFacts:
+        return observe_host(self._fleet[name], None if self._outdated[name] else self._snapshot.hosts[name])
 
     def snapshot(self) -> Snapshot:
         with self._lock:

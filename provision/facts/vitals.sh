@@ -18,7 +18,9 @@ for pod in $(ls -dtr /var/log/pods/kube-* /var/log/pods/*-system_* 2> /dev/null)
     fact "log $(echo "$pod" | cut -d _ -f 2)" pod_log "$pod"
 done
 
-fact containerd_settings if_installed containerd config dump
+containerd_settings=$(if_installed containerd config dump 2> /dev/null < /dev/null); dumped=$?
+containerd_settings() { printf '%s' "$containerd_settings"; return $dumped; }
+fact containerd_settings containerd_settings
 containerd_plugins() { [ ! -S /run/containerd/containerd.sock ] || ! has ctr || timeout 8 ctr plugins list; }
 fact containerd_plugins containerd_plugins
 cri_sockets() {
@@ -74,7 +76,9 @@ for file in /etc/kubernetes/pki/*.crt /etc/kubernetes/pki/etcd/*.crt /var/lib/ku
     [ ! -e "$file" ] || fact "certificate $file" certificate "$file"
 done
 context_in_use() { # A user's file may hold other clusters too.
-    case $1 in */.kube/*) timeout 10 kubectl --kubeconfig "$1" config view --minify --raw ;; *) cat "$1" ;; esac
+    if [ "${1#*/.kube/}" = "$1" ] || cmp -s "$1" /etc/kubernetes/admin.conf; then cat "$1"; else
+        timeout 10 kubectl --kubeconfig "$1" config view --minify --raw
+    fi
 }
 kubeconfig() {
     context_in_use "$1" |
@@ -86,7 +90,7 @@ for file in /etc/kubernetes/*.conf /root/.kube/config "$login_home/.kube/config"
 done
 
 cni_programs() {
-    own=$(containerd config dump | sed -n '/^ *bin_dirs\? *=/p' | grep -o "/[^\"',]*")
+    own=$(containerd_settings | sed -n '/^ *bin_dirs\? *=/p' | grep -o "/[^\"',]*")
     for type in $(cat /etc/cni/net.d/*.conf* /etc/cni/net.d/*.json | grep -o '"type" *: *"[a-z0-9_-]*"' | cut -d '"' -f 4 | sort -u); do
         for directory in $(printf '%s\n' /opt/cni/bin /usr/lib/cni /usr/libexec/cni $own | sort -u); do
             [ ! -x "$directory/$type" ] ||

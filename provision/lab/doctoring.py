@@ -17,6 +17,7 @@ from provision.model.result import Check, ClusterInfo, NodeInfo
 from provision.remote.waiting import poll
 from provision.repairs import REPAIRS
 from provision.verify.convergence import Expected
+from provision.verify.probes import probes_on
 from provision.verify.proof import Proof
 from provision.verify.traffic import send_traffic
 
@@ -83,8 +84,8 @@ class Doctor:
         if not expected.has_pod_network:
             return diagnose(case.examination)
         try:
-            kubectl = self._observer(case).kubectl
-            checks = send_traffic(kubectl, expected, _PROBE_SECONDS, self.session.reporter.progress)
+            with probes_on(self._observer(case).kubectl, expected.hosts) as probes:
+                checks = send_traffic(probes, expected, _PROBE_SECONDS, self.session.reporter.progress)
         except ClusterError as error:
             checks = [Check("probe-pods", False, error.message)]
         self.session.reporter.record(checks=tuple(checks))

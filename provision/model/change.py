@@ -5,7 +5,7 @@ import json
 import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import TypedDict, Unpack
+from typing import Literal, TypedDict, Unpack
 
 from provision.model.by_hand import write
 from provision.model.documents import Document, dig
@@ -26,6 +26,7 @@ class Later:
 
 
 Text = str | Later
+Outdates = Literal["host", "state", "cluster", "nothing"]
 
 
 def now_or_later(name: str, resolve: Callable[[Snapshot], str], snapshot: Snapshot) -> Text:
@@ -52,7 +53,7 @@ class Change:
     retry_on: str | None = None
     """A pattern in the output of a failure that is known to pass."""
     confirm: Callable[[Snapshot], str] | None = None
-    """Gets the facts as they are afterwards, and returns what is still wrong."""
+    """Gets the facts as they are afterwards, and returns what is still wrong. If anything is, it gets a second go."""
     foresee: Callable[[Snapshot], Snapshot] | None = None
     """For `plan`: the facts as later tasks will find them."""
     watched: bool = False
@@ -67,6 +68,8 @@ class Change:
     """For `plan --commands`, where the script is not what a person would type. Empty if they need do nothing."""
     why: str | None = None
     """For `plan --commands`, where the first line of the task's docstring does not say it."""
+    outdates: Outdates = field(default="host", kw_only=True)
+    """Which facts the rest of the run must read again. Each level holds the next; `state` lacks programs and images."""
 
 
 class Options(TypedDict, total=False):
@@ -138,6 +141,7 @@ class WriteFile(Change):
         summary: str | None = None,
         compare: bool = True,
         by_hand: str | None = None,
+        outdates: Outdates = "host",
     ) -> None:
         quoted = shlex.quote(path)
         finish = [
@@ -150,13 +154,14 @@ class WriteFile(Change):
         summary = summary or f"write {path}"
         if isinstance(content, Later):
             sealed = Later(content.name, lambda now: _sealed(content.resolve(now)))
-            super().__init__(script, summary, sealed, by_hand=by_hand)
+            super().__init__(script, summary, sealed, by_hand=by_hand, outdates=outdates)
             return
         unless = f'read -r digest; [ "$(sha256sum < {quoted})" = "$digest  -" ]'
         if mode is not None:
             unless += f'\n[ "$(stat -L -c %a {quoted})" = {mode:o} ]'
         by_hand = write(path, content, mode) if by_hand is None else by_hand
-        super().__init__(script, summary, _sealed(content), unless if compare else None, by_hand=by_hand)
+        sealed_text, check = _sealed(content), unless if compare else None
+        super().__init__(script, summary, sealed_text, check, by_hand=by_hand, outdates=outdates)
 
 
 def digest(content: str) -> str:
@@ -201,13 +206,14 @@ class Apply(Change):
         lists = [{"apiVersion": "v1", "kind": "List", "items": items} for items in (lasting, passing) if items]
         how = "--server-side --force-conflicts --field-manager=provision -f -"
         super().__init__(
-            f"{KUBECTL} apply {how}",
+            f"{KUBECTL} apply --validate=false {how}",  # The server refuses unknown fields by itself.
             summary,
             stdin="".join(f"{json.dumps(document)}\n" for document in lists),
             unless=f"sed -n 1p | {KUBECTL} diff {how}" if compare else None,
             on=on,
             retry_on=API_IS_STARTING,
             why=why,
+            outdates="cluster",
         )
 
 

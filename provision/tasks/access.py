@@ -37,7 +37,7 @@ def install_kubeconfigs(host: HostFacts) -> Iterator[Change]:
                 f"runuser -u {user} -- sh -ec {shlex.quote(_INSTALL)} {folder} < {ADMIN_CONF}"
             )
             by_hand = f"install -d -o {user} {folder}\ninstall -b -m 600 -o {user} {ADMIN_CONF} {folder}/config"
-            yield Change(script, f"give {account.name} a kubeconfig", by_hand=by_hand)
+            yield Change(script, f"give {account.name} a kubeconfig", by_hand=by_hand, outdates="nothing")
 
 
 @task

@@ -6,7 +6,7 @@ from ipaddress import IPv4Address, IPv4Network
 from provision.cni import bridge
 from provision.engine.task import task
 from provision.model.by_hand import subshell, write
-from provision.model.change import Change, Later, NotYetError, now_or_later
+from provision.model.change import Change, Later, NotYetError, Outdates, now_or_later
 from provision.model.host_facts import HostFacts
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, NodeSpec
@@ -33,18 +33,19 @@ def bridge_network(host: HostFacts, node: NodeSpec, cluster: ClusterSpec, snapsh
     routes = now_or_later("each node's pod range", program, snapshot)
     # By hand, ranges that are still to come make it all one step.
     whole, covered = (_by_hand(node, cluster, snapshot), "") if isinstance(routes, Later) else (None, None)
+    own = now_or_later(f"the pod range of {node.name}", config, snapshot)
+    last = list(ensure_file(host, bridge.CONFIG, own, by_hand=covered, outdates="state"))
+    outdates: Outdates = "nothing" if last else "state"
     writes = [
-        *ensure_file(host, bridge.PROGRAM, routes, mode=0o755, by_hand=whole),
-        *ensure_file(host, bridge.UNIT, bridge.UNIT_TEXT, by_hand=covered),
+        *ensure_file(host, bridge.PROGRAM, routes, mode=0o755, by_hand=whole, outdates=outdates),
+        *ensure_file(host, bridge.UNIT, bridge.UNIT_TEXT, by_hand=covered, outdates=outdates),
     ]
     yield from writes
     service = host.service(bridge.SERVICE)
     has_rules = any("-j PROVISION-POSTROUTING" in saved for saved in host.network_state.iptables.values())
     if writes or not (service.enabled and service.active and has_rules):
-        yield Change(_START, "start routing to the other nodes' pods", by_hand=covered)
-    # Last, because pods start as soon as this file is there.
-    own = now_or_later(f"the pod range of {node.name}", config, snapshot)
-    yield from ensure_file(host, bridge.CONFIG, own, by_hand=covered)
+        yield Change(_START, "start routing to the other nodes' pods", by_hand=covered, outdates=outdates)
+    yield from last  # Pods start as soon as this file is there.
 
 
 def _by_hand(node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot) -> str:

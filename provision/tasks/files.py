@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from importlib.resources import files
 
 from provision.model.by_hand import edit
-from provision.model.change import Change, Text, WriteFile, digest
+from provision.model.change import Change, Outdates, Text, WriteFile, digest
 from provision.model.host_facts import HostFacts
 
 
@@ -21,12 +21,13 @@ def ensure_file(
     mode: int | None = None,
     backup: bool = False,
     by_hand: str | None = None,
+    outdates: Outdates = "host",
 ) -> Iterator[Change]:
     """For files that the facts cover, so that checking them costs no round trip."""
     if not has_content(host, path, content):
         if by_hand is None and backup and isinstance(content, str) and (old := host.files.get(path)):
             by_hand = edit(path, old, content) + (f"\nchmod {mode:o} {shlex.quote(path)}" if mode else "")
-        yield WriteFile(path, content, mode=mode, backup=backup, compare=False, by_hand=by_hand)
+        yield WriteFile(path, content, mode=mode, backup=backup, compare=False, by_hand=by_hand, outdates=outdates)
 
 
 def script_file(*names: str, **settings: str) -> str:

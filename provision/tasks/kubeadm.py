@@ -7,11 +7,12 @@ import shlex
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from provision.cni.objects import CONTROL_PLANE_TAINTS
 from provision.engine.task import task
 from provision.model.by_hand import subshell, write
-from provision.model.change import API_IS_STARTING, Change, Later, NotYetError, Run, WriteFile, now_or_later
+from provision.model.change import API_IS_STARTING, Change, Later, NotYetError, Run, Text, WriteFile, now_or_later
 from provision.model.host_facts import HostFacts
 from provision.model.inventory import Role
 from provision.model.paths import KUBECTL, UNFINISHED_KUBEADM
@@ -28,6 +29,7 @@ from provision.tasks.kubeadm_config import (
     join_config_with,
     upload_config,
 )
+from provision.tasks.kubeadm_patches import PATCHES, write_patches
 
 _INIT_CONFIG = "/etc/provision/kubeadm-init.yaml"
 _JOIN_CONFIG = "/etc/provision/kubeadm-join.yaml"
@@ -58,9 +60,10 @@ def _finished_by_hand(host: HostFacts) -> Iterator[Change]:
         yield Run("rm", "-f", UNFINISHED_KUBEADM, summary="note that kubeadm did finish")
 
 
-def _validation(cluster: ClusterSpec) -> str | None:
-    """init and join only warn of a misspelt override. This command refuses it, and came with 1.28."""
-    return "kubeadm config validate --config" if cluster.kubernetes.series >= (1, 28) else None
+def _config_file(path: str, config: Text, cluster: ClusterSpec, by_hand: str = "") -> Change:
+    # init and join only warn of a misspelt override. This command refuses it, and came with 1.28.
+    validate = "kubeadm config validate --config" if cluster.kubernetes.series >= (1, 28) else None
+    return WriteFile(path, config, mode=0o600, validate=validate, by_hand=by_hand, outdates="nothing")
 
 
 @task
@@ -69,11 +72,11 @@ def kubeadm_init(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Itera
     if host.kubernetes.joined:
         yield from _finished_by_hand(host)
     else:
-        config = Later("kubeadm's version", lambda now: init_config(cluster, node, exact_version(cluster, now)))
-        by_hand = _init_config_by_hand(node, cluster)
-        yield WriteFile(_INIT_CONFIG, config, mode=0o600, validate=_validation(cluster), by_hand=by_hand)
+        text = Later("kubeadm's version", lambda now: init_config(cluster, node, exact_version(cluster, now), PATCHES))
+        yield _config_file(_INIT_CONFIG, text, cluster, _init_config_by_hand(node, cluster))
+        yield Change(write_patches(), "write kubeadm's patches", by_hand="", outdates="nothing")
         init = f"kubeadm init --config {_INIT_CONFIG} --skip-token-print"
-        yield Change(_marked(init), "kubeadm init", timeout=1800, watched=True, by_hand=init)
+        yield Change(_marked(init), "kubeadm init", timeout=1800, watched=True, by_hand=init, outdates="state")
 
 
 def _init_config_by_hand(node: NodeSpec, cluster: ClusterSpec) -> str:
@@ -90,32 +93,32 @@ def kubeadm_join(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Itera
         yield from _finished_by_hand(host)
         return
     first = cluster.first_control_plane.host
+    on_first = partial(Change, on=first, retry_on=API_IS_STARTING, by_hand="", outdates="nothing")
     token_id, secret, key = secrets.token_hex(3), secrets.token_hex(8), secrets.token_hex(32)
     is_control_plane, print_command = node.role is Role.CONTROL_PLANE, _PRINT_JOIN_COMMAND
     if is_control_plane:
         summary, config = f"upload the certificates for {node.name}", upload_config(cluster, key)
-        yield Change(_UPLOAD_CERTIFICATES, summary, stdin=config, on=first, retry_on=API_IS_STARTING, by_hand="")
+        yield on_first(_UPLOAD_CERTIFICATES, summary, stdin=config)
         print_command += ' \\\n    --certificate-key "$(kubeadm init phase upload-certs --upload-certs | tail -n 1)"'
-    yield Change(
-        f"{KUBECTL} apply --server-side -f -",
+    yield on_first(
+        f"{KUBECTL} apply --server-side --validate=false -f -",
         f"create a join token for {node.name}",
         stdin=Later("the token", lambda now: token_secret(token_id, secret, now.hosts[first])),
-        on=first,
-        retry_on=API_IS_STARTING,
         by_hand=print_command,
         why="A new node needs a token to be let in, and the CA's hash to trust the cluster. Copy the line printed.",
     )
-    yield WriteFile(DISCOVERY_FILE, Later("the cluster's CA", lambda now: _discovery(now.hosts[first])), by_hand="")
+    discovery = Later("the cluster's CA", lambda now: _discovery(now.hosts[first]))
+    yield WriteFile(DISCOVERY_FILE, discovery, by_hand="", outdates="nothing")
     config = join_config(cluster, node, cluster.kubernetes, f"{token_id}.{secret}", key)
-    yield WriteFile(_JOIN_CONFIG, config, mode=0o600, validate=_validation(cluster), by_hand="")
+    yield _config_file(_JOIN_CONFIG, config, cluster)
     join = f"trap 'rm -f {_JOIN_CONFIG} {DISCOVERY_FILE}' EXIT\n" + _marked(f"kubeadm join --config {_JOIN_CONFIG}")
     why = "Join with that line's token, from a file that also gives the node its name and its own address."
-    yield Change(join, "kubeadm join", timeout=1800, watched=True, by_hand=_join_by_hand(node, cluster), why=why)
+    by_hand = _join_by_hand(node, cluster)
+    yield Change(join, "kubeadm join", timeout=1800, watched=True, by_hand=by_hand, why=why, outdates="state")
     delete = f"{_IN_SYSTEM} delete secret bootstrap-token-{token_id} --ignore-not-found"
-    yield Change(delete, f"delete the join token of {node.name}", on=first, retry_on=API_IS_STARTING, by_hand="")
+    yield on_first(delete, f"delete the join token of {node.name}")
     if is_control_plane:
-        summary = f"delete the certificates uploaded for {node.name}"
-        yield Change(_DELETE_CERTIFICATES, summary, on=first, retry_on=API_IS_STARTING, by_hand="")
+        yield on_first(_DELETE_CERTIFICATES, f"delete the certificates uploaded for {node.name}")
 
 
 def _join_by_hand(node: NodeSpec, cluster: ClusterSpec) -> str:
@@ -177,6 +180,7 @@ def untaint(node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot) -> Iterato
             f"let workloads run on {node.name}",
             retry_on=f"{API_IS_STARTING}|has been modified",
             by_hand=None if isinstance(script, str) else fresh,
+            outdates="cluster",
         )
     elif node.untaint is False and seen and not set(_TAINTS) & set(seen.taints):
         yield Change(f"{taint} {_TAINTS[0]}", f"keep new workloads off {node.name}")

@@ -44,16 +44,19 @@ def cluster_configuration(cluster: ClusterSpec, version: Version) -> Document:
         "imageRepository": _REGISTRY,
         "dns": {} if own_registry else {"imageRepository": f"{_REGISTRY}/coredns"},
         "networking": {"podSubnet": str(cluster.pod_cidr), "serviceSubnet": str(cluster.service_cidr)},
+        # RSA keys take seconds to make. The setting came with v1beta4.
+        **({"encryptionAlgorithm": "ECDSA-P256"} if version.series >= (1, 31) else {}),
         **({"controlPlaneEndpoint": str(cluster.endpoint)} if cluster.endpoint else {}),
     }
     return _document("ClusterConfiguration", config, cluster, version)
 
 
-def init_config(cluster: ClusterSpec, node: NodeSpec, version: Version) -> str:
+def init_config(cluster: ClusterSpec, node: NodeSpec, version: Version, patches: str | None = None) -> str:
     init = {
         "bootstrapTokens": [{"ttl": f"{TOKEN_MINUTES}m"}],
         "localAPIEndpoint": {"advertiseAddress": str(node.node_ip)},
         "nodeRegistration": _registration(node),
+        **({"patches": {"directory": patches}} if patches else {}),
     }
     # In IPVS mode every node would answer ARP for MetalLB's addresses.
     ipvs = "metallb" in cluster.addons and dig(cluster.kubeadm, "KubeProxyConfiguration", "mode") == "ipvs"

@@ -50,6 +50,7 @@ def reset_node(host: HostFacts, teardown: Teardown) -> Iterator[Change]:
             confirm=lambda now: _complaint(now.hosts[host.name]),
             foresee=_after(host.name, _cleaned),
             by_hand=subshell(_removal(host)),
+            outdates="state",
         )
 
 
@@ -88,6 +89,7 @@ def _kubeadm_reset(host: HostFacts) -> Change:
         "kubeadm reset",
         why="This DESTROYS the node's part of the cluster that is there now, without asking.",
         foresee=_after(host.name, lambda facts: replace(facts, kubernetes=Kubernetes())),
+        outdates="nothing",  # The cleaning goes by what was there before, and then by whatever it missed.
     )
 
 

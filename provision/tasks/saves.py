@@ -8,7 +8,7 @@ from provision.cni.configs import PLACEHOLDER, cni_configs
 from provision.engine.task import task
 from provision.model.change import Change
 from provision.model.host_facts import HostFacts
-from provision.model.paths import SAVES
+from provision.model.paths import KUBECTL, SAVES
 from provision.model.records import Save
 from provision.model.spec import Teardown
 from provision.tasks.files import script_file
@@ -46,7 +46,7 @@ def copy_etcd_members(teardown: Teardown) -> Iterator[Change]:
     for step, summary in ((_HOLD, "hold etcd still"), (_COPY_AND_RELEASE, "copy etcd, and let it go on")):
         for host, directory in members.items():
             script = f"{script_file('hold_etcd.sh', ETCD_DIRECTORY=directory)}\n{step}"
-            yield Change(script, summary, on=host, advice=_advice(teardown))
+            yield Change(script, summary, on=host, advice=_advice(teardown), outdates="nothing")
 
 
 @task
@@ -61,7 +61,8 @@ def copy_state(host: HostFacts, teardown: Teardown) -> Iterator[Change]:
             "ETCD_COPY": _ETCD_COPY if _several_members(save) else "",
         }
         script = script_file("hold_etcd.sh", "save.sh", **settings)
-        yield Change(script, "save its part of the cluster", stdin=save.text, advice=_advice(teardown))
+        summary = "save its part of the cluster"
+        yield Change(script, summary, stdin=save.text, advice=_advice(teardown), outdates="nothing")
 
 
 def _advice(teardown: Teardown) -> str | None:
@@ -74,10 +75,10 @@ def keep_copy(host: HostFacts, teardown: Teardown) -> Iterator[Change]:
     if (save := teardown.save) and host.name in save.nodes:
         target, old = f"{SAVES}/{save.name}", f"{SAVES}/.replaced"
         script = f"rm -rf {old}\n[ ! -e {target} ] || mv {target} {old}\nmv {_INCOMPLETE} {target}\nrm -rf {old}"
-        yield Change(script, f"keep it as {save.name}")
+        yield Change(script, f"keep it as {save.name}", outdates="nothing")
     for name in teardown.old_saves:
         if any(kept.name == name for kept in host.saves):
-            yield Change(f"rm -rf {SAVES}/{name}", f"delete the old save {name}")
+            yield Change(f"rm -rf {SAVES}/{name}", f"delete the old save {name}", outdates="nothing")
 
 
 def integrity_script(save: Save, host: str) -> str:
@@ -97,4 +98,6 @@ def unpack_save(host: HostFacts, teardown: Teardown) -> Iterator[Change]:
         lines += [f"mkdir -p -m 700 {quoted}", f"tar --extract --file {source}/etcd.tar.gz --directory {quoted}"]
     if save.cni == "bridge":
         lines += [f"[ ! -e {bridge.UNIT} ] || systemctl enable --now {bridge.SERVICE}"]
-    yield Change("\n".join([*lines, "systemctl restart kubelet"]), f"restore {save.name}")
+    hurry = script_file("hurry.sh", KUBECTL=KUBECTL if directory and not _several_members(save) else "")
+    lines += ["systemctl restart kubelet", f"systemd-run --quiet --collect sh -c {shlex.quote(hurry)} || true"]
+    yield Change("\n".join(lines), f"restore {save.name}", outdates="state")

@@ -22,14 +22,14 @@ def mark_unfinished(host: HostFacts, cluster: ClusterSpec, teardown: Teardown) -
             service_cidr=cluster.service_cidr,
             addons=tuple(cluster.addon_manifests),
         )
-        yield from ensure_file(host, UNFINISHED_BUILD, settings.text, by_hand="")
+        yield from ensure_file(host, UNFINISHED_BUILD, settings.text, by_hand="", outdates="nothing")
 
 
 @task
 def mark_restoring(teardown: Teardown) -> Iterator[Change]:
     """If this run is cut off, the next one restores the same save, and not the one that this run made."""
     if teardown.restore:
-        yield WriteFile(UNFINISHED_RESTORE, teardown.restore.text)
+        yield WriteFile(UNFINISHED_RESTORE, teardown.restore.text, outdates="nothing")
 
 
 @task

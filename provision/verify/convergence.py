@@ -1,7 +1,7 @@
 """What a cluster has still to do before it counts as settled. Pure."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from provision.cni.footprints import is_network_pod
@@ -73,6 +73,13 @@ def pending(cluster: ClusterFacts, expected: Expected, now: float) -> list[Pendi
         *_workloads(cluster, expected),
         *(item for pod in pods for item in _unsteady(pod, expected, now)),
     ]
+
+
+def can_start_pods(cluster: ClusterFacts, waiting: Sequence[Pending]) -> bool:
+    """The nodes and the pod network are up, so a pod that starts now gets its proper address."""
+    agents = [w for w in cluster.workloads if w.kind == "DaemonSet" and is_system(w.namespace)]
+    are_up = all(agent.available >= agent.wanted for agent in agents if agent.name != "kube-proxy")
+    return are_up and not any(item.check == NODES for item in waiting)
 
 
 def _nodes(cluster: ClusterFacts, expected: Expected, now: float) -> Iterator[Pending]:

@@ -2,8 +2,8 @@
 
 import json
 import secrets
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from provision.facts.cluster import parse_pod
@@ -38,6 +38,7 @@ class ProbeState:
 class Probes:
     kubectl: Kubectl
     run_id: str
+    nodes: Sequence[str]
 
     def look(self) -> ProbeState:
         selector = f"--selector={_LABEL}={self.run_id}"
@@ -56,8 +57,8 @@ class Probes:
 
 
 @contextmanager
-def probes_on(kubectl: Kubectl, nodes: Sequence[str]) -> Iterator[Probes]:
-    run_id = secrets.token_hex(3)
+def probes_on(kubectl: Kubectl, on: Collection[str], seconds: float = 30) -> Iterator[Probes]:
+    run_id, nodes = secrets.token_hex(3), list(on) * (2 if len(on) == 1 else 1)
     objects = [_service(run_id), *(_pod(run_id, index, node) for index, node in enumerate(nodes))]
     manifest = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
     try:
@@ -65,16 +66,35 @@ def probes_on(kubectl: Kubectl, nodes: Sequence[str]) -> Iterator[Probes]:
         created = poll(
             lambda: kubectl("apply", IN_NAMESPACE, "--validate=false", "--server-side", "-f=-", stdin=manifest),
             lambda output: output.ok,
-            seconds=30,
+            seconds,
         )
         if not created.ok:
             raise ClusterError(f"The API server would not create the probe pods.\n{created.complaint}")
-        yield Probes(kubectl, run_id)
+        yield Probes(kubectl, run_id, nodes)
     finally:
         # By the label alone, which also takes what an interrupted run left.
-        delete = ("delete", "pods,services", IN_NAMESPACE, f"--selector={_LABEL}")
-        if not kubectl(*delete, "--timeout=20s").ok:
-            kubectl(*delete, "--force", "--grace-period=0")  # A dead kubelet never confirms.
+        # A kubelet stops a pod that has gone. Its confirmation would take seconds, or for ever if it is dead.
+        kubectl("delete", "pods,services", IN_NAMESPACE, f"--selector={_LABEL}", "--force", "--wait=false")
+
+
+class EarlyProbes(ExitStack):
+    """Probes that start while the rest of the cluster does. What befalls them before it has settled is no failure."""
+
+    def __init__(self, kubectl: Kubectl, on: Collection[str]) -> None:
+        super().__init__()
+        self._kubectl, self._on = kubectl, on
+        self._probes: Probes | None = None
+
+    def try_to_start(self) -> None:
+        with suppress(ClusterError):
+            self._probes = self._probes or self.enter_context(probes_on(self._kubectl, self._on, seconds=0))
+
+    def take(self) -> Probes:
+        if probes := self._probes:
+            if sum(pod.phase in ("Pending", "Running") for pod in probes.look().pods) == len(probes.nodes):
+                return probes
+            self.close()
+        return self.enter_context(probes_on(self._kubectl, self._on))
 
 
 def _service(run_id: str) -> Document:

@@ -17,11 +17,13 @@ from provision.verify.convergence import (
     WORKLOADS,
     Expected,
     Pending,
+    can_start_pods,
     pending,
     restart_counts,
     system_pods,
     without_the_dead,
 )
+from provision.verify.probes import EarlyProbes
 from provision.verify.traffic import TRAFFIC_CHECKS, send_traffic
 
 _API = "api-server"
@@ -33,6 +35,7 @@ _PASSED = {
 }
 _CRASHES = 3  # A slow machine restarts a component once or twice; a third time is a loop.
 _LEAST_SECONDS_FOR_PROBES = 60
+_SECONDS_TO_STALL = 5  # An examination would only slow a cluster that is getting nearer.
 
 
 @dataclass
@@ -51,38 +54,45 @@ class Proof:
     def run(self) -> None:
         """Records its checks in the run's result, and raises ClusterError if one fails."""
         while True:
-            with self.reporter.step("Wait for system pods"):
-                before = self._settle()
-            if not self.expected.has_pod_network:
-                passed = _checks([])
-                passed[1] = Check(NODES, True, "every node has a fresh lease; none can be Ready without a pod network")
-                self._record(passed)
-                return
-            with self.reporter.step("Send traffic"):
-                seconds = max(self._seconds_left, min(self.seconds, _LEAST_SECONDS_FOR_PROBES))
-                traffic = send_traffic(
-                    self.observer.kubectl, self.expected, seconds, self.reporter.progress, self.watch
-                )
-                after, waiting = self._look()
-                if after and restart_counts(after) != restart_counts(before):
-                    waiting.append(Pending(STABILITY, "a system pod restarted or was replaced during the traffic test"))
-                if waiting and self._seconds_left > 0:
-                    continue
-                checks = [*_checks(waiting), *traffic]
-                if not all(check.ok for check in checks):
-                    self._fail("The cluster does not work", checks)
-                self._record(checks)
-                return
+            with EarlyProbes(self.observer.kubectl, self.expected.hosts) as probes:
+                if self._round(probes):
+                    return
+
+    def _round(self, probes: EarlyProbes) -> bool:
+        """False if the cluster changed under the traffic, and there is time for another round."""
+        with self.reporter.step("Wait for system pods"):
+            before = self._settle(probes)
+        if not self.expected.has_pod_network:
+            passed = _checks([])
+            passed[1] = Check(NODES, True, "every node has a fresh lease; none can be Ready without a pod network")
+            self._record(passed)
+            return True
+        with self.reporter.step("Send traffic"):
+            seconds = max(self._seconds_left, min(self.seconds, _LEAST_SECONDS_FOR_PROBES))
+            traffic = send_traffic(probes.take(), self.expected, seconds, self.reporter.progress, self.watch)
+            after, waiting = self._look()
+            if after and restart_counts(after) != restart_counts(before):
+                waiting.append(Pending(STABILITY, "a system pod restarted or was replaced during the traffic test"))
+            if waiting and self._seconds_left > 0:
+                return False
+            checks = [*_checks(waiting), *traffic]
+            if not all(check.ok for check in checks):
+                self._fail("The cluster does not work", checks)
+            self._record(checks)
+            return True
 
     @property
     def _seconds_left(self) -> float:
         return self.seconds - (time.monotonic() - self._started)
 
-    def _settle(self) -> ClusterFacts:
+    def _settle(self, probes: EarlyProbes) -> ClusterFacts:
         def is_over(seen: tuple[ClusterFacts | None, list[Pending]]) -> bool:
             if not seen[1] or self._crash_loops(seen[0]) or self._seconds_left <= 0:
                 return True
-            self.watch()
+            if seen[0] and self.expected.has_pod_network and can_start_pods(seen[0], seen[1]):
+                probes.try_to_start()
+            if time.monotonic() - self._started > _SECONDS_TO_STALL:
+                self.watch()
             return False
 
         cluster, waiting = poll(self._look, is_over, float("inf"))

@@ -9,7 +9,7 @@ from provision.remote.fleet import in_parallel
 from provision.remote.kubectl import Kubectl
 from provision.remote.waiting import poll
 from provision.verify.convergence import Expected
-from provision.verify.probes import GREETING, IN_NAMESPACE, PAYLOAD_BYTES, PORT, Probes, ProbeState, probes_on
+from provision.verify.probes import GREETING, IN_NAMESPACE, PAYLOAD_BYTES, PORT, Probes, ProbeState
 
 TRAFFIC_CHECKS = ("probe-pods", "exec", "logs", "pod-to-pod", "service", "dns")
 
@@ -43,36 +43,35 @@ class Attempt:
 
 
 def send_traffic(
-    kubectl: Kubectl,
+    probes: Probes,
     expected: Expected,
     seconds: float,
     progress: Callable[[str], None],
     watch: Callable[[], None] = lambda: None,
 ) -> list[Check]:
-    nodes = list(expected.hosts) * (2 if len(expected.hosts) == 1 else 1)
     progress("starting a probe pod on each node")
-    with probes_on(kubectl, nodes) as probes:
+    kubectl, nodes = probes.kubectl, probes.nodes
 
-        def look() -> ProbeState:
-            watch()
-            return probes.look()
+    def look() -> ProbeState:
+        watch()
+        return probes.look()
 
-        # After a reboot or a restore, the Service has no endpoints until the controller manager leads again.
-        state = poll(look, lambda seen: _started(seen.pods, len(nodes)) and seen.endpoints, seconds, every=0.3)
-        pods, service = state.pods, state.service_address
-        if not (service and _started(pods, len(nodes))):
-            return [_not_started(probes, pods, expected, seconds)]
-        progress("pod to pod, Service, DNS, logs and exec")
-        attempts: dict[str, Attempt] = {}
+    # After a reboot or a restore, the Service has no endpoints until the controller manager leads again.
+    state = poll(look, lambda seen: _started(seen.pods, len(nodes)) and seen.endpoints, seconds, every=0.3)
+    pods, service = state.pods, state.service_address
+    if not (service and _started(pods, len(nodes))):
+        return [_not_started(probes, pods, expected, seconds)]
+    progress("pod to pod, Service, DNS, logs and exec")
+    attempts: dict[str, Attempt] = {}
 
-        def try_again() -> bool:
-            ring = zip(pods, [*pods[1:], pods[0]], strict=True)
-            left = [(pod, peer) for pod, peer in ring if not (pod.name in attempts and attempts[pod.name].ok)]
-            tried = in_parallel(lambda pair: _attempt(kubectl, expected, *pair, service), left)
-            attempts.update({pod.name: attempt for (pod, _), attempt in zip(left, tried, strict=True)})
-            return all(attempt.ok for attempt in tried)
+    def try_again() -> bool:
+        ring = zip(pods, [*pods[1:], pods[0]], strict=True)
+        left = [(pod, peer) for pod, peer in ring if not (pod.name in attempts and attempts[pod.name].ok)]
+        tried = in_parallel(lambda pair: _attempt(kubectl, expected, *pair, service), left)
+        attempts.update({pod.name: attempt for (pod, _), attempt in zip(left, tried, strict=True)})
+        return all(attempt.ok for attempt in tried)
 
-        poll(try_again, bool, min(seconds, _SETTLE_SECONDS), every=0.2)
+    poll(try_again, bool, min(seconds, _SETTLE_SECONDS), every=0.2)
     return [Check("probe-pods", True, "a pod starts on every node"), *judge(list(attempts.values()))]
 
 
