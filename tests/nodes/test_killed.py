@@ -78,8 +78,8 @@ class Run:
 
 
 RUNS = {
-    "up": Run("up", (), 59, from_bare),
-    "rebuild": Run("up", ("rebuild", "yes"), 25, saving_the_old_cluster),
+    "up": Run("up", (), 60, from_bare),
+    "rebuild": Run("up", ("rebuild", "yes"), 26, saving_the_old_cluster),
     "restore": Run("restore", ("yes",), 10, undoing_a_rebuild),
 }
 
@@ -94,11 +94,33 @@ def points():
             yield pytest.param(run, changes, seconds, id=f"{name}-{changes}-{seconds}")
 
 
+def dying(lab, command, flags, changes, seconds):
+    arguments = (lab.inventory, command, json.dumps(dict.fromkeys(flags, True)), changes, seconds)
+    return subprocess.run([sys.executable, ROOT / "tests" / "dying.py", *map(str, arguments)], timeout=1500).returncode
+
+
 @pytest.mark.parametrize(("run", "changes", "seconds"), list(points()))
 def test_a_killed_run_is_finished_by_the_same_command(lab, run, changes, seconds):
     with run.around(lab):
-        arguments = (lab.inventory, run.command, json.dumps(dict.fromkeys(run.flags, True)), changes, seconds)
-        killed = subprocess.run([sys.executable, ROOT / "tests" / "dying.py", *map(str, arguments)], timeout=1500)
-        assert killed.returncode == -signal.SIGKILL
+        assert dying(lab, run.command, run.flags, changes, seconds) == -signal.SIGKILL
         assert proven(lab.json(run.command, *(f"--{flag}" for flag in run.flags)))
         assert lab.json("plan")["changes"] == []
+
+
+def test_an_upgrade_that_is_killed_again_and_again_ends_and_keeps_its_save(lab):
+    """An upgrade takes minutes, so one serves for all points. Each run gets a little further than the last."""
+    lab.json("sandbox down")
+    lab.variant("old.yml", "cni: bridge", 'cni: bridge, kubernetes: "1.33"').json("up")
+    lab.deploy("kept")
+    newer, chance = lab.variant("new.yml", "cni: bridge", 'cni: bridge, kubernetes: "1.34"'), random.Random(SEED)
+    kills = 0
+    while status := dying(newer, "upgrade", (), 2 + 3 * kills + chance.randrange(3), round(5 * chance.random(), 2)):
+        assert status == -signal.SIGKILL
+        kills += 1
+    assert kills >= 3
+    assert proven(newer.json("upgrade"))
+    nodes = lab.get("nodes")["items"]
+    assert {node["status"]["nodeInfo"]["kubeletVersion"][:5] for node in nodes} == {"v1.34"}
+    assert not any(node["spec"].get("unschedulable") for node in nodes)
+    lab.sh("cp1", "kubectl rollout status deployment/kept --timeout=120s")
+    assert json.loads(lab.sh("cp1", f"cat {NEWEST_SAVE}/save.json"))["kubernetes"].startswith("1.33")

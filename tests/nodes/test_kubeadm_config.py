@@ -26,7 +26,7 @@ def test_real_kubeadm_accepts_the_config(tmp_path, minor):
 
     version = conda.cached_kubernetes(Version.parse(minor)) or conda.download_kubernetes(Version.parse(minor))
     cluster = decision(tmp_path, snapshot("bare"), f"kubernetes: {minor}, cni: bridge", extra=OVERRIDES).cluster
-    init = init_config(cluster, cluster.nodes[0], version)
+    init = init_config(cluster, cluster.nodes[0], version, str(tmp_path))
     join = join_config(cluster, cluster.nodes[1], version, "abcdef.0123456789abcdef")
 
     def accepts(text):

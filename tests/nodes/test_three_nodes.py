@@ -120,6 +120,13 @@ def test_the_hosts_are_prepared(lab):
     assert lab.sh("w2", "getent hosts cp1").split()[0] == lab.address("cp1")
 
 
+def test_the_settings_for_speed_are_in_force(lab):
+    assert "BEGIN EC PRIVATE KEY" in lab.sh("cp1", "head -n 1 /etc/kubernetes/pki/ca.key")
+    (scheduler,) = lab.get("-n kube-system pod kube-scheduler-cp1")["spec"]["containers"]
+    (dns,) = lab.get("-n kube-system deployment coredns")["spec"]["template"]["spec"]["containers"]
+    assert scheduler["startupProbe"]["periodSeconds"] == dns["readinessProbe"]["periodSeconds"] == 1
+
+
 def test_the_control_plane_keeps_its_taint(lab):
     assert [taint["key"] for taint in lab.get("node cp1")["spec"]["taints"]] == [
         "node-role.kubernetes.io/control-plane"
