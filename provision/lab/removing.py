@@ -9,10 +9,12 @@ from provision.facts.laptop import laptop_routes
 from provision.lab.consent import Consent
 from provision.lab.running_cluster import answering, as_it_is
 from provision.lab.session import Session
-from provision.model.cluster_facts import ClusterFacts
+from provision.model.cluster_facts import FRESH_LEASE_SECONDS, ClusterFacts
 from provision.model.errors import InputError
 from provision.model.inventory import Host, Inventory, Role
+from provision.model.snapshot import Snapshot
 from provision.model.spec import Teardown
+from provision.remote.waiting import poll
 from provision.tasks.draining import pods_lost_in_a_drain
 
 
@@ -54,6 +56,8 @@ def remove(session: Session, name: str, listed: Host | None, consent: Consent, s
 
     teardown = Teardown((name,) * removal.resets, departures=(departure,))
     runner = replace(staying.runner(spec, teardown), patience=seconds)
+    if name not in snapshot.hosts:
+        _wait_for_a_sign(staying, departure.name)
     runner.run(staying.plays("remove.yml"))
     if removal.resets:
         leaving = session.inventory.without([host.name for host in session.inventory.hosts if host.name != name])
@@ -70,6 +74,20 @@ def remove(session: Session, name: str, listed: Host | None, consent: Consent, s
     if others := [other for other in session.unreachable if other != name]:
         reporter.note(f"Not reached, so not told of the change: {', '.join(others)}. `up` does that.", warning=True)
     staying.prove(seconds)
+
+
+def _wait_for_a_sign(session: Session, name: str) -> None:
+    """A machine that has only just died is still Ready, and a drain would wait minutes for its pods to end."""
+    leases = set()
+
+    def is_clear(seen: Snapshot) -> bool:
+        if not (seen.cluster and (node := seen.cluster.nodes.get(name))):
+            return True
+        leases.add(node.lease_renewed)
+        return len(leases) > 1 or not node.ready or seen.cluster.is_silent(name)
+
+    with session.reporter.step(f"See whether {name} runs"):
+        poll(session.observer.look_again, is_clear, 2 * FRESH_LEASE_SECONDS, every=2)
 
 
 def _question(name: str, removal: Removal, cluster: ClusterFacts, claims: list[str]) -> str:

@@ -285,3 +285,11 @@ def test_the_routes_survive_a_restart_of_networkd(lab):
 def test_the_whole_loop_with_a_dead_api_server(lab):
     """Well after the reboot: the proof waits longer for a container whose last run was short."""
     whole_loop(lab, "control-plane-certs-expired")
+
+
+def test_a_worker_that_has_just_died_is_removed_without_a_drain(lab):
+    lab.json("sandbox down", "w2")
+    result = lab.json("remove", "w2", "--yes")
+    assert proven(result)
+    assert "drain_departing" not in {task for _, task, _ in changes(result)}
+    assert [node["metadata"]["name"] for node in lab.get("nodes")["items"]] == ["cp1", "w1"]
