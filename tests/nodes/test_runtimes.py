@@ -16,6 +16,8 @@ from provision.model import releases
 from provision.model.images import PROBE_IMAGE
 from provision.model.version import Version
 
+pytestmark = pytest.mark.long
+
 WITHIN_LIMITS = Path(__file__).with_name("within_limits.sh").read_text()
 INVENTORY = """\
 cluster: {{name: test-runtime, cni: bridge{more}}}
@@ -118,7 +120,6 @@ def test_docker_carries_a_cluster_beside_its_own_containers(tmp_path, docker_fil
         assert not [c for c in lab.json("plan")["changes"] if c["task"].startswith(("install_r", "configure", "pull"))]
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(("runtime", "files"), [("cri-o", "crio_files"), ("docker", "docker_files")])
 def test_the_printed_commands_build_it_and_a_rebuild_changes_it(tmp_path, request, runtime, files):
     text = INVENTORY.format(more=f", runtime: {runtime}", files=request.getfixturevalue(files), workers="")
