@@ -30,6 +30,12 @@ def assert_settled(lab):
     assert lab.json("doctor")["findings"] == []
 
 
+def assert_survives_a_reboot(lab):
+    lab.json("sandbox reboot")
+    assert proven(lab.json("verify", "--timeout", "150"))
+    assert lab.json("plan")["changes"] == []
+
+
 def build_by_hand(lab):
     printed = provision("plan", lab.inventory, "--commands")
     assert printed.returncode == 0, printed.stderr

@@ -1,12 +1,24 @@
 """Nodes that have lost apt and dpkg: one gets upstream's release files, and one has real dnf."""
 
+import hashlib
+import subprocess
 from pathlib import Path
 
 import pytest
-from running import sandbox
-from systems import APT_INSTALL, REMOVE_APT, assert_settled, build_by_hand, copy_out, up_as_planned
+from running import hand_built, sandbox
+from systems import (
+    APT_INSTALL,
+    REMOVE_APT,
+    assert_settled,
+    assert_survives_a_reboot,
+    build_by_hand,
+    copy_out,
+    up_as_planned,
+)
 
 from provision.machines.sandbox.system import architecture, write_tree
+from provision.model import releases
+from provision.model.version import Version
 
 pytestmark = pytest.mark.long
 
@@ -53,6 +65,15 @@ def become_alt(lab):
     lab.put("cp1", "/usr/bin/apt-get", b"#!/bin/sh\ntouch /run/apt-get-was-run\nexit 100\n")  # ALT's is not Debian's.
 
 
+def publish(files, release, folder, names, prefix=""):
+    archive = files / release.path
+    archive.parent.mkdir(parents=True)
+    subprocess.run(
+        ["tar", "-I", "gzip -1", "-chf", archive, f"--transform=s|^|{prefix}|", *names], cwd=folder, check=True
+    )
+    write_tree(files, {release.checksums: hashlib.sha256(archive.read_bytes()).hexdigest()})
+
+
 def assert_programs_can_be_replaced(lab):
     """From 1.34 down to 1.33 by a rebuild, then the new programs arrive as in an upgrade."""
     older = lab.variant("older.yml", '"1.34"', '"1.33"')
@@ -85,6 +106,19 @@ def test_release_files_give_a_proven_cluster_and_a_wrong_checksum_installs_nothi
     assert "307 https://github.com/containerd/containerd/releases/download/" in requests()
     assert_programs_can_be_replaced(lab)
     lab.sh("cp1", "test ! -e /run/apt-get-was-run")
+
+
+def test_the_pinned_containerd_and_crictl_carry_a_cluster_through_a_reboot(lab, tmp_path):
+    """The sandbox's own release files hold Debian's containerd 1.7, and no crictl."""
+    built, files = hand_built("containerd-2.3"), tmp_path / "files"
+    publish(files, releases.containerd(architecture()), built, ["containerd", "containerd-shim-runc-v2", "ctr"], "bin/")
+    publish(files, releases.crictl(Version(1, 34), architecture()), built, ["crictl"])
+    lab.json("sandbox up")
+    become_alt(lab)
+    up_as_planned(lab)
+    assert "RuntimeVersion:  v2.3." in lab.sh("cp1", "crictl version")
+    assert_settled(lab)
+    assert_survives_a_reboot(lab)
 
 
 def test_the_printed_commands_install_release_files(lab):

@@ -6,8 +6,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from running import hand_built, sandbox
-from systems import APT_INSTALL, assert_settled, build_by_hand, runtimes, up_as_planned
+from running import hand_built, proven, sandbox
+from systems import APT_INSTALL, assert_settled, assert_survives_a_reboot, build_by_hand, runtimes, up_as_planned
 
 from provision.machines.sandbox.debian import BUILT
 from provision.machines.sandbox.repositories import sign
@@ -74,12 +74,19 @@ def docker_files(tmp_path_factory):
     return files
 
 
+def assert_prepared_and_restorable(lab):
+    assert not [c for c in lab.json("plan")["changes"] if c["task"].startswith(("install_r", "configure", "pull"))]
+    assert proven(lab.json("restore", "--yes"))
+    assert_survives_a_reboot(lab)
+
+
 def test_crio_carries_a_cluster_and_its_own_bridge_does_not_get_the_pods(tmp_path, crio_files):
     with sandbox(tmp_path, INVENTORY.format(more="", files=crio_files, workers="w1")) as lab:
         lab.put("cp1", "/tmp/cri-o.deb", next(crio_files.rglob("*.deb")).read_bytes())
         lab.put("cp1", "/etc/crio/crio.conf.d/20-mine.conf", b'[crio.runtime]\nlog_level = "warn"\n')
         lab.sh("cp1", f"{APT_INSTALL} /tmp/cri-o.deb; cd /etc/cni/net.d; mv *.disabled 10-crio-bridge.conflist")
         lab.sh("cp1", "systemctl enable --now crio")
+        lab.put("cp1", "/usr/local/bin/crictl", (hand_built("cri-o") / "crictl").read_bytes())  # w1 pulls without.
         up_as_planned(lab)
         assert runtimes(lab) == ["cri-o"] * 2  # The bare worker follows.
         lab.sh("all", "! command -v containerd")
@@ -92,7 +99,7 @@ def test_crio_carries_a_cluster_and_its_own_bridge_does_not_get_the_pods(tmp_pat
         assert "runs its pods with cri-o, not containerd" in refused["error"]["message"]
         lab.json("reset", "--yes")
         lab.sh("all", "! pgrep -x 'conmon|etcd|kube-proxy'")
-        assert not [c for c in lab.json("plan")["changes"] if c["task"].startswith(("install_r", "configure", "pull"))]
+        assert_prepared_and_restorable(lab)
 
 
 def test_docker_carries_a_cluster_beside_its_own_containers(tmp_path, docker_files):
@@ -117,7 +124,7 @@ def test_docker_carries_a_cluster_beside_its_own_containers(tmp_path, docker_fil
         lab.json("reset", "--yes")
         assert lab.sh("all", "docker ps --all --format {{.Names}}").split() == ["mine"]
         assert lab.sh("cp1", look) == before
-        assert not [c for c in lab.json("plan")["changes"] if c["task"].startswith(("install_r", "configure", "pull"))]
+        assert_prepared_and_restorable(lab)
 
 
 @pytest.mark.parametrize(("runtime", "files"), [("cri-o", "crio_files"), ("docker", "docker_files")])
