@@ -16,7 +16,7 @@ from provision.model.spec import Teardown
 from provision.model.version import Version
 from provision.model.vitals import Unit
 from provision.tasks import crio_config, docker_config
-from provision.tasks.host import relax_selinux
+from provision.tasks.host import configure_kernel, relax_selinux
 from provision.tasks.packages import install_runtime
 from provision.tasks.pod_network import make_way_for_pod_network
 from provision.tasks.proxy import configure_proxy
@@ -201,3 +201,9 @@ def test_an_upgrade_on_cgroup_v1_goes_by_the_kubelets_own_config(tmp_path):
     with pytest.raises(InputError, match="refuses cgroup v1"):
         check_fit(cluster, RUNNING, ["cp1", "w2"])
     check_fit(cluster, with_file(RUNNING, "w1", KUBELET_CONFIG, "failCgroupV1: false\n"), ["cp1", "w2"])
+
+
+def test_the_kernels_plan_holds_when_installing_docker_turns_forwarding_on():
+    planned = replace(BARE.hosts["w1"], sysctls=RUNNING.hosts["w1"].sysctls | {"net.ipv4.ip_forward": "0"})
+    found = replace(planned, sysctls=RUNNING.hosts["w1"].sysctls)
+    assert [c.summary for c in configure_kernel(found)] == [c.summary for c in configure_kernel(planned)]

@@ -43,8 +43,10 @@ def configure_kernel(host: HostFacts) -> Iterator[Change]:
     if _SYSCTLS[1] not in host.sysctls:
         advice = "Some systems keep it in a package of extra modules: kernel-modules-extra, or linux-modules-extra."
         yield Change("modprobe br_netfilter", "modprobe br_netfilter", advice=advice)
-    yield from ensure_file(host, _SYSCTL_FILE, "".join(f"{name} = 1\n" for name in _SYSCTLS))
-    if any(host.sysctls.get(name) != "1" for name in _SYSCTLS[:2]):
+    written = list(ensure_file(host, _SYSCTL_FILE, "".join(f"{name} = 1\n" for name in _SYSCTLS)))
+    yield from written
+    # A new file is always loaded: installing Docker turns forwarding on, which a plan cannot foresee.
+    if written or any(host.sysctls.get(name) != "1" for name in _SYSCTLS[:2]):
         yield Run("sysctl", "--ignore", f"--load={_SYSCTL_FILE}", summary="turn on forwarding and bridge filtering")
 
 

@@ -21,7 +21,7 @@ def up_as_planned(lab, *arguments):
     plan = lab.json("plan", *(argument for argument in arguments if argument != "--yes"))
     up = lab.json("up", *arguments, "--timeout", "150")
     assert proven(up)
-    assert changes(plan) == changes(up)
+    assert changes(plan) == changes(up), set(changes(plan)) ^ set(changes(up))
     return up
 
 
