@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(PATH):/usr/sbin:/sbin
 
-.PHONY: bench demo demo-down test test-long test-faults test-unit lint sandbox-tools
+.PHONY: bench demo demo-down test test-long test-faults test-unit test-vm lint sandbox-tools
 
 demo: sandbox-tools .venv/installed
 	$(BIN)/provision up inventories/sandbox.yml
@@ -14,10 +14,13 @@ test: sandbox-tools lint
 	$(BIN)/pytest $(PYTEST_ARGS)
 
 test-long: sandbox-tools .venv/installed
-	$(BIN)/pytest -m long $(PYTEST_ARGS)
+	$(BIN)/pytest -m 'long and not vm' $(PYTEST_ARGS)
 
 test-faults: sandbox-tools .venv/installed
 	$(BIN)/pytest -m faults $(PYTEST_ARGS)
+
+test-vm: sandbox-tools .venv/installed
+	$(BIN)/pytest -m vm $(PYTEST_ARGS)
 
 test-unit: lint
 	$(BIN)/pytest -m 'not nodes' $(PYTEST_ARGS)
@@ -38,4 +41,5 @@ sandbox-tools:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11 ...")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m compileall -q provision # As pip does, but for an editable install.
 	touch $@

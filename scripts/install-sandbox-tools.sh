@@ -17,6 +17,10 @@ missing=
 for pair in runc:runc mmdebstrap:mmdebstrap ip:iproute2 ssh-agent:openssh-client git:git; do
     command -v "${pair%:*}" > /dev/null || missing="$missing ${pair#*:}"
 done
+if [ "$goal" = test-vm ]; then
+    command -v qemu-system-x86_64 > /dev/null || missing="$missing qemu-system-x86"
+    command -v mke2fs > /dev/null || missing="$missing e2fsprogs"
+fi
 [ -e /usr/share/keyrings/debian-archive-keyring.gpg ] || missing="$missing debian-archive-keyring"
 "$python" -c 'import ensurepip' 2> /dev/null || missing="$missing python3-venv"
 # The Vagrant tests are written for the Vagrant and the Docker of Debian 12. They unpack Docker, which needs this library.

@@ -30,12 +30,11 @@ needs_vagrant = pytest.mark.skipif(
 )
 
 
-def provision(*arguments, program=PROVISION, env=None, input="", **options):
+def provision(*arguments, program=PROVISION, env=None, input="", timeout=1500, **options):
     text = isinstance(input, str)
     command = [*program, *map(str, arguments)]
-    return subprocess.run(
-        command, capture_output=True, text=text, input=input, env=os.environ | (env or {}), timeout=1500, **options
-    )
+    env = os.environ | (env or {})
+    return subprocess.run(command, capture_output=True, text=text, input=input, env=env, timeout=timeout, **options)
 
 
 def provision_json(*arguments, expect=0, **options):

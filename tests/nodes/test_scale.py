@@ -1,9 +1,11 @@
 import json
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 from recorded import ROOT
+from running import proven, sandbox
 
 
 @pytest.mark.long
@@ -14,3 +16,17 @@ def test_two_hundred_hosts_take_little_memory_and_one_login_to_the_jump_host():
     assert {(run["way"], run["jump_logins"]) for run in runs} == {("direct", 0), ("jump", 1)}
     assert {run["work"] for run in runs if run["hosts"] == 200} == {"exec", "facts"}
     assert max(run["megabytes"] for run in runs) < 300
+
+
+@pytest.mark.long
+def test_ten_workers_are_proven_with_one_probe_and_one_path_each(tmp_path):
+    workers = [f"w{number}" for number in range(1, 11)]
+    text = f"cluster: {{name: test-eleven, cni: bridge}}\ncontrol_planes: [cp1]\nworkers: {workers}\n"
+    with sandbox(tmp_path, text) as lab:
+        result = lab.json("up")
+        assert proven(result)
+        assert sorted(node["metadata"]["name"] for node in lab.get("nodes")["items"]) == sorted(["cp1", *workers])
+        assert any(check["detail"].endswith("on each of 11 paths") for check in result["checks"])
+        started = lab.get("events --namespace kube-public --field-selector reason=Started")["items"]
+        rounds = Counter(event["involvedObject"]["name"].rpartition("-")[0] for event in started)
+        assert max(rounds.values()) == 11
