@@ -24,10 +24,13 @@ def observe_details(kubectl: Kubectl, agent_namespace: str, has_calico: bool) ->
     queries = {
         "warnings": ("get", "events", "-A", "--field-selector=type=Warning,involvedObject.kind=Pod", "-o=json"),
         "agent": ("get", "daemonsets,configmaps", f"--namespace={agent_namespace}", "-o=json"),
-        "dns": ("get", "configmaps", "--namespace=kube-system", "--field-selector=metadata.name=coredns", "-o=json"),
         "versions": ("api-versions",),
         "tokens": ("get", "secrets", "-n=kube-system", "--field-selector=type=bootstrap.kubernetes.io/token", _TOKENS),
-    } | ({"pools": ("get", "ippools.crd.projectcalico.org", "-o=json")} if has_calico else {})
+    }
+    if agent_namespace != "kube-system":
+        queries["dns"] = ("get", "configmaps", "-n=kube-system", "--field-selector=metadata.name=coredns", "-o=json")
+    if has_calico:
+        queries["pools"] = ("get", "ippools.crd.projectcalico.org", "-o=json")
     answers = dict(zip(queries, in_parallel(lambda query: kubectl(*query), queries.values()), strict=True))
 
     def items(name: str) -> list[Document]:

@@ -1,21 +1,24 @@
 # What a diagnosis needs beyond host.sh. It changes nothing, and prints no key and no token.
-main_pid() { systemctl show --property=MainPID --value "$1"; }
+# Its time goes into starting processes, so loops start as few as they can.
 
+shown=$(systemctl show kubelet containerd crio docker cri-docker 2> /dev/null \
+    --property=Id,UnitFileState,SubState,Result,Job,MainPID,FragmentPath,DropInPaths,EnvironmentFiles)
 units() {
-    for unit in kubelet containerd crio docker cri-docker; do
-        systemctl show --property=Id,UnitFileState,SubState,Result,Job $unit
-        tr '\0' '\n' < "/proc/$(main_pid $unit)/environ" | grep -i '^[a-z]*_proxy='
-        echo
+    printf '%s\n' "$shown" | while read -r line; do
+        case $line in
+        MainPID=[1-9]*) tr '\0' '\n' < "/proc/${line#*=}/environ" | grep -i '^[a-z]*_proxy=' || true ;;
+        *) printf '%s\n' "$line" ;;
+        esac
     done
 }
 fact units units
-for unit in kubelet containerd crio docker cri-docker; do
-    [ -z "$(systemctl show --property=FragmentPath --value $unit)" ] ||
-        fact "journal $unit" journalctl --quiet --unit $unit --output cat --lines 400 --since -10min
+for unit in $(printf '%s\n' "$shown" | sed -n 's#^FragmentPath=.*/\(.*\)\.service$#\1#p'); do
+    fact "journal $unit" journalctl --quiet --unit $unit --output cat --lines 400 --since -10min
 done
-pod_log() { ls -tr "$1"/*/*.log | tail -n 2 | xargs -r tail -q -n 60 | cut -d ' ' -f 4- | cut -c -2000; }
+pod_log() { set -- $(ls -t "$1"/*/*.log); tail -q -n 60 $2 $1 | cut -d ' ' -f 4- | cut -c -2000; }
 for pod in $(ls -dtr /var/log/pods/kube-* /var/log/pods/*-system_* 2> /dev/null); do
-    fact "log $(echo "$pod" | cut -d _ -f 2)" pod_log "$pod"
+    name_and_uid=${pod#*_}
+    fact "log ${name_and_uid%%_*}" pod_log "$pod"
 done
 
 containerd_settings=$(if_installed containerd config dump 2> /dev/null < /dev/null); dumped=$?
@@ -30,9 +33,8 @@ cri_sockets() {
 }
 fact cri_sockets cri_sockets
 
-flag_files=$(ls $(systemctl show --property=DropInPaths --value kubelet) \
-    $(systemctl show --property=EnvironmentFiles --value kubelet | cut -d ' ' -f 1) /dev/null 2> /dev/null |
-    grep -v ^/dev/)
+named=$(printf '%s\n' "$shown" | sed -n '/^$/q; s/^DropInPaths=//p; s/^EnvironmentFiles=\([^ ]*\).*/\1/p')
+flag_files=$([ -z "$named" ] || ls $named 2> /dev/null)
 for file in $flag_files; do fact "$file" cat "$file"; done
 flags=$(cat $flag_files /dev/null | grep -vE '^ *(#|Exec(StartP|Stop|Reload|Condition))')
 unknown_flags() {
@@ -40,8 +42,8 @@ unknown_flags() {
     known=$(kubelet --help)
     for flag in $(echo "$flags" | grep -o -- '--[a-z][a-z0-9_-]*' | sort -u); do
         # Some flags are hidden from the help, so the kubelet itself has the last word.
-        echo "$known" | grep -qE -- " $flag( |\$)" || ! kubelet "$flag=" --version 2>&1 | grep -q 'unknown flag' ||
-            echo "$flag"
+        case $known in *" $flag "*) continue ;; esac
+        ! kubelet "$flag=" --version 2>&1 | grep -q 'unknown flag' || echo "$flag"
     done
 }
 fact unknown_flags unknown_flags
@@ -59,7 +61,13 @@ fact processes processes
 listeners() {
     has ss && ss -Hltnp | sed -nE 's/^\S+ +\S+ +\S+ +\S+:([0-9]+) .*users:\(\("([^"]*)",pid=([0-9]+).*/\1 \3 \2/p' |
         while read -r port pid process; do
-            owner=$(grep -E '^0::|name=systemd' "/proc/$pid/cgroup" | sed 's#.*kubepods.*#pod#; s#.*/##' | grep -m 1 .)
+            owner=
+            while [ -z "$owner" ] && read -r line; do
+                case $line in
+                0::*kubepods* | *name=systemd*kubepods*) owner=pod ;;
+                0::* | *name=systemd*) owner=${line##*/} ;;
+                esac
+            done < "/proc/$pid/cgroup"
             echo "$port ${owner:--} $process"
         done
 }
@@ -71,9 +79,8 @@ disks() {
 }
 fact disks disks
 
-certificate() { [ ! -e "$1" ] || sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' "$1"; }
 for file in /etc/kubernetes/pki/*.crt /etc/kubernetes/pki/etcd/*.crt /var/lib/kubelet/pki/kubelet-client-current.pem; do
-    [ ! -e "$file" ] || fact "certificate $file" certificate "$file"
+    [ ! -e "$file" ] || fact "certificate $file" sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' "$file"
 done
 context_in_use() { # A user's file may hold other clusters too.
     if [ "${1#*/.kube/}" = "$1" ] || cmp -s "$1" /etc/kubernetes/admin.conf; then cat "$1"; else
@@ -91,8 +98,9 @@ done
 
 cni_programs() {
     own=$(containerd_settings | sed -n '/^ *bin_dirs\? *=/p' | grep -o "/[^\"',]*")
+    directories=$(printf '%s\n' /opt/cni/bin /usr/lib/cni /usr/libexec/cni $own | sort -u)
     for type in $(cat /etc/cni/net.d/*.conf* /etc/cni/net.d/*.json | grep -o '"type" *: *"[a-z0-9_-]*"' | cut -d '"' -f 4 | sort -u); do
-        for directory in $(printf '%s\n' /opt/cni/bin /usr/lib/cni /usr/libexec/cni $own | sort -u); do
+        for directory in $directories; do
             [ ! -x "$directory/$type" ] ||
                 echo "$directory/$type" $(CNI_COMMAND=VERSION timeout 5 "$directory/$type" | sed 's/.*supportedVersions//' | grep -o '[0-9]\.[0-9.]*')
         done
@@ -156,12 +164,16 @@ answer() {
         timeout 4 bash -c ': < "/dev/tcp/${0%:*}/${0##*:}"' "$target" && echo "answer $1 0 1" || echo "answer $1 0 0"
     fi
 }
+passes() { ping -n -q -c $2 -i 0.2 -W 1 -M do -s $(($1 - 28)) "$PING_TARGET" > /dev/null; }
+pings() { # The largest comes first. If that passes, the rest need no try.
+    if passes $1 1; then echo "ping $1 ok"; return; fi
+    for size; do { passes $size 3 && echo "ping $size ok" || echo "ping $size lost"; } & done
+    wait
+}
 network() {
     server=$(sed -n 's/^ *server: *//p' /etc/kubernetes/kubelet.conf | tr -d '"')
     for url in $URLS ${server:+$server/readyz}; do answer "$url" & done
-    ! has ping || for size in $PING_SIZES; do
-        { ping -n -q -c 3 -i 0.2 -W 1 -M do -s $((size - 28)) "$PING_TARGET" > /dev/null && echo "ping $size ok" || echo "ping $size lost"; } &
-    done
+    ! has ping || [ -z "$PING_SIZES" ] || pings $PING_SIZES &
     calico=/etc/cni/net.d/calico-kubeconfig
     { [ -e $calico ] && timeout 4 kubectl --kubeconfig $calico get --raw /api 2>&1 |
         grep -qE 'Unauthorized|must be logged in' && echo calico unauthorized; } &

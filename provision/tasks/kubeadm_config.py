@@ -44,6 +44,8 @@ def cluster_configuration(cluster: ClusterSpec, version: Version) -> Document:
         "imageRepository": _REGISTRY,
         "dns": {} if own_registry else {"imageRepository": f"{_REGISTRY}/coredns"},
         "networking": {"podSubnet": str(cluster.pod_cidr), "serviceSubnet": str(cluster.service_cidr)},
+        # At its usual 20 requests a second it takes 5 s to start its controllers, and no node can join before that.
+        "controllerManager": {"extraArgs": {"kube-api-qps": 200, "kube-api-burst": 300}},
         # RSA keys take seconds to make. The setting came with v1beta4.
         **({"encryptionAlgorithm": "ECDSA-P256"} if version.series >= (1, 31) else {}),
         **({"controlPlaneEndpoint": str(cluster.endpoint)} if cluster.endpoint else {}),

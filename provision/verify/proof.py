@@ -70,6 +70,7 @@ class Proof:
         with self.reporter.step("Send traffic"):
             seconds = max(self._seconds_left, min(self.seconds, _LEAST_SECONDS_FOR_PROBES))
             traffic = send_traffic(probes.take(), self.expected, seconds, self.reporter.progress, self.watch)
+            self.observer.outdate()
             after, waiting = self._look()
             if after and restart_counts(after) != restart_counts(before):
                 waiting.append(Pending(STABILITY, "a system pod restarted or was replaced during the traffic test"))
@@ -93,6 +94,7 @@ class Proof:
                 probes.try_to_start()
             if time.monotonic() - self._started > _SECONDS_TO_STALL:
                 self.watch()
+            self.observer.outdate()
             return False
 
         cluster, waiting = poll(self._look, is_over, float("inf"))
@@ -103,7 +105,7 @@ class Proof:
         return cluster
 
     def _look(self) -> tuple[ClusterFacts | None, list[Pending]]:
-        snapshot = self.observer.look_again()
+        snapshot = self.observer.snapshot()
         if snapshot.cluster is None:
             host = self.observer.kubectl.shell.name
             waiting = [Pending(_API, f"the API server on {host} does not answer: {snapshot.api_error}", host)]
