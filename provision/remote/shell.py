@@ -1,11 +1,8 @@
 """Run shell scripts as root on one host."""
 
-import re
 import threading
 import time
 from collections.abc import Iterable
-from contextlib import suppress
-from itertools import chain
 
 import paramiko
 
@@ -15,19 +12,13 @@ from provision.model.limits import OUTPUT_MB
 from provision.model.paths import PROXY_SETTINGS
 from provision.model.result import Output
 from provision.remote import pulse
-from provision.remote.channel import After, Collected, Sink, TooMuchOutput, pump
+from provision.remote.channel import Collected, Sink, TooMuchOutput
 from provision.remote.log import RunLog, redact
 from provision.remote.login import Link, Logins
+from provision.remote.root import NoStatus, Root
 from provision.remote.scripts import READ_AND_RUN, as_line, script_with
 from provision.remote.waiting import poll
 
-_MARKER = "--provision-output--"
-# The only text that the login shell sees.
-_START = (
-    f"sh -c 'echo {_MARKER}; echo {_MARKER} >&2; "
-    f"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:$PATH; {READ_AND_RUN}'"
-)
-_IS_ROOT = 'cat /proc/sys/kernel/random/boot_id; [ "$(id -u)" = 0 ]'
 _OUSTED = "while this run was out of touch, another took the host: "
 _WITH_PROXY = f"if [ -e {PROXY_SETTINGS} ]; then set -a; . {PROXY_SETTINGS}; set +a; fi"
 # kubectl would send the cluster's own traffic to a proxy, and kubeadm would copy the setting into its pods.
@@ -40,7 +31,6 @@ _LOOK_SECONDS = 15
 class Shell:
     def __init__(self, host: Host, logins: Logins, log: RunLog) -> None:
         self.name = host.name
-        self.boot_id = ""
         self.run_id = ""
         """The run that has locked the host. Its changes are refused once another has."""
         self.unfinished: list[str] = []
@@ -50,8 +40,7 @@ class Shell:
         self._log = log
         self._link: Link | None = None
         self._closed = False
-        self._sudo = ""
-        self._sudo_input: list[bytes] = []
+        self._root = Root(host)
         self._connecting = threading.Lock()
         self._sessions = threading.Semaphore(_SESSIONS)
 
@@ -63,7 +52,7 @@ class Shell:
                     self._link.resources.close()
                 self._log.write(self.name, f"connect to {self._host.address}")
                 self._link = self._logins.to(self._host)
-                self._become_root(self._link.transport)
+                self._root.become(self._link.transport)
             if self._closed or not self._link:
                 self.close()  # The run may have ended during the login.
                 raise UnreachableError(f"{self.name}: the run is over.", [self.name])
@@ -73,6 +62,11 @@ class Shell:
         self._closed = True
         if self._link:
             self._link.resources.close()
+
+    @property
+    def boot_id(self) -> str:
+        """As of the last login."""
+        return self._root.boot_id
 
     @property
     def peer_address(self) -> str | None:
@@ -140,8 +134,8 @@ class Shell:
             link, boot_id = self._link, self.boot_id
             assert link
             try:
-                return self._execute(transport, script, stdin, stdout, stderr, timeout)
-            except _NoStatus:
+                return self._root.execute(transport, script, stdin, stdout, stderr, timeout)
+            except NoStatus:
                 raise self._cause(link, boot_id, redact(what)) from None
 
     def _logged(self, script: str, stdin: list[bytes], what: str, timeout: float, secret: bool) -> Output:
@@ -167,59 +161,13 @@ class Shell:
             raise TaskError(redact(f"{problem} Send its output to a file."), [self.name]) from None
         return Output(self.name, status, bytes(stdout), bytes(stderr))
 
-    def _execute(
-        self,
-        transport: paramiko.Transport,
-        script: str,
-        stdin: Iterable[bytes],
-        stdout: Sink,
-        stderr: Sink,
-        timeout: float | None,
-    ) -> int:
-        out, err = (After(f"{_MARKER}\n".encode(), sink) for sink in (stdout, stderr))
-        status = self._exchange(
-            transport, self._sudo + _START, chain(self._sudo_input, [as_line(script)], stdin), out, err, timeout
-        )
-        if not out.seen:
-            said = (err.noise or out.noise).decode(errors="replace").strip()
-            raise _NoShell(f"{self.name}: logged in, but cannot run commands: {said}", [self.name])
-        return status
-
-    def _exchange(
-        self,
-        transport: paramiko.Transport,
-        command: str,
-        stdin: Iterable[bytes],
-        stdout: Sink,
-        stderr: Sink,
-        timeout: float | None,
-    ) -> int:
-        lost = _NoStatus(f"{self.name}: the SSH connection was lost. Run the command again.", [self.name])
-        try:
-            channel = transport.open_session(timeout=2 * pulse.SILENCE_SECONDS)
-            channel.exec_command(command)
-        except paramiko.ChannelException:
-            problem = "its sshd refused another session on the connection. It needs MaxSessions 10, the default."
-            raise UnreachableError(f"{self.name}: {problem}", [self.name]) from None
-        except (OSError, EOFError, paramiko.SSHException):
-            transport.close()
-            raise lost from None
-        try:
-            status = pump(channel, stdin, stdout, stderr, timeout)
-        finally:
-            with suppress(OSError, EOFError, paramiko.SSHException):
-                channel.close()
-        if status == -1:
-            raise lost
-        return status
-
     def _cause(self, link: Link, boot_id: str, what: str) -> ProvisionError:
         """Why a command gave no exit status. Only the host can tell a reboot from a cut."""
 
         def look() -> str | None:
             state = Collected()
             try:
-                self._execute(self.connect(), "systemctl is-system-running", [], state, len, _LOOK_SECONDS)
+                self._root.execute(self.connect(), "systemctl is-system-running", [], state, len, _LOOK_SECONDS)
             except (UnreachableError, TimeoutError):
                 return None
             return "rebooted" if self.boot_id != boot_id else state.decode(errors="replace").strip()
@@ -239,51 +187,6 @@ class Shell:
             cause = f"the SSH connection was lost during {what}: {how}. {now}"
         advice = "Run the command again" + (": it waits for what still runs there." if self.unfinished else ".")
         return UnreachableError(f"{self.name}: {cause}\n{advice}", [self.name])
-
-    def _become_root(self, transport: paramiko.Transport) -> None:
-        def is_root(sudo: str, sudo_input: list[bytes]) -> bool:
-            self._sudo, self._sudo_input = sudo, sudo_input
-            said = Collected()
-            status = self._execute(transport, _IS_ROOT, [], said, len, 2 * pulse.SILENCE_SECONDS)
-            self.boot_id = said.decode(errors="replace")
-            return status == 0
-
-        user = transport.get_username()
-        password = self._host.sudo_password or self._host.password
-        try:
-            if user == "root" and is_root("", []):
-                return
-            try:
-                is_root("sudo -n -H ", [])
-            except _NoShell:
-                if not password:
-                    raise
-                if re.search("[\r\n]", password.get_secret_value()):  # What follows would be read as a script.
-                    raise _NoShell(f"{self.name}: sudo cannot take a password with a line break.") from None
-                if not self._accepts(transport, password.get_secret_value()):
-                    raise _NoShell(f"{self.name}: sudo refused the password.", [self.name]) from None
-                # -k makes sudo ask every time, so the password is never left for the script to read.
-                is_root("sudo -k -S -H -p '' ", [f"{password.get_secret_value()}\n".encode()])
-        except (_NoShell, TimeoutError) as error:
-            transport.close()
-            raise UnreachableError(
-                f"{str(error) or f'{self.name}: sudo did not answer.'}\n"
-                f"{user} needs sudo. If it asks for a password, "
-                "use --ask-become-pass, or set sudo_password in the inventory.",
-                [self.name],
-            ) from None
-
-    def _accepts(self, transport: paramiko.Transport, password: str) -> bool:
-        """Try the password alone, so that a wrong one counts as one failure against the account."""
-        return self._exchange(transport, "sudo -k -S -p '' true", [f"{password}\n".encode()], len, len, 60) == 0
-
-
-class _NoShell(UnreachableError):
-    """The login worked, but our script never started."""
-
-
-class _NoStatus(UnreachableError):
-    """The connection went, or the command was killed."""
 
 
 def _strict(script: str, use_proxy: bool) -> str:
