@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from provision.inventory.yaml_file import read_text
+from provision.inventory.text_file import read_text
 from provision.inventory.yaml_limits import check_size
 from provision.model.documents import Document, dig
 from provision.model.errors import InputError

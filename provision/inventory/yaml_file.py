@@ -10,7 +10,6 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from provision.inventory.text_file import read_settings
-from provision.inventory.text_file import read_text as read_text
 from provision.inventory.yaml_limits import Tally, check_size
 from provision.inventory.yaml_loader import Loader
 from provision.model.errors import InputError

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from provision.inventory.yaml_file import read_text
+from provision.inventory.text_file import read_text
 from provision.model.documents import Document, dig
 from provision.model.errors import InputError
 from provision.remote.local_files import write_private

@@ -16,7 +16,7 @@ from provision.model.errors import BusyError, ProvisionError, TaskError
 from provision.model.result import Output
 from provision.remote import pulse
 from provision.remote.fleet import Fleet, in_parallel
-from provision.remote.scripts import script_with
+from provision.remote.scripts import script_in
 from provision.remote.shell import Shell, failure
 from provision.remote.waiting import poll
 
@@ -130,7 +130,7 @@ class _Lock:
 
     def _script(self, again: bool) -> str:
         lease = str(pulse.SILENCE_SECONDS)
-        return script_with("lock.sh", RUN=self.run, WHO=self.who, LEASE=lease, AGAIN="yes" if again else "")
+        return script_in("remote", "lock.sh", RUN=self.run, WHO=self.who, LEASE=lease, AGAIN="yes" if again else "")
 
     def _beats(self) -> Iterator[bytes]:
         for number in count(1):

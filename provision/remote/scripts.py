@@ -13,7 +13,7 @@ def as_line(script: str) -> bytes:
     return base64.b64encode(script.encode(errors="surrogateescape")) + b"\n"
 
 
-def script_with(name: str, **settings: str) -> str:
-    """A script of this package, with the shell variables that it reads."""
-    text = files("provision.remote").joinpath(name).read_text(encoding="utf-8")
-    return "\n".join([*(f"{key}={shlex.quote(value)}" for key, value in settings.items()), text])
+def script_in(package: str, *names: str, **settings: str) -> str:
+    """Scripts that are kept in a package, after the shell variables that they read."""
+    texts = (files(f"provision.{package}").joinpath(name).read_text(encoding="utf-8") for name in names)
+    return "\n".join([*(f"{key}={shlex.quote(value)}" for key, value in settings.items()), *texts])

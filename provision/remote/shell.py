@@ -16,7 +16,7 @@ from provision.remote.channel import Collected, Sink, TooMuchOutput
 from provision.remote.log import RunLog, redact
 from provision.remote.login import Link, Logins
 from provision.remote.root import NoStatus, Root
-from provision.remote.scripts import READ_AND_RUN, as_line, script_with
+from provision.remote.scripts import READ_AND_RUN, as_line, script_in
 from provision.remote.waiting import poll
 
 _OUSTED = "while this run was out of touch, another took the host: "
@@ -101,7 +101,7 @@ class Shell:
         self._log.write(self.name, f"$ {script}")
         summary = " ".join(redact(summary).split())
         settings = {"RUN": self.run_id, "SUMMARY": summary, "LIMIT": f"{max(timeout, 0.001):f}", "OUSTED": _OUSTED}
-        wrapper = script_with("change.sh", READ_AND_RUN=READ_AND_RUN, **settings)
+        wrapper = script_in("remote", "change.sh", READ_AND_RUN=READ_AND_RUN, **settings)
         lines = [as_line(f"trap 'exit 143' TERM; {_strict(script, use_proxy)}"), _encoded(stdin)]  # Let it clean up.
         self.connect()
         started = time.monotonic()

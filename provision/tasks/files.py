@@ -2,11 +2,11 @@
 
 import shlex
 from collections.abc import Iterator
-from importlib.resources import files
 
 from provision.model.by_hand import edit
 from provision.model.change import Change, Outdates, Text, WriteFile, digest
 from provision.model.host_facts import HostFacts
+from provision.remote.scripts import script_in
 
 
 def has_content(host: HostFacts, path: str, content: Text) -> bool:
@@ -32,5 +32,4 @@ def ensure_file(
 
 def script_file(*names: str, **settings: str) -> str:
     """Scripts that are kept beside the tasks, with the shell variables that they read."""
-    texts = (files("provision.tasks").joinpath(name).read_text(encoding="utf-8") for name in names)
-    return "\n".join([*(f"{name}={shlex.quote(value)}" for name, value in settings.items()), *texts])
+    return script_in("tasks", *names, **settings)
