@@ -1,1 +1,1 @@
-"""Files in, an Inventory out. Nothing here connects to anything."""
+"""Files in, an Inventory out. Nothing here connects to a host."""
