@@ -46,7 +46,21 @@ def ssh_config(folder, text):
         route_to(Host(name="cp1", role=Role.WORKER, address="cp1", ssh_config=_file(folder, "config", text)))
 
 
-PARSERS = {parser.__name__: parser for parser in (yaml_inventory, ini_inventory, playbook, ssh_config)}
+def manifest(folder, text):
+    from provision.decide.manifests import parse_manifest
+
+    parse_manifest("manifest.yml", text)
+
+
+def report(folder, text):
+    from provision.diagnosis.report import from_json
+
+    from_json("report.json", text)
+
+
+PARSERS = {
+    parser.__name__: parser for parser in (yaml_inventory, ini_inventory, playbook, ssh_config, manifest, report)
+}
 
 
 def samples(name):
@@ -57,7 +71,7 @@ def samples(name):
         "playbook": (ROOT / "playbooks").glob("*.yml"),
         "ssh_config": (ROOT / "tests" / "data" / "vagrant").glob("ssh-config*"),
     }
-    return [*(path.read_text(encoding="utf-8") for path in sorted(files[name])), _DENSE[name]]
+    return [*(path.read_text(encoding="utf-8") for path in sorted(files.get(name, ()))), _DENSE[name]]
 
 
 _DENSE = {
@@ -100,6 +114,15 @@ Match user a host b
   ProxyCommand nc %h %p
   UserKnownHostsFile a b
 """,
+    "manifest": """
+{apiVersion: v1, kind: List, items: [&a {apiVersion: v1, kind: Namespace, metadata: {name: a}}, *a]}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: b, labels: {<<: {a: b}, when: 2026-01-01}}
+data: {a: !!int 1, b: [!!bool yes, !!float 1.5, 0x1, 1:30, !!binary YQ==]}
+""",
+    "report": '{"report": 1, "snapshot": {"snapshot": {"hosts": {"a": {"name": "a"}}}, "vitals": {"a": {}}}}',
 }
 
 

@@ -139,6 +139,12 @@ def test_a_damaged_file_is_read_or_refused(tmp_path_factory, name, data):
         ("ssh_config", "ConnectTimeout -1"),
         ("playbook", r'- import_playbook: "a\0"'),
         ("playbook", f"- import_playbook: {'a' * 5000}"),
+        *(
+            ("manifest", f"{{apiVersion: v1, kind: Pod, metadata: {{name: a}}, spec: {value}}}")
+            for value in ("!!bool x", '!!int ""', "0x_", "9" * 5000, "!!set {a}")
+        ),
+        ("manifest", "{kind: List, items: 5}"),
+        ("report", "[" * 10**5),
     ],
     ids=lambda text: repr(text[-20:]),
 )

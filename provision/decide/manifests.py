@@ -1,5 +1,6 @@
 """Read Kubernetes manifests from files and URLs."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -39,13 +40,17 @@ def parse_manifest(source: str, text: str) -> Manifest:
     check_size(source, text, MANIFEST_VALUES)
     try:
         documents: list[Any] = [document for document in yaml.load_all(text, _Loader) if document is not None]
+        json.dumps(documents)  # As they are sent.
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark else ""
         raise InputError(f"{source}{line}: this is not valid YAML: {getattr(error, 'problem', error)}.") from None
+    except (ValueError, LookupError, TypeError) as error:
+        raise InputError(f"{source} holds a value that Kubernetes cannot take: {error}.") from None
     objects: list[Document] = []
     for document in documents:
-        objects += dig(document, "items", default=[]) if dig(document, "kind") == "List" else [document]
+        items = dig(document, "items", default=[])
+        objects += items if dig(document, "kind") == "List" and isinstance(items, list) else [document]
     if not objects:
         raise InputError(f"{source} holds no Kubernetes object.")
     for number, item in enumerate(objects, 1):

@@ -38,7 +38,7 @@ def from_json(source: str, text: str) -> Examination:
     try:
         document = json.loads(text)
         version = document["report"]
-    except (ValueError, LookupError, TypeError):
+    except (ValueError, LookupError, TypeError, RecursionError):
         raise InputError(f"{source} is not a JSON report. `doctor --report NAME.json` writes one.") from None
     if version != _VERSION:
         raise InputError(f"{source} is a report of version {version}. This provision reads version {_VERSION}.")
