@@ -8,7 +8,7 @@ from provision.cni.configs import PLACEHOLDER, cni_configs
 from provision.engine.task import task
 from provision.model.change import Change
 from provision.model.host_facts import HostFacts
-from provision.model.paths import KUBECTL, SAVES
+from provision.model.paths import KUBECTL, SAVES, UNFINISHED_RESTORE
 from provision.model.records import Save
 from provision.model.spec import Teardown
 from provision.tasks.files import script_file
@@ -75,6 +75,12 @@ def keep_copy(host: HostFacts, teardown: Teardown) -> Iterator[Change]:
     if (save := teardown.save) and host.name in save.nodes:
         target, old = f"{SAVES}/{save.name}", f"{SAVES}/.replaced"
         script = f"rm -rf {old}\n[ ! -e {target} ] || mv {target} {old}\nmv {_INCOMPLETE} {target}\nrm -rf {old}"
+        if teardown.restore and save.kind == "auto" and host.name == next(iter(save.nodes)):
+            # In one change, or a run that died just after it would be followed by a restore of this new save.
+            marker = UNFINISHED_RESTORE
+            script = (
+                f"printf %s {shlex.quote(teardown.restore.text)} > {marker}.new\nmv {marker}.new {marker}\n{script}"
+            )
         yield Change(script, f"keep it as {save.name}", outdates="nothing")
     for name in teardown.old_saves:
         if any(kept.name == name for kept in host.saves):

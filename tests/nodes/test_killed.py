@@ -92,6 +92,7 @@ def points():
             changes = 1 + int((number + chance.random()) / POINTS * (run.changes - 2))
             seconds = round(5 * chance.random() ** 3, 2)  # Most changes take a fraction of a second.
             yield pytest.param(run, changes, seconds, id=f"{name}-{changes}-{seconds}")
+    yield pytest.param(RUNS["restore"], 4, 0, id="restore-just-saved")
 
 
 def dying(lab, command, flags, changes, seconds):
