@@ -3,11 +3,10 @@
 import json
 import re
 import secrets
-import shlex
 from collections.abc import Iterator
-from importlib.resources import files
 from typing import Any
 
+from provision.remote.scripts import script_in
 from provision.remote.shell import Shell
 
 
@@ -45,8 +44,6 @@ class Sections:
 
 def read_sections(shell: Shell, script: str, log_as: str, **settings: str) -> Sections:
     boundary = secrets.token_hex(16)  # No file on the host can hold it.
-    variables = [f"{name}={shlex.quote(value)}" for name, value in {"BOUNDARY": boundary, **settings}.items()]
-    texts = [files("provision.facts").joinpath(name).read_text(encoding="utf-8") for name in ("fact.sh", script)]
-    output = shell.run("\n".join([*variables, *texts]), timeout=300, log_as=log_as)
+    output = shell.run(script_in("facts", "fact.sh", script, BOUNDARY=boundary, **settings), timeout=300, log_as=log_as)
     # Files are written back after an edit, so bytes that are not UTF-8 have to survive.
     return Sections(output.stdout.decode(errors="surrogateescape"), boundary)

@@ -57,7 +57,7 @@ def check_digest(source: str, content: bytes, sha256: str | None) -> None:
 def _may_pass(error: BaseException) -> bool:
     if isinstance(error, urllib.error.HTTPError):
         return error.code >= 500
-    return isinstance(error, ConnectionResetError | HTTPException)
+    return isinstance(getattr(error, "reason", error), ConnectionResetError | HTTPException)
 
 
 @retry(retry=retry_if_exception(_may_pass), stop=stop_after_attempt(3), wait=wait_exponential(), reraise=True)

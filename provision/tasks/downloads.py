@@ -11,7 +11,7 @@ from provision.tasks.files import script_file
 
 NETWORK_HICCUP = (
     r"connection reset|unexpected EOF|Hash Sum mismatch|Empty reply|Temporary failure|TLS handshake timeout|"
-    r"\b50[234]\b +(Bad|Service|Gateway)|error: 50[234]"
+    r"\b50[234]\b +(Bad|Service|Gateway)|error: 50[234]|curl: \((6|7|18|28|56)\)|Could not connect to"
 )
 PROGRAMS = "/usr/local/bin"
 

@@ -31,6 +31,19 @@ def through(lab, relay):
     )
 
 
+def test_a_package_that_was_cut_off_while_it_was_set_up_is_finished(lab):
+    package = "Package: cut\nVersion: 1\nArchitecture: all\nMaintainer: none\nDescription: none\n"
+    lab.sh("cp1", "mkdir -p /tmp/cut/DEBIAN")
+    lab.put("cp1", "/tmp/cut/DEBIAN/control", package.encode())
+    lab.put("cp1", "/tmp/cut/DEBIAN/postinst", b"#!/bin/sh\n! mkdir /tmp/once || kill -KILL $PPID\n")
+    lab.sh("cp1", "chmod -R 755 /tmp/cut; dpkg-deb --build /tmp/cut; ! dpkg --install /tmp/cut.deb")
+    assert "dpkg was interrupted" in lab.attempt("cp1", "apt-get --yes install bash").complaint
+    lab.json("prepare")
+    assert lab.sh("cp1", "dpkg --audit") == ""
+    lab.json("sandbox down")
+    lab.json("sandbox up")
+
+
 def test_prepare_survives_a_held_apt_lock_and_a_mirror_that_fails_at_first(lab):
     # apt locks with fcntl, which flock(1) does not see; an apt that waits in a hook holds the real lock.
     hook = "touch /tmp/locked; until [ -e /tmp/unlock ]; do sleep 0.2; done"

@@ -18,6 +18,7 @@ _TOOLS = {name: name for name in ("curl", "iptables", "conntrack", "ethtool", "i
     "modprobe": "kmod",
 }
 _LOCKED = "Could not get lock|Unable to acquire the dpkg"
+_LOCK_SECONDS = 15 * 60 // 4  # A change is tried four times.
 _PROXY = "/etc/apt/apt.conf.d/90provision-proxy"
 
 
@@ -84,7 +85,8 @@ class Apt(Distribution):
             return  # apt refuses to work at all with one repository listed twice under different keys.
         keyring = f"/etc/apt/keyrings/provision-{name}.asc"
         yield Change(
-            f"mkdir -p /etc/apt/keyrings\ncurl -fsSL --connect-timeout 30 -o {keyring} -K -",
+            f"mkdir -p /etc/apt/keyrings\ncurl -fsSL --connect-timeout 30 --speed-time 60 -o {keyring}.new -K -\n"
+            f"mv {keyring}.new {keyring}",
             redact(f"fetch the signing key of {url}"),
             stdin=f'url = "{url}Release.key"\n',  # Not an argument, since it may hold a password.
             use_proxy=True,
@@ -98,9 +100,11 @@ class Apt(Distribution):
 def _install(summary: str, *packages: str) -> Change:
     script = (
         "export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1\n"
+        # After a reboot in the middle of dpkg, apt does nothing until that work is finished.
+        '[ -z "$(ls /var/lib/dpkg/updates)" ] || dpkg --force-confold --configure --pending || true\n'
         "apt-get update || true  # Somebody else's dead repository must not stop us.\n"
         "apt-get install --yes --no-install-recommends --allow-downgrades --allow-change-held-packages "
-        f"-o DPkg::Lock::Timeout=900 -o Dpkg::Options::=--force-confold {shlex.join(packages)}"
+        f"-o DPkg::Lock::Timeout={_LOCK_SECONDS} -o Dpkg::Options::=--force-confold {shlex.join(packages)}"
     )
     # Without an input of its own, apt would swallow the lines that are pasted after it.
     by_hand = (
