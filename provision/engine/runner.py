@@ -25,6 +25,7 @@ from provision.remote.log import redact
 from provision.remote.shell import failure
 from provision.remote.waiting import poll
 
+LEAST_ATTEMPTS = 4  # One download may use up the time for retries.
 _LATER_SECONDS = 300
 _RETRY_SECONDS = 120
 
@@ -179,7 +180,7 @@ class Runner:
 
         retrying = Retrying(
             retry=retry_if_result(may_pass),
-            stop=lambda state: state.attempt_number >= 4 and is_time_up(state),  # One download may use up the time.
+            stop=lambda state: state.attempt_number >= LEAST_ATTEMPTS and is_time_up(state),
             wait=wait_exponential(0.5, max=10),
             before_sleep=lambda _: self.reporter.progress(f"{host}: {change.summary} (trying again)"),
             retry_error_callback=lambda state: state.outcome and state.outcome.result(),

@@ -13,6 +13,7 @@ NETWORK_HICCUP = (
     r"connection reset|unexpected EOF|Hash Sum mismatch|Empty reply|Temporary failure|TLS handshake timeout|"
     r"\b50[234]\b +(Bad|Service|Gateway)|error: 50[234]|curl: \((6|7|18|28|56)\)|Could not connect to"
 )
+CURL = "curl -fsSL --connect-timeout 30 --speed-time 60"  # As in download.sh.
 PROGRAMS = "/usr/local/bin"
 
 

@@ -3,13 +3,14 @@
 import shlex
 from collections.abc import Collection, Iterator, Sequence
 
+from provision.engine.runner import LEAST_ATTEMPTS
 from provision.model.change import Change, Run
 from provision.model.runtimes import Runtime
 from provision.model.spec import ClusterSpec
 from provision.remote.log import redact
 from provision.tasks.distributions import base
 from provision.tasks.distributions.base import KUBERNETES, Distribution
-from provision.tasks.downloads import NETWORK_HICCUP
+from provision.tasks.downloads import CURL, NETWORK_HICCUP
 from provision.tasks.files import ensure_file
 
 # By program. A reset needs ipset and nft to see what a pod network made from inside its container.
@@ -18,7 +19,7 @@ _TOOLS = {name: name for name in ("curl", "iptables", "conntrack", "ethtool", "i
     "modprobe": "kmod",
 }
 _LOCKED = "Could not get lock|Unable to acquire the dpkg"
-_LOCK_SECONDS = 15 * 60 // 4  # A change is tried four times.
+_LOCK_SECONDS = 15 * 60 // LEAST_ATTEMPTS
 _PROXY = "/etc/apt/apt.conf.d/90provision-proxy"
 
 
@@ -85,8 +86,7 @@ class Apt(Distribution):
             return  # apt refuses to work at all with one repository listed twice under different keys.
         keyring = f"/etc/apt/keyrings/provision-{name}.asc"
         yield Change(
-            f"mkdir -p /etc/apt/keyrings\ncurl -fsSL --connect-timeout 30 --speed-time 60 -o {keyring}.new -K -\n"
-            f"mv {keyring}.new {keyring}",
+            f"mkdir -p /etc/apt/keyrings\n{CURL} -o {keyring}.new -K -\nmv {keyring}.new {keyring}",
             redact(f"fetch the signing key of {url}"),
             stdin=f'url = "{url}Release.key"\n',  # Not an argument, since it may hold a password.
             use_proxy=True,

@@ -9,7 +9,7 @@ from provision.model.spec import ClusterSpec
 from provision.remote.log import redact
 from provision.tasks.distributions import base
 from provision.tasks.distributions.base import KUBERNETES, Distribution
-from provision.tasks.downloads import NETWORK_HICCUP
+from provision.tasks.downloads import CURL, NETWORK_HICCUP
 from provision.tasks.files import ensure_file
 
 # By program. Minimal images lack even tar, which a save needs.
@@ -68,7 +68,7 @@ class Dnf(Distribution):
         path = f"/etc/yum.repos.d/{name}.repo"
         for change in ensure_file(self.host, path, text, mode=0o600 if "@" in text else 0o644, backup=True):
             yield Change(  # With one repository that does not exist, every dnf command fails.
-                "! command -v curl || curl -fsSL --connect-timeout 30 -o /dev/null -K -",
+                f"! command -v curl || {CURL} -o /dev/null -K -",
                 redact(f"look for {url}"),
                 stdin=f'url = "{key}"\n',  # Not an argument, since it may hold a password.
                 use_proxy=True,
