@@ -3,6 +3,7 @@
 import json
 import shlex
 
+from provision.model.cluster_facts import STATIC_PODS
 from provision.model.documents import Document
 
 PATCHES = "/etc/provision/patches"
@@ -10,12 +11,11 @@ PATCHES = "/etc/provision/patches"
 # Both wait as long as kubeadm's before they give up.
 _STARTUP = {"startupProbe": {"initialDelaySeconds": 0, "periodSeconds": 1, "failureThreshold": 250}}
 _READINESS = {"readinessProbe": {"periodSeconds": 1, "failureThreshold": 30}}
-_STATIC_PODS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 
 
 def write_patches() -> str:
     """kubeadm before 1.31 ignores CoreDNS's."""
-    patches = {name: _pod(name, _STARTUP) for name in _STATIC_PODS}
+    patches = {name: _pod(name, _STARTUP) for name in STATIC_PODS}
     patches["corednsdeployment"] = {"spec": {"template": _pod("coredns", _READINESS)}}
     writes = (f"echo {shlex.quote(json.dumps(patch))} > {PATCHES}/{name}.json" for name, patch in patches.items())
     return "\n".join([f"mkdir -p {PATCHES}", *writes])

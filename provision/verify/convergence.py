@@ -5,14 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from provision.cni.footprints import is_network_pod
-from provision.model.cluster_facts import FRESH_LEASE_SECONDS, ClusterFacts, Container, Pod, is_system
+from provision.model.cluster_facts import FRESH_LEASE_SECONDS, STATIC_PODS, ClusterFacts, Container, Pod, is_system
 from provision.model.host_facts import HostFacts
 
 NODES, WORKLOADS, STABILITY = "nodes-ready", "system-workloads", "stability"
 
 _STEADY_SECONDS = 30
 _SHORT_RUN_SECONDS = 120
-_CONTROL_PLANE = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
 
 
 @dataclass(frozen=True)
@@ -108,8 +107,8 @@ def _control_planes(cluster: ClusterFacts, expected: Expected) -> Iterator[Pendi
     running = {(pod.node, pod.labels.get("component")) for pod in system_pods(cluster)}
     for name, host in expected.hosts.items():
         if control_plane := host.kubernetes.control_plane:
-            for component in (*_CONTROL_PLANE, *["etcd"] * control_plane.has_local_etcd):
-                if (name, component) not in running:
+            for component in STATIC_PODS:
+                if (name, component) not in running and (component != "etcd" or control_plane.has_local_etcd):
                     yield Pending(WORKLOADS, f"{host.name} has no {component} pod", host.name)
 
 
