@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from provision.cni.footprints import is_network_pod
 from provision.diagnosis.case import Case, Machine
 from provision.diagnosis.rule import Cause, Layer
-from provision.model.cluster_facts import STATIC_PODS, Container, Pod, is_system
+from provision.model.cluster_facts import CONTROL_PLANE_PODS, Container, Pod, is_system
 from provision.model.images import PROBE_IMAGE
 from provision.model.runtimes import PROGRAMS
 
@@ -60,7 +60,7 @@ def local_symptom(machine: Machine) -> Symptom | None:
         if unit == "containerd" and not vitals.runtime_answers:
             return _symptom(layer, name, f"{unit} does not answer", machine.last_words(unit), unit)
     plane = machine.facts.kubernetes.control_plane
-    for pod in STATIC_PODS if machine.is_control_plane else ():
+    for pod in CONTROL_PLANE_PODS if machine.is_control_plane else ():
         external = pod == "etcd" and plane and not plane.has_local_etcd and not machine.facts.kubernetes.has_etcd_data
         if vitals.processes.get(pod, "T") == "T" and not external:
             said = machine.last_words(pod) if pod in vitals.static_pods else [f"{pod}.yaml is missing or unreadable"]

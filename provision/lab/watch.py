@@ -32,11 +32,14 @@ class Watch:
         """Call this often. It raises once two examinations in a row show a cause that waiting cannot cure."""
         with self._looking:  # Workers join at the same time, and one examination serves them all.
             if self.diagnosis is None and time.monotonic() >= self._due:
+                started = time.monotonic()
                 lasting = _lasting(diagnose(self.examiner.examine()), up_to)
                 seen = {(item.rule.code, cause.host) for item in lasting.found for cause in item.causes}
                 self.diagnosis = lasting if seen & self._suspected else None
                 self._suspected = seen
-                self._due = time.monotonic() + (_SECONDS_TO_CONFIRM if seen else _SECONDS_BETWEEN_LOOKS)
+                # On a slow machine an examination takes a minute, and holds up what it waits for.
+                rest = max(_SECONDS_BETWEEN_LOOKS, 4 * (time.monotonic() - started))
+                self._due = time.monotonic() + (_SECONDS_TO_CONFIRM if seen else rest)
         if self.diagnosis:
             finding = self.diagnosis.findings[0]
             raise ClusterError(

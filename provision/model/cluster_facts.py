@@ -7,7 +7,7 @@ from ipaddress import IPv4Address, IPv4Network
 from provision.model.version import Version
 
 FRESH_LEASE_SECONDS = 25  # A kubelet renews every 10 s.
-STATIC_PODS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
+CONTROL_PLANE_PODS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 
 
 @dataclass(frozen=True)

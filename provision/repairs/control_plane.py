@@ -27,7 +27,7 @@ def set_flags(machine: Machine, pod: str, flags: Mapping[str, object]) -> Change
     return steps.edit(machine, [f"{STATIC_PODS}/{pod}.yaml"], expression, summary)
 
 
-@repair("leader-election-lost")
+@repair("leader-election-lost", part_of_up=True)
 def lengthen_leases(site: Site) -> Iterator[Change]:
     machine = site.machine
     for pod in ELECTED:

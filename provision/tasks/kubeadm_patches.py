@@ -3,7 +3,7 @@
 import json
 import shlex
 
-from provision.model.cluster_facts import STATIC_PODS
+from provision.model.cluster_facts import CONTROL_PLANE_PODS
 from provision.model.documents import Document
 
 PATCHES = "/etc/provision/patches"
@@ -15,7 +15,7 @@ _READINESS = {"readinessProbe": {"periodSeconds": 1, "failureThreshold": 30}}
 
 def write_patches() -> str:
     """kubeadm before 1.31 ignores CoreDNS's."""
-    patches = {name: _pod(name, _STARTUP) for name in STATIC_PODS}
+    patches = {name: _pod(name, _STARTUP) for name in CONTROL_PLANE_PODS}
     patches["corednsdeployment"] = {"spec": {"template": _pod("coredns", _READINESS)}}
     writes = (f"echo {shlex.quote(json.dumps(patch))} > {PATCHES}/{name}.json" for name, patch in patches.items())
     return "\n".join([f"mkdir -p {PATCHES}", *writes])

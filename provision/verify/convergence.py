@@ -5,7 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from provision.cni.footprints import is_network_pod
-from provision.model.cluster_facts import FRESH_LEASE_SECONDS, STATIC_PODS, ClusterFacts, Container, Pod, is_system
+from provision.model.cluster_facts import (
+    FRESH_LEASE_SECONDS,
+    CONTROL_PLANE_PODS,
+    ClusterFacts,
+    Container,
+    Pod,
+    is_system,
+)
 from provision.model.host_facts import HostFacts
 
 NODES, WORKLOADS, STABILITY = "nodes-ready", "system-workloads", "stability"
@@ -107,7 +114,7 @@ def _control_planes(cluster: ClusterFacts, expected: Expected) -> Iterator[Pendi
     running = {(pod.node, pod.labels.get("component")) for pod in system_pods(cluster)}
     for name, host in expected.hosts.items():
         if control_plane := host.kubernetes.control_plane:
-            for component in STATIC_PODS:
+            for component in CONTROL_PLANE_PODS:
                 if (name, component) not in running and (component != "etcd" or control_plane.has_local_etcd):
                     yield Pending(WORKLOADS, f"{host.name} has no {component} pod", host.name)
 

@@ -35,7 +35,8 @@ _PASSED = {
 }
 _CRASHES = 3  # A slow machine restarts a component once or twice; a third time is a loop.
 _LEAST_SECONDS_FOR_PROBES = 60
-_SECONDS_TO_STALL = 5  # An examination would only slow a cluster that is getting nearer.
+_SECONDS_TO_STALL = 5
+_LOOKS_TO_STALL = 15
 
 
 @dataclass
@@ -48,6 +49,7 @@ class Proof:
     watch: Callable[[], None]
     """Called while it waits. It raises if that is in vain."""
     _started: float = field(default_factory=time.monotonic)
+    _look_seconds: float = 0
     _fewest_pending: float = float("inf")
     _first_restarts: dict[str, int] = field(default_factory=dict)
 
@@ -69,7 +71,9 @@ class Proof:
             return True
         with self.reporter.step("Send traffic"):
             seconds = max(self._seconds_left, min(self.seconds, _LEAST_SECONDS_FOR_PROBES))
-            traffic = send_traffic(probes.take(), self.expected, seconds, self.reporter.progress, self.watch)
+            traffic = send_traffic(
+                probes.take(), self.expected, seconds, self.reporter.progress, self._watch_if_stalled
+            )
             self.observer.outdate()
             after, waiting = self._look()
             if after and restart_counts(after) != restart_counts(before):
@@ -86,14 +90,18 @@ class Proof:
     def _seconds_left(self) -> float:
         return self.seconds - (time.monotonic() - self._started)
 
+    def _watch_if_stalled(self) -> None:
+        """An examination would only slow a cluster that is getting nearer. A slow machine gets longer to show that."""
+        if time.monotonic() - self._started > max(_SECONDS_TO_STALL, _LOOKS_TO_STALL * self._look_seconds):
+            self.watch()
+
     def _settle(self, probes: EarlyProbes) -> ClusterFacts:
         def is_over(seen: tuple[ClusterFacts | None, list[Pending]]) -> bool:
             if not seen[1] or self._crash_loops(seen[0]) or self._seconds_left <= 0:
                 return True
             if seen[0] and self.expected.has_pod_network and can_start_pods(seen[0], seen[1]):
                 probes.try_to_start()
-            if time.monotonic() - self._started > _SECONDS_TO_STALL:
-                self.watch()
+            self._watch_if_stalled()
             self.observer.outdate()
             return False
 
@@ -105,12 +113,14 @@ class Proof:
         return cluster
 
     def _look(self) -> tuple[ClusterFacts | None, list[Pending]]:
+        asked = time.monotonic()
         snapshot = self.observer.snapshot()
         if snapshot.cluster is None:
             host = self.observer.kubectl.shell.name
             waiting = [Pending(_API, f"the API server on {host} does not answer: {snapshot.api_error}", host)]
             self.reporter.progress(waiting[0].text)
             return None, waiting
+        self._look_seconds = time.monotonic() - asked
         cluster = without_the_dead(snapshot.cluster, self.expected)
         if waiting := pending(cluster, self.expected, time.time()):
             pods = system_pods(cluster)

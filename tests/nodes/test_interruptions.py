@@ -138,3 +138,23 @@ def test_a_cut_in_kubeadm_init_is_named_and_the_next_up_builds_on_that_init(lab)
     first = lab.sh("cp1", authority)
     assert proven(lab.json("up"))
     assert lab.sh("cp1", authority) == first
+
+
+def test_ctrl_c_in_the_proof_leaves_no_probe_behind(lab):
+    lab.json("up")
+    lab.sh("cp1", "pkill -STOP -x coredns")  # So that the proof cannot end first.
+    try:
+        with started("verify", lab.inventory) as run:
+            eventually(lambda: lab.get("pods --namespace kube-public")["items"])
+            run.send_signal(signal.SIGINT)
+            status, message = error_of(run, 30)
+    finally:
+        lab.sh("cp1", "pkill -CONT -x coredns")
+    assert status == 130
+    assert message.startswith("Interrupted during")
+    assert lab.get("pods,services --namespace kube-public")["items"] == []
+
+
+def test_a_cluster_is_rebuilt_and_proven_over_a_slow_link_that_loses_packets(lab):
+    with Relay(lab.address("cp1"), delay=0.2, loss=0.05) as relay:
+        assert proven(through(lab, relay).json("up", "--rebuild", "--yes"))
