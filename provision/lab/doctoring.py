@@ -1,6 +1,6 @@
 """Name the root causes, repair them on request, and prove the cluster again."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from provision.lab.consent import Consent
 from provision.lab.reports import write_report
 from provision.lab.session import Session
 from provision.model.errors import ClusterError, ConsentError
-from provision.model.host_facts import Kubernetes
+from provision.model.host_facts import HostFacts, Kubernetes
 from provision.model.result import Check, ClusterInfo, NodeInfo
 from provision.remote.waiting import poll
 from provision.repairs import REPAIRS
@@ -80,7 +80,7 @@ class Doctor:
 
     def _probed(self, case: Case) -> Diagnosis:
         """Many faults leave every pod Running. The second examination also finds what the probes made the logs say."""
-        expected = _expected(case)
+        expected = _expected(case, case.examination.snapshot.hosts)
         if not expected.has_pod_network:
             return diagnose(case.examination)
         try:
@@ -104,9 +104,10 @@ class Doctor:
         watch = self.session.watch
         if case.examination.unreachable or not case.lead:  # No proof can pass, so the rules alone have to tell.
             return poll(self._look, lambda seen: not _is_unknown(seen), _SETTLE_SECONDS, every=2)
+        expected = _expected(case, self.session.observer.hosts())  # Read again: a repair may have set a clock.
         try:
             with watch.over_proof():
-                Proof(self._observer(case), _expected(case), self.session.reporter, seconds, watch.look).run()
+                Proof(self._observer(case), expected, self.session.reporter, seconds, watch.look).run()
         except ClusterError:
             # A proof that fails for no reason that the rules can see is still a failure.
             if not (watch.diagnosis and any(item.is_error for item in watch.diagnosis.found)):
@@ -166,12 +167,13 @@ def described(case: Case, name: str) -> ClusterInfo | None:
     return ClusterInfo(name, str(plane.version), case.cni, pods, plane.service_cidr, tuple(nodes))
 
 
-def _expected(case: Case) -> Expected:
-    hosts = {machine.node_name: machine.facts for machine in case.members}
+def _expected(case: Case, facts: Mapping[str, HostFacts]) -> Expected:
+    hosts = {machine.node_name: facts[machine.name] for machine in case.members}
     for node in case.nodes if case.lead else ():
         if case.host_of(node.name) not in case.machines and case.lead:  # Of this one, only the API can tell.
-            system = replace(case.lead.facts.system, boot_id=node.boot_id)
-            hosts[node.name] = replace(case.lead.facts, name=node.name, system=system, kubernetes=Kubernetes())
+            lead = facts[case.lead.name]
+            system = replace(lead.system, boot_id=node.boot_id)
+            hosts[node.name] = replace(lead, name=node.name, system=system, kubernetes=Kubernetes())
     return Expected(hosts, has_pod_network=not case.cni == case.examination.expected.cni == "none")
 
 
