@@ -1,7 +1,9 @@
 """Examine whichever hosts answer, with the API server up or dead."""
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from provision.cni.paths import pod_mtu, pod_path
@@ -9,16 +11,19 @@ from provision.facts.cluster import observe_cluster
 from provision.facts.details import is_agent, observe_details
 from provision.facts.host import observe_host
 from provision.facts.vitals import Targets, observe_vitals
+from provision.model.cluster_facts import ClusterFacts
 from provision.model.errors import ProvisionError
 from provision.model.examination import ClusterDetails, Examination, Expectations
 from provision.model.host_facts import HostFacts
 from provision.model.paths import ADMIN_CONF
 from provision.model.snapshot import Snapshot
 from provision.model.vitals import Vitals
-from provision.remote.fleet import Fleet, in_parallel
+from provision.remote.fleet import Fleet, in_parallel, meanwhile
 from provision.remote.kubectl import Kubectl
 
 Seen = TypeVar("Seen")
+Answer = tuple[ClusterFacts, ClusterDetails] | str
+"""Or why the API gave none."""
 
 _API_SECONDS = 15
 _KUBELET_PORT = 10250
@@ -43,31 +48,39 @@ class Examiner:
 
             return {name: seen for name, seen in zip(names, in_parallel(attempt, names), strict=True) if seen}
 
-        hosts = on_each(list(self.fleet), lambda name: observe_host(self.fleet[name]))
+        hosts = on_each(list(self.fleet), lambda name: observe_host(self.fleet[name], check_images=False))
+        # The first control plane nearly always answers, so it is asked before the vitals say whether it can.
+        planes = [name for name, host in hosts.items() if is_control_plane(host)]
+        early = {name: meanwhile(partial(self._ask, name)) for name in planes[:1]}
         vitals = on_each(list(hosts), lambda name: observe_vitals(self.fleet[name], hosts[name], _targets(name, hosts)))
         hosts = {name: hosts[name] for name in vitals}
-        lead, snapshot, details = self._ask_the_api(hosts, vitals)
+        lead, snapshot, details = self._ask_the_api(hosts, vitals, early)
         return Examination(snapshot, vitals, lead, details, self.expected, lost)
 
     def _ask_the_api(
-        self, hosts: Mapping[str, HostFacts], vitals: Mapping[str, Vitals]
+        self, hosts: Mapping[str, HostFacts], vitals: Mapping[str, Vitals], early: Mapping[str, Future[Answer]]
     ) -> tuple[str | None, Snapshot, ClusterDetails]:
         """From the first control plane that gets an answer."""
         candidates = [name for name, host in hosts.items() if is_control_plane(host)]
         errors = []
         for name in candidates:
-            kubectl, admin = Kubectl(self.fleet[name]), vitals[name].kubeconfigs.get(ADMIN_CONF)
+            admin = vitals[name].kubeconfigs.get(ADMIN_CONF)
             if admin and vitals[name].answers.get(f"{admin.server}/readyz", 0) is None:
                 errors.append(f"{admin.server} takes no connection")
-            elif isinstance(cluster := observe_cluster(kubectl, _API_SECONDS), str):
-                errors.append(cluster)
+            elif isinstance(answer := early[name].result() if name in early else self._ask(name), str):
+                errors.append(answer)
             else:
-                agent = next((w for w in cluster.workloads if w.kind == "DaemonSet" and is_agent(w.name)), None)
-                has_calico = bool(agent and agent.name == "calico-node")
-                details = observe_details(kubectl, agent.namespace if agent else "kube-system", has_calico)
-                return name, Snapshot(hosts, cluster), details
+                return name, Snapshot(hosts, answer[0]), answer[1]
         error = errors[0] if errors else "no control plane was reached"
         return next(iter(candidates), None), Snapshot(hosts, api_error=error), ClusterDetails()
+
+    def _ask(self, control_plane: str) -> Answer:
+        kubectl = Kubectl(self.fleet[control_plane])
+        if isinstance(cluster := observe_cluster(kubectl, _API_SECONDS), str):
+            return cluster
+        agent = next((w for w in cluster.workloads if w.kind == "DaemonSet" and is_agent(w.name)), None)
+        has_calico = bool(agent and agent.name == "calico-node")
+        return cluster, observe_details(kubectl, agent.namespace if agent else "kube-system", has_calico)
 
 
 def is_control_plane(host: HostFacts) -> bool:

@@ -6,5 +6,6 @@ fact() {
     printf '\n%s %s %s\n' "$BOUNDARY" $? "$name"
 }
 has() { command -v "$1" > /dev/null; }
+is_active() { [ -L "/run/systemd/units/invocation:$1.service" ] && systemctl --quiet is-active "$1"; }
 if_installed() { ! has "$1" || timeout 20 "$@"; }
 login_home=$(getent passwd "${SUDO_USER:-root}" | cut -d: -f6)

@@ -1,4 +1,4 @@
-# Everything that is known about a host, in one round trip. It changes nothing, and needs only POSIX sh.
+# Everything that is known about a host, in one round trip. It needs only POSIX sh, and changes nothing but its notes.
 
 package_manager=$(
     . /etc/os-release
@@ -57,17 +57,26 @@ packages() {
     esac
 }
 fact packages packages
+# A Go program takes 50 ms just to start. So a run that holds the lock notes its answer, under its file's identity.
+remembered() {
+    program=$(command -v "$1") || return 0
+    note=/run/provision/answers/$1-$2-$(stat -L -c %i-%s-%Z "$program")
+    [ -s "$note" ] && cat "$note" && return
+    answer=$([ "$2" != --version ] || exec 2>&1; timeout 20 "$@") || return # cri-dockerd answers on standard error.
+    printf '%s\n' "$answer"
+    [ -z "$HOLDS_LOCK" ] || { mkdir -p "${note%/*}" && printf '%s\n' "$answer" > "$note.$$" && mv "$note.$$" "$note"; } || true
+}
 programs() {
     for program in curl tar iptables conntrack ethtool ipset nft modprobe runc crictl ctr docker kubectl haproxy; do
         has $program && echo $program
     done
     for program in containerd crio dockerd cri-dockerd kubelet; do
-        has $program && echo "$program $($program --version 2>&1 | grep -m 1 -E '^[^"]*[0-9]+\.[0-9]+\.[0-9]')"
+        has $program && echo "$program $(remembered $program --version | grep -m 1 -E '^[^"]*[0-9]+\.[0-9]+\.[0-9]')"
     done
     [ -z "$kubeadm_version" ] || echo "kubeadm $kubeadm_version"
 }
 software() { [ -n "$SKIP_SOFTWARE" ] || fact "$@"; }
-[ -n "$SKIP_SOFTWARE" ] || kubeadm_version=$(kubeadm version -o short 2> /dev/null)
+[ -n "$SKIP_SOFTWARE" ] || kubeadm_version=$(remembered kubeadm version -o short 2> /dev/null)
 software programs programs
 fact services systemctl show --property=Id,UnitFileState,ActiveState containerd crio docker cri-docker kubelet \
     provision-bridge firewalld NetworkManager bird haproxy
@@ -84,7 +93,7 @@ fact stale_services stale_services
 cni_plugins() { [ ! -d /opt/cni/bin ] || ls /opt/cni/bin; }
 fact cni_plugins cni_plugins
 
-images() { ! systemctl --quiet is-active containerd || if_installed ctr --namespace k8s.io images check --quiet; }
+images() { ! systemctl --quiet is-active containerd || if_installed ctr --namespace k8s.io images $LIST_IMAGES --quiet; }
 software images images
 crio_images() { # From its store's index, which needs no crictl.
     has crio || return 0
@@ -92,7 +101,7 @@ crio_images() { # From its store's index, which needs no crictl.
     cat "${root:-/var/lib/containers/storage}"/*-images/images.json | grep -o '"names":\[[^]]*' | cut -d [ -f 2 | tr '",' '  '
 }
 software crio_images crio_images
-ask_docker() { ! systemctl --quiet is-active docker || if_installed docker "$@"; }
+ask_docker() { ! is_active docker || if_installed docker "$@"; }
 software docker_images ask_docker images --digests --format '{{.Repository}}:{{.Tag}} {{.Repository}}@{{.Digest}}'
 software docker ask_docker info --format '{{.CgroupDriver}} {{.LiveRestoreEnabled}} {{.Swarm.LocalNodeState}}'
 cri_docker_unit() {
@@ -101,7 +110,7 @@ cri_docker_unit() {
     done
 }
 software cri_docker_unit cri_docker_unit
-software kubeadm_images if_installed kubeadm config images list --kubernetes-version "$kubeadm_version"
+software kubeadm_images remembered kubeadm config images list --kubernetes-version "$kubeadm_version"
 
 kubelet_certificate() {
     file=/var/lib/kubelet/pki/kubelet-client-current.pem

@@ -16,7 +16,7 @@ for unit in $(printf '%s\n' "$shown" | sed -n 's#^FragmentPath=.*/\(.*\)\.servic
     fact "journal $unit" journalctl --quiet --unit $unit --output cat --lines 400 --since -10min
 done
 pod_log() { set -- $(ls -t "$1"/*/*.log); tail -q -n 60 $2 $1 | cut -d ' ' -f 4- | cut -c -2000; }
-for pod in $(ls -dtr /var/log/pods/kube-* /var/log/pods/*-system_* 2> /dev/null); do
+for pod in $(ls -dtr /var/log/pods/kube-* /var/log/pods/*-system_* 2> /dev/null | uniq); do
     name_and_uid=${pod#*_}
     fact "log ${name_and_uid%%_*}" pod_log "$pod"
 done
@@ -39,7 +39,9 @@ for file in $flag_files; do fact "$file" cat "$file"; done
 flags=$(cat $flag_files /dev/null | grep -vE '^ *(#|Exec(StartP|Stop|Reload|Condition))')
 unknown_flags() {
     has kubelet || return 0
-    known=$(kubelet --help)
+    # A kubelet that has lasted took its flags, unless its program has been replaced since.
+    pid=$(pgrep --older 2 -x kubelet | head -n 1)
+    known=$([ "/proc/$pid/exe" -ef "$(command -v kubelet)" ] && tr '\0=' '  ' < "/proc/$pid/cmdline" || kubelet --help)
     for flag in $(echo "$flags" | grep -o -- '--[a-z][a-z0-9_-]*' | sort -u); do
         # Some flags are hidden from the help, so the kubelet itself has the last word.
         case $known in *" $flag "*) continue ;; esac
@@ -110,8 +112,8 @@ fact cni_programs cni_programs
 cni_config_changed() { stat -c %Z /etc/cni/net.d /etc/cni/net.d/*.conf* | sort | tail -n 1; }
 fact cni_config_changed cni_config_changed
 managed_links() {
-    ! systemctl --quiet is-active NetworkManager || nmcli -t -f device,state device | grep -v ':unmanaged' | sed 's/:.*/ NetworkManager/'
-    ! systemctl --quiet is-active systemd-networkd ||
+    ! is_active NetworkManager || nmcli -t -f device,state device | grep -v ':unmanaged' | sed 's/:.*/ NetworkManager/'
+    ! is_active systemd-networkd ||
         networkctl --no-legend list | while read -r _ link _ _ setup; do
             case $setup in configur* | failed) echo "$link systemd-networkd" ;; esac
         done
@@ -172,6 +174,7 @@ pings() { # The largest comes first. If that passes, the rest need no try.
 }
 network() {
     server=$(sed -n 's/^ *server: *//p' /etc/kubernetes/kubelet.conf | tr -d '"')
+    case " $URLS " in *" $server/readyz "*) server= ;; esac
     for url in $URLS ${server:+$server/readyz}; do answer "$url" & done
     ! has ping || [ -z "$PING_SIZES" ] || pings $PING_SIZES &
     calico=/etc/cni/net.d/calico-kubeconfig

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TypeVar
 
 from provision.model.errors import ProvisionError, UnreachableError
@@ -30,10 +31,7 @@ def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[
         with suppress(IndexError):
             while True:
                 item, future = waiting.popleft()
-                try:
-                    future.set_result(work(item))
-                except BaseException as error:
-                    future.set_exception(error)
+                _fulfil(future, partial(work, item))
 
     try:
         for _ in jobs[:_AT_ONCE]:  # Python would wait for a ThreadPoolExecutor's threads before it exits on Ctrl-C.
@@ -51,6 +49,20 @@ def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[
     alike = [error for error in errors if isinstance(error, ProvisionError) and error.kind == first.kind]
     hosts = dict.fromkeys(host for error in alike for host in error.hosts)
     raise type(first)("\n".join(dict.fromkeys(error.message for error in alike)), hosts) from first
+
+
+def meanwhile(work: Callable[[], Outcome]) -> Future[Outcome]:
+    """Start work whose result may never be asked for."""
+    future = Future[Outcome]()
+    threading.Thread(target=_fulfil, args=(future, work), daemon=True).start()
+    return future
+
+
+def _fulfil(future: Future[Outcome], work: Callable[[], Outcome]) -> None:
+    try:
+        future.set_result(work())
+    except BaseException as error:
+        future.set_exception(error)
 
 
 @contextmanager
