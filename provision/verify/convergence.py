@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from provision.cni.footprints import is_network_pod
 from provision.model.cluster_facts import (
-    FRESH_LEASE_SECONDS,
     CONTROL_PLANE_PODS,
+    FRESH_LEASE_SECONDS,
     ClusterFacts,
     Container,
     Pod,
@@ -26,6 +26,8 @@ class Pending:
     check: str
     text: str
     host: str | None = None
+    may_be_stale: bool = False
+    """A new kubelet may take 10 s to report that a static pod is ready."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ def pending(cluster: ClusterFacts, expected: Expected, now: float) -> list[Pendi
     return [
         *_nodes(cluster, expected, now),
         *_control_planes(cluster, expected),
-        *(Pending(WORKLOADS, _why_not_ready(pod), expected.host_of(pod.node)) for pod in pods if not pod.ready),
+        *(_not_ready(pod, expected) for pod in pods if not pod.ready),
         *_workloads(cluster, expected),
         *(item for pod in pods for item in _unsteady(pod, expected, now)),
     ]
@@ -125,6 +127,11 @@ def _workloads(cluster: ClusterFacts, expected: Expected) -> Iterator[Pending]:
         if counts and workload.available < workload.wanted:
             text = f"{workload.kind} {workload.name} has {workload.available} of {workload.wanted} pods available"
             yield Pending(WORKLOADS, text)
+
+
+def _not_ready(pod: Pod, expected: Expected) -> Pending:
+    is_new = all(container.running_since and not container.restarts for container in pod.containers)
+    return Pending(WORKLOADS, _why_not_ready(pod), expected.host_of(pod.node), pod.owner == "Node" and is_new)
 
 
 def _why_not_ready(pod: Pod) -> str:

@@ -63,7 +63,7 @@ class Proof:
     def _round(self, probes: EarlyProbes) -> bool:
         """False if the cluster changed under the traffic, and there is time for another round."""
         with self.reporter.step("Wait for system pods"):
-            before = self._settle(probes)
+            before, stale = self._settle(probes, but_for_stale=self.expected.has_pod_network)
         if not self.expected.has_pod_network:
             passed = _checks([])
             passed[1] = Check(NODES, True, "every node has a fresh lease; none can be Ready without a pod network")
@@ -75,6 +75,10 @@ class Proof:
                 probes.take(), self.expected, seconds, self.reporter.progress, self._watch_if_stalled
             )
             self.observer.outdate()
+            if stale:
+                self._settle(probes)
+                if not all(check.ok for check in traffic):  # It came too early to count.
+                    return False
             after, waiting = self._look()
             if after and restart_counts(after) != restart_counts(before):
                 waiting.append(Pending(STABILITY, "a system pod restarted or was replaced during the traffic test"))
@@ -95,9 +99,12 @@ class Proof:
         if time.monotonic() - self._started > max(_SECONDS_TO_STALL, _LOOKS_TO_STALL * self._look_seconds):
             self.watch()
 
-    def _settle(self, probes: EarlyProbes) -> ClusterFacts:
+    def _settle(self, probes: EarlyProbes, but_for_stale: bool = False) -> tuple[ClusterFacts, list[Pending]]:
+        def will_do(waiting: list[Pending]) -> bool:
+            return not waiting or (but_for_stale and self._seconds_left > 0 and all(i.may_be_stale for i in waiting))
+
         def is_over(seen: tuple[ClusterFacts | None, list[Pending]]) -> bool:
-            if not seen[1] or self._crash_loops(seen[0]) or self._seconds_left <= 0:
+            if will_do(seen[1]) or self._crash_loops(seen[0]) or self._seconds_left <= 0:
                 return True
             if seen[0] and self.expected.has_pod_network and can_start_pods(seen[0], seen[1]):
                 probes.try_to_start()
@@ -105,12 +112,12 @@ class Proof:
             self.observer.outdate()
             return False
 
-        cluster, waiting = poll(self._look, is_over, float("inf"))
+        cluster, waiting = poll(self._look, is_over, float("inf"), every=0.3)
         if loops := self._crash_loops(cluster):
             self._fail("The cluster does not stay up", _checks([*loops, *waiting]))
-        if waiting or not cluster:
+        if not (cluster and will_do(waiting)):
             self._fail(f"Gave up after {self.seconds:.0f} s of waiting", _checks(waiting))
-        return cluster
+        return cluster, waiting
 
     def _look(self) -> tuple[ClusterFacts | None, list[Pending]]:
         asked = time.monotonic()
