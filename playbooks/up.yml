@@ -47,15 +47,15 @@
   hosts: workers
   tasks: [kubeadm_join]
 
-- name: Connect pods
-  hosts: nodes
-  quiet: true
-  tasks: [bridge_network]
-
 - name: Label workers
   hosts: first_control_plane
   quiet: true
   tasks: [label_workers]
+
+- name: Connect pods
+  hosts: nodes
+  quiet: true
+  tasks: [bridge_network]
 
 - name: Spread CoreDNS
   hosts: first_control_plane

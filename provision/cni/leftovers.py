@@ -39,7 +39,8 @@ def _run(what: str, *command: object) -> Leftover:
 def _service(host: HostFacts) -> Iterator[Leftover]:
     service = host.service(bridge.SERVICE)
     if service.active or service.enabled:
-        yield _run(f"service {bridge.SERVICE}", "systemctl", "--quiet", "disable", "--now", bridge.SERVICE)
+        later = ["--no-reload"] * (bridge.UNIT in host.network_state.paths)  # It reloads once the unit has gone.
+        yield _run(f"service {bridge.SERVICE}", "systemctl", "--quiet", "disable", "--now", *later, bridge.SERVICE)
 
 
 def _rules(host: HostFacts) -> Iterator[Leftover]:

@@ -213,7 +213,7 @@ class Apply(Change):
             on=on,
             retry_on=API_IS_STARTING,
             why=why,
-            outdates="cluster",
+            outdates="nothing" if all(item.get("kind") == "ConfigMap" for item in self.objects) else "cluster",
         )
 
 

@@ -6,7 +6,7 @@ from ipaddress import IPv4Address, IPv4Network
 from provision.cni import bridge
 from provision.engine.task import task
 from provision.model.by_hand import subshell, write
-from provision.model.change import Change, Later, NotYetError, Outdates, now_or_later
+from provision.model.change import Change, Later, NotYetError, now_or_later
 from provision.model.host_facts import HostFacts
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, NodeSpec
@@ -34,18 +34,18 @@ def bridge_network(host: HostFacts, node: NodeSpec, cluster: ClusterSpec, snapsh
     # By hand, ranges that are still to come make it all one step.
     whole, covered = (_by_hand(node, cluster, snapshot), "") if isinstance(routes, Later) else (None, None)
     own = now_or_later(f"the pod range of {node.name}", config, snapshot)
-    last = list(ensure_file(host, bridge.CONFIG, own, by_hand=covered, outdates="state"))
-    outdates: Outdates = "nothing" if last else "state"
+    # As with any pod network, the host goes on changing by itself from here, so its facts are not read again.
     writes = [
-        *ensure_file(host, bridge.PROGRAM, routes, mode=0o755, by_hand=whole, outdates=outdates),
-        *ensure_file(host, bridge.UNIT, bridge.UNIT_TEXT, by_hand=covered, outdates=outdates),
+        *ensure_file(host, bridge.PROGRAM, routes, mode=0o755, by_hand=whole, outdates="nothing"),
+        *ensure_file(host, bridge.UNIT, bridge.UNIT_TEXT, by_hand=covered, outdates="nothing"),
     ]
     yield from writes
     service = host.service(bridge.SERVICE)
     has_rules = any("-j PROVISION-POSTROUTING" in saved for saved in host.network_state.iptables.values())
     if writes or not (service.enabled and service.active and has_rules):
-        yield Change(_START, "start routing to the other nodes' pods", by_hand=covered, outdates=outdates)
-    yield from last  # Pods start as soon as this file is there.
+        yield Change(_START, "start routing to the other nodes' pods", by_hand=covered, outdates="nothing")
+    # Last, since pods start as soon as this file is there.
+    yield from ensure_file(host, bridge.CONFIG, own, by_hand=covered, outdates="cluster")
 
 
 def _by_hand(node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot) -> str:

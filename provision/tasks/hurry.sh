@@ -1,6 +1,6 @@
 # Cut two waits short while a restored node starts. It runs in the background, and nothing depends on it.
-for _ in 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15; do
-    sleep 1
+for _ in $(seq 30); do
+    sleep 0.5
     # A pod that calls the API's Service before kube-proxy is up would keep that dead path until it gives up.
     conntrack -D -p tcp --state SYN_SENT --orig-port-dst 443
     # The saved leaders are gone, and their successors would wait 15 s for them.

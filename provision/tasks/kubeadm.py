@@ -63,7 +63,7 @@ def _finished_by_hand(host: HostFacts) -> Iterator[Change]:
 def _config_file(path: str, config: Text, cluster: ClusterSpec, by_hand: str = "") -> Change:
     # init and join only warn of a misspelt override. This command refuses it, and came with 1.28.
     validate = "kubeadm config validate --config" if cluster.kubernetes.series >= (1, 28) else None
-    return WriteFile(path, config, mode=0o600, validate=validate, by_hand=by_hand, outdates="nothing")
+    return WriteFile(path, config, mode=0o600, validate=validate, compare=False, by_hand=by_hand, outdates="nothing")
 
 
 @task

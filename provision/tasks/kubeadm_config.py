@@ -18,6 +18,8 @@ INSTALLED_VERSION = "$(kubeadm version -o short)"
 
 _REGISTRY = "registry.k8s.io"
 _FLAG_KEYS = ("extraArgs", "kubeletExtraArgs")
+# No node can join before the controller manager works. Left alone, it takes up to 4 s to lead and 5 s to start.
+_QUICK_START = {"leader-elect-retry-period": "1s", "kube-api-qps": 200, "kube-api-burst": 300}
 _COMPONENT_APIS = {
     "KubeletConfiguration": "kubelet.config.k8s.io/v1beta1",
     "KubeProxyConfiguration": "kubeproxy.config.k8s.io/v1alpha1",
@@ -44,8 +46,7 @@ def cluster_configuration(cluster: ClusterSpec, version: Version) -> Document:
         "imageRepository": _REGISTRY,
         "dns": {} if own_registry else {"imageRepository": f"{_REGISTRY}/coredns"},
         "networking": {"podSubnet": str(cluster.pod_cidr), "serviceSubnet": str(cluster.service_cidr)},
-        # At its usual 20 requests a second it takes 5 s to start its controllers, and no node can join before that.
-        "controllerManager": {"extraArgs": {"kube-api-qps": 200, "kube-api-burst": 300}},
+        "controllerManager": {"extraArgs": _QUICK_START},
         # RSA keys take seconds to make. The setting came with v1beta4.
         **({"encryptionAlgorithm": "ECDSA-P256"} if version.series >= (1, 31) else {}),
         **({"controlPlaneEndpoint": str(cluster.endpoint)} if cluster.endpoint else {}),
@@ -62,11 +63,12 @@ def init_config(cluster: ClusterSpec, node: NodeSpec, version: Version, patches:
     }
     # In IPVS mode every node would answer ARP for MetalLB's addresses.
     ipvs = "metallb" in cluster.addons and dig(cluster.kubeadm, "KubeProxyConfiguration", "mode") == "ipvs"
+    proxy = {"iptables": {"minSyncPeriod": "100ms"}, **({"ipvs": {"strictARP": True}} if ipvs else {})}
     documents = [
         _document("InitConfiguration", init, cluster, version),
         cluster_configuration(cluster, version),
         _document("KubeletConfiguration", {"cgroupDriver": cluster.cgroup_driver}, cluster, version),
-        _document("KubeProxyConfiguration", {"ipvs": {"strictARP": True}} if ipvs else {}, cluster, version),
+        _document("KubeProxyConfiguration", proxy, cluster, version),
     ]
     return yaml.safe_dump_all(documents, sort_keys=False)
 

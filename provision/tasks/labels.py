@@ -23,5 +23,5 @@ def label_workers(cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Change]:
             f"{KUBECTL} label node {shlex.join(names)} {_ROLE}worker= --overwrite",
             f"give {', '.join(names)} the role worker",
             retry_on=f"{API_IS_STARTING}|not found",  # A kubelet registers just after its join.
-            outdates="cluster",
+            outdates="nothing",  # Only this task reads the label.
         )

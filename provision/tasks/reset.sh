@@ -20,6 +20,10 @@ kubelet=$(readlink -m /var/lib/kubelet)
 mounts_below "$kubelet" | sort -r | while IFS= read -r point; do umount --lazy "$point" || true; done
 [ -z "$(mounts_below "$kubelet")" ] || { echo "Cannot unmount: $(mounts_below "$kubelet")" >&2; exit 1; }
 
+# kubeadm would kill one pod after another. A cluster inside a container, as kind makes, has shims that are not ours.
+shims=$(pgrep -d , --ns $$ --nslist pid -f '^[^ ]*containerd-shim.* -namespace k8s.io .*-address /run/containerd/') &&
+    pkill -KILL -P "$shims" || true
+
 # With no kubeconfig it does not wait for the API. Its exit status says little, so the facts are read again later.
 socket=$(cat "$kubelet"/*.env "$kubelet"/*.yaml 2> /dev/null | grep -o 'unix://[^ "]*\.sock' | head -n 1)
 if command -v kubeadm > /dev/null; then
