@@ -94,13 +94,12 @@
       register: nodes
       run_once: true
       delegate_to: cp1
-    - name: Configure the bridge
-      ansible.builtin.copy:
-        dest: /etc/cni/net.d/10-bridge.conflist
-        content: "{{ lookup('file', files ~ '/bridge.conflist') | replace('POD_RANGE', ranges[inventory_hostname]) }}"
-    - name: Route to the other nodes' pods
+    # Not `copy`, which moves its file in from another folder. containerd does not notice that.
+    - name: Configure the bridge, and route to the other nodes' pods
       ansible.builtin.shell: |
         set -e
+        echo {{ lookup('file', files ~ '/bridge.conflist') | replace('POD_RANGE', ranges[inventory_hostname]) | quote }} \
+            > /etc/cni/net.d/10-bridge.conflist
         {% for name in ranges if name != inventory_hostname %}
         ip route replace {{ ranges[name] }} via {{ hostvars[name].node_ip }}
         {% endfor %}

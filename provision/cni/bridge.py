@@ -11,6 +11,7 @@ CONFIG = f"{CNI_CONFIGS}/10-provision-bridge.conflist"
 SERVICE = "provision-bridge"
 UNIT = f"/etc/systemd/system/{SERVICE}.service"
 PROGRAM = f"/usr/local/sbin/{SERVICE}"
+_WANTS = "/etc/systemd/system/multi-user.target.wants"
 ROUTE_PROTOCOL = "241"  # A number that nobody has registered; it marks the routes as ours.
 
 UNIT_TEXT = f"""\
@@ -29,6 +30,8 @@ RestartSec=2
 [Install]
 WantedBy=multi-user.target
 """
+# For a unit that is new. `systemctl enable` makes this link too, but then has systemd read all its units again.
+ENABLE = f"mkdir -p {_WANTS}\nln -sf {UNIT} {_WANTS}/"
 
 
 def config(node_range: IPv4Network, mtu: int) -> str:

@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Iterator
 from typing import Any
 
+from provision.remote.kubectl import SHORT_LIVED
 from provision.remote.scripts import script_in
 from provision.remote.shell import Shell
 
@@ -44,6 +45,7 @@ class Sections:
 
 def read_sections(shell: Shell, script: str, log_as: str, **settings: str) -> Sections:
     boundary = secrets.token_hex(16)  # No file on the host can hold it.
-    output = shell.run(script_in("facts", "fact.sh", script, BOUNDARY=boundary, **settings), timeout=300, log_as=log_as)
+    text = script_in("facts", "fact.sh", script, BOUNDARY=boundary, **settings)
+    output = shell.run(f"export {SHORT_LIVED}\n{text}", timeout=300, log_as=log_as)
     # Files are written back after an edit, so bytes that are not UTF-8 have to survive.
     return Sections(output.stdout.decode(errors="surrogateescape"), boundary)

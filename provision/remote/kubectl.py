@@ -7,6 +7,9 @@ from provision.model.paths import KUBECTL
 from provision.model.result import Output
 from provision.remote.shell import Shell
 
+SHORT_LIVED = "GOGC=off GOMEMLIMIT=200MiB"
+"""For a Go program that runs for a moment, and would spend a third of it collecting garbage."""
+
 
 @dataclass(frozen=True)
 class Kubectl:
@@ -18,8 +21,8 @@ class Kubectl:
         """Never raises for a failed or slow request: the caller judges the output."""
         command = shlex.join([f"--server={self.server}", *arguments] if self.server else arguments)
         return self.shell.run(
-            f'timeout {seconds} {KUBECTL} {command} || {{ status=$?; [ $status != 124 ] || echo "no answer in '
-            f'{seconds} s" >&2; exit $status; }}',
+            f"{SHORT_LIVED} timeout {seconds} {KUBECTL} {command} || "
+            f'{{ status=$?; [ $status != 124 ] || echo "no answer in {seconds} s" >&2; exit $status; }}',
             stdin,
             timeout=seconds + 60,
             check=False,

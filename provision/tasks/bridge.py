@@ -43,7 +43,9 @@ def bridge_network(host: HostFacts, node: NodeSpec, cluster: ClusterSpec, snapsh
     service = host.service(bridge.SERVICE)
     has_rules = any("-j PROVISION-POSTROUTING" in saved for saved in host.network_state.iptables.values())
     if writes or not (service.enabled and service.active and has_rules):
-        yield Change(_START, "start routing to the other nodes' pods", by_hand=covered, outdates="nothing")
+        start = _START if service.exists else f"{bridge.ENABLE}\nsystemctl restart {bridge.SERVICE}"
+        by_hand = _START if covered is None else covered
+        yield Change(start, "start routing to the other nodes' pods", by_hand=by_hand, outdates="nothing")
     # Last, since pods start as soon as this file is there.
     yield from ensure_file(host, bridge.CONFIG, own, by_hand=covered, outdates="cluster")
 

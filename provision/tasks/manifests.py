@@ -56,8 +56,9 @@ def applying(
     public: bool = False,
     why: str | None = None,
 ) -> Change:
-    on = cluster.first_control_plane.host
-    return Apply(objects, summary, on=on, compare=snapshot.cluster is not None, public=public, why=why)
+    first = cluster.first_control_plane
+    may_be_there = snapshot.cluster is not None and not first.joining
+    return Apply(objects, summary, on=first.host, compare=may_be_there, public=public, why=why)
 
 
 def _is_system_setting(item: Document) -> bool:

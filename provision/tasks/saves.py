@@ -103,7 +103,7 @@ def unpack_save(host: HostFacts, teardown: Teardown) -> Iterator[Change]:
         quoted = shlex.quote(directory)
         lines += [f"mkdir -p -m 700 {quoted}", f"tar --extract --file {source}/etcd.tar.gz --directory {quoted}"]
     if save.cni == "bridge":
-        lines += [f"[ ! -e {bridge.UNIT} ] || systemctl enable --now {bridge.SERVICE}"]
+        lines += [f"if [ -e {bridge.UNIT} ]; then\n{bridge.ENABLE}\nsystemctl start {bridge.SERVICE}\nfi"]
     hurry = script_file("hurry.sh", KUBECTL=KUBECTL if directory and not _several_members(save) else "")
     lines += ["systemctl restart kubelet", f"systemd-run --quiet --collect sh -c {shlex.quote(hurry)} || true"]
     yield Change("\n".join(lines), f"restore {save.name}", outdates="state")

@@ -112,7 +112,7 @@ class Proof:
             self.observer.outdate()
             return False
 
-        cluster, waiting = poll(self._look, is_over, float("inf"), every=0.3)
+        cluster, waiting = poll(self._look, is_over, float("inf"), every=0.4)
         if loops := self._crash_loops(cluster):
             self._fail("The cluster does not stay up", _checks([*loops, *waiting]))
         if not (cluster and will_do(waiting)):
