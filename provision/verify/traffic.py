@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from provision.model.cluster_facts import Pod
 from provision.model.result import Check
@@ -14,15 +15,16 @@ from provision.verify.probes import GREETING, IN_NAMESPACE, PAYLOAD_BYTES, PORT,
 TRAFFIC_CHECKS = ("probe-pods", "exec", "logs", "pod-to-pod", "service", "dns")
 
 _SETTLE_SECONDS = 20  # Routes and Service rules follow a new pod by a moment.
-# Prints a word for each thing that works. $1 is another probe, and $2 the Service.
+_HASTY_SECONDS = 4
+# Prints a word for each thing that works. $1 is another probe, $2 the Service, and $3 the seconds for each try.
 _TRY = f"""
-echo exec
-fetch() {{ timeout 4 wget -q -O - "http://$1" 2> /dev/null; }}
+echo exec; limit=$3
+fetch() {{ timeout $limit wget -q -O - "http://$1" 2> /dev/null; }}
 whole() {{ [ "$(fetch "$1/payload" | wc -c)" -eq {PAYLOAD_BYTES} ]; }}
 domain=$(sed -n 's/^search [^ ]*\\.svc\\.\\([^ ]*\\).*/\\1/p' /etc/resolv.conf)
 (fetch "$1:{PORT}/small" | grep -q ok && echo small && whole "$1:{PORT}" && echo payload) &
 (fetch "$2/small" | grep -q ok && echo service) &
-(timeout 4 nslookup -type=a "kubernetes.default.svc.$domain." 2> /dev/null | grep -q '^Name:' && echo dns) &
+(timeout $limit nslookup -type=a "kubernetes.default.svc.$domain." 2> /dev/null | grep -q '^Name:' && echo dns) &
 wait
 """
 
@@ -64,14 +66,16 @@ def send_traffic(
     progress("pod to pod, Service, DNS, logs and exec")
     attempts: dict[str, Attempt] = {}
 
-    def try_again() -> bool:
+    def try_again(limit: int) -> bool:
         ring = zip(pods, [*pods[1:], pods[0]], strict=True)
         left = [(pod, peer) for pod, peer in ring if not (pod.name in attempts and attempts[pod.name].ok)]
-        tried = in_parallel(lambda pair: _attempt(kubectl, expected, *pair, service), left)
+        tried = in_parallel(lambda pair: _attempt(kubectl, expected, *pair, service, limit), left)
         attempts.update({pod.name: attempt for (pod, _), attempt in zip(left, tried, strict=True)})
         return all(attempt.ok for attempt in tried)
 
-    poll(try_again, bool, min(seconds, _SETTLE_SECONDS), every=0.2)
+    # A packet that came a moment too early is lost, so the first tries do not wait long. They can only pass.
+    if not poll(partial(try_again, 1), bool, min(seconds, _HASTY_SECONDS), every=0.1):
+        poll(partial(try_again, 4), bool, min(seconds, _SETTLE_SECONDS), every=0.2)
     return [Check("probe-pods", True, "a pod starts on every node"), *judge(list(attempts.values()))]
 
 
@@ -91,9 +95,9 @@ def _not_started(probes: Probes, pods: list[Pod], expected: Expected, seconds: f
     return Check("probe-pods", False, f"waited {seconds:.0f} s for a pod to start {reasons}", tuple(stuck))
 
 
-def _attempt(kubectl: Kubectl, expected: Expected, pod: Pod, peer: Pod, service: str) -> Attempt:
+def _attempt(kubectl: Kubectl, expected: Expected, pod: Pod, peer: Pod, service: str, limit: int) -> Attempt:
     commands = [
-        ("exec", IN_NAMESPACE, pod.name, "--", "sh", "-c", _TRY, "probe", str(peer.address), service),
+        ("exec", IN_NAMESPACE, pod.name, "--", "sh", "-c", _TRY, "probe", str(peer.address), service, str(limit)),
         ("logs", IN_NAMESPACE, pod.name),
     ]
     ran, logs = in_parallel(lambda command: kubectl(*command), commands)

@@ -79,8 +79,8 @@ class Run:
 
 RUNS = {
     "up": Run("up", (), 60, from_bare),
-    "rebuild": Run("up", ("rebuild", "yes"), 26, saving_the_old_cluster),
-    "restore": Run("restore", ("yes",), 10, undoing_a_rebuild),
+    "rebuild": Run("up", ("rebuild", "yes"), 30, saving_the_old_cluster),
+    "restore": Run("restore", ("yes",), 13, undoing_a_rebuild),
 }
 
 
