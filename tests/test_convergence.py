@@ -56,6 +56,19 @@ def test_what_keeps_a_cluster_from_settling(cluster, text):
     assert text in only
 
 
+def test_only_a_static_pod_on_its_first_run_may_be_ready_without_saying_so():
+    def may_be_stale(prefix, **container):
+        pod = next(pod for pod in CLUSTER.pods if pod.name.startswith(prefix))
+        unready = replace(pod, ready=False, containers=(replace(pod.containers[0], **{"restarts": 0, **container}),))
+        pods = tuple(unready if other is pod else other for other in CLUSTER.pods)
+        return pending(replace(CLUSTER, pods=pods), EXPECTED, NOW)[0].may_be_stale
+
+    assert may_be_stale("etcd")
+    assert not may_be_stale("etcd", restarts=1)
+    assert not may_be_stale("etcd", running_since=None)
+    assert not may_be_stale("coredns")
+
+
 def test_an_old_restart_is_forgiven():
     assert waiting(with_pod(running_since=NOW - 600, restarts=4, previous_run_seconds=20)) == []
 

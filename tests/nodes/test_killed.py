@@ -64,7 +64,7 @@ def undoing_a_rebuild(lab):
 
 
 def saved_authority(lab, host):
-    return lab.sh(host, f"tar -xzOf {NEWEST_SAVE}/files.tar.gz {CA}")
+    return lab.sh(host, f"tar -xzOf {NEWEST_SAVE}/files.tar.gz ./{CA}")
 
 
 @dataclass(frozen=True)

@@ -125,6 +125,8 @@ def test_the_settings_for_speed_are_in_force(lab):
     (scheduler,) = lab.get("-n kube-system pod kube-scheduler-cp1")["spec"]["containers"]
     (dns,) = lab.get("-n kube-system deployment coredns")["spec"]["template"]["spec"]["containers"]
     assert scheduler["startupProbe"]["periodSeconds"] == dns["readinessProbe"]["periodSeconds"] == 1
+    assert "minSyncPeriod: 100ms" in lab.get("-n kube-system configmap kube-proxy")["data"]["config.conf"]
+    lab.sh("cp1", "pgrep -af kube-controller-manager | grep -q '[-]-leader-elect-retry-period=1s'")
 
 
 def test_the_control_plane_keeps_its_taint(lab):
