@@ -38,6 +38,7 @@ reset() {
 kubeadm reset --force
 rm -f /etc/cni/net.d/*
 ip link delete cni0 || true
+ip route flush root 10.244.0.0/16
 iptables -F; iptables -t nat -F; iptables -t mangle -F; iptables -X
 END
     done
