@@ -71,8 +71,7 @@ class TestACluster:
         assert vm.sh("cp1", SWAP) == ""
         result = vm.json("up")
         assert proven(result)
-        # Booting under emulation can stall the controllers out of their leases. Nothing else may need a change.
-        assert {change["task"] for change in result["changes"]} <= {"leader-election-lost"}
+        assert result["changes"] == []
 
     def test_doctor_cures_swap_and_a_wrong_clock(self, vm):
         vm.json("break", "swap-on", "--yes")
