@@ -71,6 +71,15 @@ def restart_counts(cluster: ClusterFacts) -> dict[str, int]:
     return {pod.uid: sum(container.restarts for container in pod.containers) for pod in system_pods(cluster)}
 
 
+def excused_restarts(cluster: ClusterFacts, expected: Expected) -> dict[str, int]:
+    """Those so far, and the one that each container owes to a reboot which its node has yet to report."""
+    hosts = expected.hosts
+    rebooted = {
+        name for name, node in cluster.nodes.items() if name in hosts and node.boot_id != hosts[name].system.boot_id
+    }
+    return {pod.uid: sum(c.restarts + (pod.node in rebooted) for c in pod.containers) for pod in system_pods(cluster)}
+
+
 def pending(cluster: ClusterFacts, expected: Expected, now: float) -> list[Pending]:
     """Causes come before their effects."""
     pods = [pod for pod in system_pods(cluster) if expected.has_pod_network or _needs_no_network(pod)]

@@ -18,6 +18,7 @@ from provision.verify.convergence import (
     Expected,
     Pending,
     can_start_pods,
+    excused_restarts,
     pending,
     restart_counts,
     system_pods,
@@ -37,6 +38,7 @@ _CRASHES = 3  # A slow machine restarts a component once or twice; a third time 
 _LEAST_SECONDS_FOR_PROBES = 60
 _SECONDS_TO_STALL = 5
 _LOOKS_TO_STALL = 15
+_SLOW_LOOK_SECONDS = 3
 
 
 @dataclass
@@ -71,9 +73,7 @@ class Proof:
             return True
         with self.reporter.step("Send traffic"):
             seconds = max(self._seconds_left, min(self.seconds, _LEAST_SECONDS_FOR_PROBES))
-            traffic = send_traffic(
-                probes.take(), self.expected, seconds, self.reporter.progress, self._watch_if_stalled
-            )
+            traffic = send_traffic(probes.take(), self.expected, seconds, self.reporter.progress, self._between_looks)
             self.observer.outdate()
             if stale:
                 self._settle(probes)
@@ -94,8 +94,10 @@ class Proof:
     def _seconds_left(self) -> float:
         return self.seconds - (time.monotonic() - self._started)
 
-    def _watch_if_stalled(self) -> None:
-        """An examination would only slow a cluster that is getting nearer. A slow machine gets longer to show that."""
+    def _between_looks(self) -> None:
+        """Looks and examinations take the CPU that a slow machine needs to start its cluster."""
+        if self._look_seconds > _SLOW_LOOK_SECONDS:
+            time.sleep(2 * self._look_seconds)
         if time.monotonic() - self._started > max(_SECONDS_TO_STALL, _LOOKS_TO_STALL * self._look_seconds):
             self.watch()
 
@@ -108,7 +110,7 @@ class Proof:
                 return True
             if seen[0] and self.expected.has_pod_network and can_start_pods(seen[0], seen[1]):
                 probes.try_to_start()
-            self._watch_if_stalled()
+            self._between_looks()
             self.observer.outdate()
             return False
 
@@ -134,7 +136,7 @@ class Proof:
             self.reporter.progress(f"{sum(pod.ready for pod in pods)}/{len(pods)}: {waiting[0].text}")
         if len(waiting) < self._fewest_pending:  # A slow machine is not failed while it gets nearer.
             self._fewest_pending, self._started = len(waiting), time.monotonic()
-        self._first_restarts = restart_counts(cluster) | self._first_restarts
+        self._first_restarts = excused_restarts(cluster, self.expected) | self._first_restarts
         return cluster, waiting
 
     def _crash_loops(self, cluster: ClusterFacts | None) -> list[Pending]:
