@@ -17,13 +17,19 @@
     - delete_nodes
 
 - name: Clear the way
-  hosts: nodes
+  hosts: control_planes
   quiet: true
-  tasks:
+  tasks: &clear
     - reset_node
     - finish_installing_kubernetes
     - make_way_for_pod_network
     - open_firewall
+
+- name: Clear the workers
+  hosts: workers
+  quiet: true
+  background: true    # kubeadm init mostly waits, and needs no worker.
+  tasks: *clear
 
 - name: Start control plane
   hosts: first_control_plane
@@ -50,6 +56,7 @@
 - name: Label workers
   hosts: first_control_plane
   quiet: true
+  background: true
   tasks: [label_workers]
 
 - name: Connect pods

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 from recorded import snapshot
 
-from provision.verify.convergence import Expected, pending, without_the_dead
+from provision.verify.convergence import Expected, excused_restarts, pending, restart_counts, without_the_dead
 from provision.verify.traffic import Attempt, judge
 
 RUNNING = snapshot("running")
@@ -67,6 +67,17 @@ def test_only_a_static_pod_on_its_first_run_may_be_ready_without_saying_so():
     assert not may_be_stale("etcd", restarts=1)
     assert not may_be_stale("etcd", running_since=None)
     assert not may_be_stale("coredns")
+
+
+def test_a_reboot_that_is_yet_to_be_reported_excuses_one_restart_on_that_node():
+    counts = restart_counts(CLUSTER)
+    assert excused_restarts(CLUSTER, EXPECTED) == counts
+    excused = excused_restarts(with_node("w1", boot_id="older"), EXPECTED)
+    assert {(pod.node, excused[pod.uid] - counts[pod.uid]) for pod in CLUSTER.pods} == {
+        ("cp1", 0),
+        ("w1", 1),
+        ("w2", 0),
+    }
 
 
 def test_an_old_restart_is_forgiven():

@@ -30,8 +30,9 @@ RestartSec=2
 [Install]
 WantedBy=multi-user.target
 """
-# For a unit that is new. `systemctl enable` makes this link too, but then has systemd read all its units again.
+# `systemctl enable` makes this link too, but then has systemd read all its units again, which a new one does not need.
 ENABLE = f"mkdir -p {_WANTS}\nln -sf {UNIT} {_WANTS}/"
+REMOVE = f"systemctl stop {SERVICE}; rm -f {_WANTS}/{SERVICE}.service {UNIT}; systemctl daemon-reload"
 
 
 def config(node_range: IPv4Network, mtu: int) -> str:

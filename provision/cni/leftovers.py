@@ -38,9 +38,8 @@ def _run(what: str, *command: object) -> Leftover:
 
 def _service(host: HostFacts) -> Iterator[Leftover]:
     service = host.service(bridge.SERVICE)
-    if service.active or service.enabled:
-        later = ["--no-reload"] * (bridge.UNIT in host.network_state.paths)  # It reloads once the unit has gone.
-        yield _run(f"service {bridge.SERVICE}", "systemctl", "--quiet", "disable", "--now", *later, bridge.SERVICE)
+    if service.active or service.enabled or bridge.UNIT in host.network_state.paths:
+        yield Leftover(f"service {bridge.SERVICE}", bridge.REMOVE)
 
 
 def _rules(host: HostFacts) -> Iterator[Leftover]:

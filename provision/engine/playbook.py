@@ -37,6 +37,8 @@ class Play:
     """The hosts, in the groups that run at the same time."""
     steps: tuple[Step, ...]
     quiet: bool
+    background: bool
+    """It runs at the same time as the next play that has hosts."""
 
 
 class _PlayEntry(Settings):
@@ -45,6 +47,7 @@ class _PlayEntry(Settings):
     serial: Annotated[int, Field(ge=1)] | None = None
     library: LocalPath | None = None
     quiet: bool = False
+    background: bool = False
     vars: dict[str, Any] = {}
     tasks: tuple[str | dict[str, Any], ...]
 
@@ -103,7 +106,7 @@ class PlaybookReader:
         )
         names, size = [host.name for host in hosts], entry.serial or len(hosts) or 1
         batches = tuple(tuple(names[start : start + size]) for start in range(0, len(names), size))
-        return Play(entry.name or f"Tasks on {entry.hosts}", batches, steps, entry.quiet)
+        return Play(entry.name or f"Tasks on {entry.hosts}", batches, steps, entry.quiet, entry.background)
 
     def _step(
         self,

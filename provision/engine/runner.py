@@ -70,12 +70,18 @@ class Runner:
         return plan
 
     def run(self, plays: Iterable[Play]) -> None:
+        for together in _at_the_same_time(play for play in plays if play.batches):
+            with self.reporter.step(together[-1].name, counts_changes=True, quiet=all(play.quiet for play in together)):
+                if len(together) > 1:
+                    in_parallel(self._run_play, together)
+                else:  # In this thread, where Ctrl-C reaches it.
+                    self._run_play(together[0])
+
+    def _run_play(self, play: Play) -> None:
         """Each task finishes on all hosts of a batch before the next starts, and sees what the last one changed."""
-        for play in (play for play in plays if play.batches):
-            with self.reporter.step(play.name, counts_changes=True, quiet=play.quiet):
-                for batch, step in _in_order(play):
-                    snapshot = self._facts_for(step)
-                    in_parallel(self._apply_all, [self._ask(step, snapshot, host) for host in batch])
+        for batch, step in _in_order(play):
+            snapshot = self._facts_for(step)
+            in_parallel(self._apply_all, [self._ask(step, snapshot, host) for host in batch])
 
     def apply(self, changes: list[Planned]) -> None:
         """One after another."""
@@ -215,6 +221,17 @@ class Runner:
             headline = f"{host}: gave up after {_LATER_SECONDS} s of waiting for {text.name}."
             raise TaskError("\n".join([headline, *hints, seen.api_error]).strip(), [host])
         return value
+
+
+def _at_the_same_time(plays: Iterable[Play]) -> Iterator[list[Play]]:
+    together: list[Play] = []
+    for play in plays:
+        together.append(play)
+        if not play.background:
+            yield together
+            together = []
+    if together:
+        yield together
 
 
 def _in_order(play: Play) -> Iterator[tuple[tuple[str, ...], Step]]:

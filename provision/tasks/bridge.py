@@ -12,7 +12,7 @@ from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, NodeSpec
 from provision.tasks.files import ensure_file
 
-_START = f"systemctl enable {bridge.SERVICE}\nsystemctl restart {bridge.SERVICE}"
+_START_BY_HAND = f"systemctl enable {bridge.SERVICE}\nsystemctl restart {bridge.SERVICE}"
 _READ_RANGES = 'until [ -n "$ranges" ]; do read -r ranges; done'
 _PRINT_RANGES = "kubectl get nodes -o jsonpath='{range .items[*]}{.metadata.name}={.spec.podCIDR} {end}'"
 
@@ -43,8 +43,9 @@ def bridge_network(host: HostFacts, node: NodeSpec, cluster: ClusterSpec, snapsh
     service = host.service(bridge.SERVICE)
     has_rules = any("-j PROVISION-POSTROUTING" in saved for saved in host.network_state.iptables.values())
     if writes or not (service.enabled and service.active and has_rules):
-        start = _START if service.exists else f"{bridge.ENABLE}\nsystemctl restart {bridge.SERVICE}"
-        by_hand = _START if covered is None else covered
+        reload = ["systemctl daemon-reload"] if service.exists else []
+        start = "\n".join([bridge.ENABLE, *reload, f"systemctl restart {bridge.SERVICE}"])
+        by_hand = _START_BY_HAND if covered is None else covered
         yield Change(start, "start routing to the other nodes' pods", by_hand=by_hand, outdates="nothing")
     # Last, since pods start as soon as this file is there.
     yield from ensure_file(host, bridge.CONFIG, own, by_hand=covered, outdates="cluster")
@@ -65,7 +66,7 @@ def _by_hand(node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot) -> str:
         f'for name in {" ".join(addresses)}; do range_of $name || {{ echo "$name has no range yet"; exit 1; }}; done',
         write(bridge.PROGRAM, bridge.program(cluster.pod_cidr, others), 0o755, fill),
         write(bridge.UNIT, bridge.UNIT_TEXT),
-        _START,
+        _START_BY_HAND,
         write(bridge.CONFIG, bridge.config(stand_ins[node.name], cluster.mtu), fill=fill),
         'echo "Copy the next line for the other nodes:"; echo "$ranges"' if node is first else "",
     ]

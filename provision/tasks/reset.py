@@ -101,8 +101,7 @@ def _removal(host: HostFacts) -> str:
     # One that fails must not stop the rest: the facts afterwards are the judge.
     lines = ["set +e", *(leftover.removal for leftover in leftovers(host)), f"rm -f {shlex.quote(PLACEHOLDER)}"]
     tidy = "rmdir /var/lib/cni/networks /var/lib/cni/results 2> /dev/null"
-    reload = ["systemctl daemon-reload"] if bridge.UNIT in host.network_state.paths else []
-    return "\n".join([script_file("remove.sh"), *lines, tidy, *reload, "true"])
+    return "\n".join([script_file("remove.sh"), *lines, tidy, "true"])
 
 
 def _complaint(host: HostFacts) -> str:

@@ -329,3 +329,17 @@ def test_a_program_is_asked_for_its_version_once_and_again_when_it_is_replaced(l
             assert lab.sh("cp1", "grep -c version /tmp/asked") == "1"
     finally:
         lab.sh("cp1", "rm -f /usr/local/bin/crio")
+
+
+@pytest.mark.parametrize(("status", "then"), [(0, ["third"]), (1, [])])
+def test_a_background_play_runs_beside_the_next_one_and_ends_before_the_third(lab, tmp_path, status, then):
+    lab.sh("cp1", "rm -f /tmp/order")
+    waits = {"cmd": f"until [ -e /tmp/order ]; do sleep 0.1; done; sleep 1; echo first >> /tmp/order; exit {status}"}
+    plays = [
+        {"hosts": "cp1", "background": True, "tasks": [{"shell": waits | {"timeout": 20}}]},
+        {"hosts": "workers", "tasks": [{"shell": "false"}]},
+        *({"hosts": "cp1", "tasks": [{"shell": f"echo {word} >> /tmp/order"}]} for word in ("second", "third")),
+    ]
+    (tmp_path / "plays.yml").write_text(yaml.safe_dump(plays))
+    provision_json("run", tmp_path / "plays.yml", lab.inventory, expect=status)
+    assert lab.sh("cp1", "cat /tmp/order").split() == ["second", "first", *then]

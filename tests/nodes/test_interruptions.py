@@ -44,6 +44,21 @@ def test_a_package_that_was_cut_off_while_it_was_set_up_is_finished(lab):
     lab.json("sandbox up")
 
 
+def test_a_download_that_stalls_is_given_up_and_tried_again(lab):
+    lab.sh("cp1", "echo 127.0.0.1 slow.test >> /etc/hosts; systemd-run -q systemd-socket-activate -l 80 sleep 600")
+    slow = lab.as_own_machines("own.yml").variant(
+        "slow.yml", "packages: http://mirror.sandbox", "packages: http://slow"
+    )
+    with started("prepare", slow.inventory) as run:
+        eventually(lambda: lab.sh("cp1", "ss -Htn state established dst 127.0.0.1:80"), 300)
+        lab.sh("cp1", "hosts=$(sed 's/127.0.0.1 slow/203.0.113.1 slow/' /etc/hosts); echo \"$hosts\" > /etc/hosts")
+        stdout, stderr = run.communicate(timeout=600)
+    assert run.returncode == 0, stderr
+    assert "Operation too slow" in Path(json.loads(stdout)["log"]).read_text()
+    lab.json("sandbox down")
+    lab.json("sandbox up")
+
+
 def test_prepare_survives_a_held_apt_lock_and_a_mirror_that_fails_at_first(lab):
     # apt locks with fcntl, which flock(1) does not see; an apt that waits in a hook holds the real lock.
     hook = "touch /tmp/locked; until [ -e /tmp/unlock ]; do sleep 0.2; done"
