@@ -32,7 +32,11 @@ WantedBy=multi-user.target
 """
 # `systemctl enable` makes this link too, but then has systemd read all its units again, which a new one does not need.
 ENABLE = f"mkdir -p {_WANTS}\nln -sf {UNIT} {_WANTS}/"
-REMOVE = f"systemctl stop {SERVICE}; rm -f {_WANTS}/{SERVICE}.service {UNIT}; systemctl daemon-reload"
+# systemd forgets a stopped unit by itself, unless it has read that link.
+REMOVE = (
+    f"systemctl stop {SERVICE}; rm -f {_WANTS}/{SERVICE}.service {UNIT}; "
+    f'[ "$(systemctl show --property=LoadState --value {SERVICE})" = not-found ] || systemctl daemon-reload'
+)
 
 
 def config(node_range: IPv4Network, mtu: int) -> str:

@@ -1,7 +1,7 @@
 """Examine whichever hosts answer, with the API server up or dead."""
 
+import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
@@ -26,6 +26,7 @@ Answer = tuple[ClusterFacts, ClusterDetails] | str
 """Or why the API gave none."""
 
 _API_SECONDS = 15
+_FRESH_SECONDS = 5
 _KUBELET_PORT = 10250
 
 
@@ -48,17 +49,21 @@ class Examiner:
 
             return {name: seen for name, seen in zip(names, in_parallel(attempt, names), strict=True) if seen}
 
-        hosts = on_each(list(self.fleet), lambda name: observe_host(self.fleet[name], check_images=False))
+        hosts = on_each(list(self.fleet), lambda name: observe_host(self.fleet[name]))
         # The first control plane nearly always answers, so it is asked before the vitals say whether it can.
         planes = [name for name, host in hosts.items() if is_control_plane(host)]
-        early = {name: meanwhile(partial(self._ask, name)) for name in planes[:1]}
+        early, asked = {name: meanwhile(partial(self._ask, name)) for name in planes[:1]}, time.monotonic()
         vitals = on_each(list(hosts), lambda name: observe_vitals(self.fleet[name], hosts[name], _targets(name, hosts)))
         hosts = {name: hosts[name] for name in vitals}
+        if (
+            time.monotonic() - asked > _FRESH_SECONDS
+        ):  # By the clocks in the vitals, its leases would seem to have lapsed.
+            early = {}
         lead, snapshot, details = self._ask_the_api(hosts, vitals, early)
         return Examination(snapshot, vitals, lead, details, self.expected, lost)
 
     def _ask_the_api(
-        self, hosts: Mapping[str, HostFacts], vitals: Mapping[str, Vitals], early: Mapping[str, Future[Answer]]
+        self, hosts: Mapping[str, HostFacts], vitals: Mapping[str, Vitals], early: Mapping[str, Callable[[], Answer]]
     ) -> tuple[str | None, Snapshot, ClusterDetails]:
         """From the first control plane that gets an answer."""
         candidates = [name for name, host in hosts.items() if is_control_plane(host)]
@@ -67,7 +72,7 @@ class Examiner:
             admin = vitals[name].kubeconfigs.get(ADMIN_CONF)
             if admin and vitals[name].answers.get(f"{admin.server}/readyz", 0) is None:
                 errors.append(f"{admin.server} takes no connection")
-            elif isinstance(answer := early[name].result() if name in early else self._ask(name), str):
+            elif isinstance(answer := early[name]() if name in early else self._ask(name), str):
                 errors.append(answer)
             else:
                 return name, Snapshot(hosts, answer[0]), answer[1]

@@ -22,13 +22,10 @@ _CAP_SYS_RESOURCE = 24
 _PACKAGE_MANAGERS: dict[str, Literal["apt", "dnf"]] = {"apt": "apt", "dnf": "dnf"}
 
 
-def observe_host(shell: Shell, same_software: HostFacts | None = None, check_images: bool = True) -> HostFacts:
-    """Asking for versions and images takes half of the time, so those may come from earlier facts.
-
-    Without `check_images`, an image whose pull was cut off counts too.
-    """
+def observe_host(shell: Shell, same_software: HostFacts | None = None) -> HostFacts:
+    """Asking for versions and images takes half of the time, so those may come from earlier facts."""
     settings = {"STATE_PATHS": " ".join(STATE_PATHS), "SKIP_SOFTWARE": "yes" if same_software else ""}
-    settings |= {"HOLDS_LOCK": shell.run_id, "LIST_IMAGES": "check" if check_images else "list"}
+    settings |= {"HOLDS_LOCK": shell.run_id}
     sections = read_sections(shell, "host.sh", "read the facts", **settings)
     host = parse_host(shell.name, shell.peer_address, sections, time.time())
     if old := same_software:

@@ -62,7 +62,7 @@ remembered() {
     program=$(command -v "$1") || return 0
     note=/run/provision/answers/$1-$2-$(stat -L -c %i-%s-%Z "$program")
     [ -s "$note" ] && cat "$note" && return
-    answer=$([ "$2" != --version ] || exec 2>&1; timeout 20 "$@") || return # cri-dockerd answers on standard error.
+    answer=$([ "$2" != --version ] || exec 2>&1; timeout 120 "$@") || return # cri-dockerd answers on standard error.
     printf '%s\n' "$answer"
     [ -z "$HOLDS_LOCK" ] || { mkdir -p "${note%/*}" && printf '%s\n' "$answer" > "$note.$$" && mv "$note.$$" "$note"; } || true
 }
@@ -93,7 +93,7 @@ fact stale_services stale_services
 cni_plugins() { [ ! -d /opt/cni/bin ] || ls /opt/cni/bin; }
 fact cni_plugins cni_plugins
 
-images() { ! systemctl --quiet is-active containerd || if_installed ctr --namespace k8s.io images $LIST_IMAGES --quiet; }
+images() { ! systemctl --quiet is-active containerd || if_installed ctr --namespace k8s.io images check --quiet; }
 software images images
 crio_images() { # From its store's index, which needs no crictl.
     has crio || return 0
@@ -110,7 +110,8 @@ cri_docker_unit() {
     done
 }
 software cri_docker_unit cri_docker_unit
-software kubeadm_images remembered kubeadm config images list --kubernetes-version "$kubeadm_version"
+kubeadm_images() { [ -z "$kubeadm_version" ] || remembered kubeadm config images list --kubernetes-version "$kubeadm_version"; }
+software kubeadm_images kubeadm_images
 
 kubelet_certificate() {
     file=/var/lib/kubelet/pki/kubelet-client-current.pem

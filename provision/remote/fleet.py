@@ -36,8 +36,7 @@ def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[
     try:
         for _ in jobs[:_AT_ONCE]:  # Python would wait for a ThreadPoolExecutor's threads before it exits on Ctrl-C.
             threading.Thread(target=serve, daemon=True).start()
-        while wait(futures, timeout=0.5).not_done:  # On Windows, Ctrl-C does not end a wait that has no timeout.
-            pass
+        _wait_for(futures)
     finally:
         waiting.clear()  # Closing the connections ends the rest.
     errors = [error for future in futures if (error := future.exception())]
@@ -51,11 +50,21 @@ def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[
     raise type(first)("\n".join(dict.fromkeys(error.message for error in alike)), hosts) from first
 
 
-def meanwhile(work: Callable[[], Outcome]) -> Future[Outcome]:
-    """Start work whose result may never be asked for."""
+def meanwhile(work: Callable[[], Outcome]) -> Callable[[], Outcome]:
+    """Start work whose result may never be asked for. Returns the function that asks."""
     future = Future[Outcome]()
     threading.Thread(target=_fulfil, args=(future, work), daemon=True).start()
-    return future
+
+    def result() -> Outcome:
+        _wait_for([future])
+        return future.result()
+
+    return result
+
+
+def _wait_for(futures: list[Future[Outcome]]) -> None:
+    while wait(futures, timeout=0.5).not_done:  # On Windows, Ctrl-C does not end a wait that has no timeout.
+        pass
 
 
 def _fulfil(future: Future[Outcome], work: Callable[[], Outcome]) -> None:

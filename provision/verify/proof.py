@@ -36,6 +36,7 @@ _PASSED = {
 }
 _CRASHES = 3  # A slow machine restarts a component once or twice; a third time is a loop.
 _LEAST_SECONDS_FOR_PROBES = 60
+_SECONDS_FOR_EARLY_TRAFFIC = 20
 _SECONDS_TO_STALL = 5
 _LOOKS_TO_STALL = 15
 _SLOW_LOOK_SECONDS = 3
@@ -73,6 +74,8 @@ class Proof:
             return True
         with self.reporter.step("Send traffic"):
             seconds = max(self._seconds_left, min(self.seconds, _LEAST_SECONDS_FOR_PROBES))
+            if stale:  # Such traffic can only pass, so it must not use up the time.
+                seconds = min(seconds, _SECONDS_FOR_EARLY_TRAFFIC)
             traffic = send_traffic(probes.take(), self.expected, seconds, self.reporter.progress, self._between_looks)
             self.observer.outdate()
             if stale:

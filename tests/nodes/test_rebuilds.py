@@ -146,7 +146,13 @@ def test_reset_with_a_dead_api_removes_every_networks_leftovers_and_nothing_else
     )
     lab.sh("w1", Path(__file__).with_name("leftovers.sh").read_text())
     assert len(re.findall(A_POD_NETWORK, lab.sh("w1", NETWORK))) > 60
+    # Shims that are not the node's: one in a container, as kind has them, and one of Docker's.
+    lab.put(
+        "w1", "/tmp/shim", b'exec -a containerd-shim bash -c "sleep 601; :" -namespace $1 -address /run/containerd/\n'
+    )
+    lab.sh("w1", "systemd-run -q unshare --pid --fork bash /tmp/shim k8s.io; systemd-run -q bash /tmp/shim moby")
     result = lab.json("reset", "--yes")
+    assert lab.sh("w1", "pkill --count --full '^sleep 601$'") == "2"
     after = lab.sh("w1", NETWORK)
     assert re.findall(A_POD_NETWORK, after + lab.sh("cp1", NETWORK)) == []
     for kept in (

@@ -9,13 +9,15 @@ from running import proven, sandbox
 
 
 @pytest.mark.long
-def test_two_hundred_hosts_take_little_memory_and_one_login_to_the_jump_host():
+def test_two_hundred_hosts_take_linear_work_little_memory_and_one_login_to_the_jump_host():
     command = [sys.executable, ROOT / "benchmarks" / "scale.py", "--json"]
     runs = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
     print(runs)  # noqa: T201
     assert {(run["way"], run["jump_logins"]) for run in runs} == {("direct", 0), ("jump", 1)}
     assert {run["work"] for run in runs if run["hosts"] == 200} == {"exec", "facts"}
     assert max(run["megabytes"] for run in runs) < 300
+    cpu = {(run["work"], run["way"], run["hosts"]): run["cpu_seconds"] for run in runs}
+    assert max(cpu[work, way, 200] / cpu[work, way, 20] for work, way, _ in cpu) < 15  # Linear is 10, quadratic 100.
 
 
 @pytest.mark.long

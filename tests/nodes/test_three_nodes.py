@@ -255,6 +255,15 @@ def test_doctor_finds_nothing_and_changes_nothing_with_just_the_logins(lab):
     assert lab.get("-n kube-public pods,services")["items"] == []
 
 
+def test_a_host_that_takes_longer_than_a_lease_to_examine_is_not_called_silent(lab):
+    lab.put("w1", "/usr/local/sbin/ss", b'#!/bin/sh\nmkdir /tmp/slow && sleep 45; exec /usr/bin/ss "$@"\n')
+    try:
+        result = lab.json("doctor", "--no-probe")
+    finally:
+        lab.sh("w1", "rm /usr/local/sbin/ss; rmdir /tmp/slow")
+    assert (result["findings"], Path(result["log"]).read_text().count("kubectl api-versions")) == ([], 2)
+
+
 def test_break_needs_consent_and_never_reaches_this_computer(lab):
     lab.json("break", "--random", expect=4)
     assert "is a container" in lab.json("break", "swap-on", "--yes", expect=2)["error"]["message"]
