@@ -125,7 +125,7 @@ class Proof:
         return cluster, waiting
 
     def _look(self) -> tuple[ClusterFacts | None, list[Pending]]:
-        asked = time.monotonic()
+        asked, now = time.monotonic(), time.time()  # A slow answer must not make the leases in it seem old.
         snapshot = self.observer.snapshot()
         if snapshot.cluster is None:
             host = self.observer.kubectl.shell.name
@@ -134,7 +134,7 @@ class Proof:
             return None, waiting
         self._look_seconds = time.monotonic() - asked
         cluster = without_the_dead(snapshot.cluster, self.expected)
-        if waiting := pending(cluster, self.expected, time.time()):
+        if waiting := pending(cluster, self.expected, now):
             pods = system_pods(cluster)
             self.reporter.progress(f"{sum(pod.ready for pod in pods)}/{len(pods)}: {waiting[0].text}")
         if len(waiting) < self._fewest_pending:  # A slow machine is not failed while it gets nearer.
