@@ -6,12 +6,15 @@ import time
 from collections.abc import Iterator
 
 from provision.model.change import Change, Later, Run, WriteFile, backup_script
+from provision.model.runtimes import SOCKETS, Runtime
 from provision.repairs import steps
 from provision.repairs.repair import Site, repair
 from provision.tasks.host import configure_kernel, disable_swap
 
 _INOTIFY_FILE = "/etc/sysctl.d/99-zz-provision-inotify.conf"
 _UNREACHABLE_THRESHOLD = 50
+_CTR = "ctr --namespace k8s.io containers"
+_NOT_A_SANDBOX = 'labels."io.cri-containerd.kind"==container'
 
 
 @repair("swap-on", part_of_up=True)
@@ -34,9 +37,22 @@ def turn_forwarding_on(site: Site) -> Iterator[Change]:
 @repair("clock-skew")
 def set_clock(site: Site) -> Iterator[Change]:
     if not site.machine.vitals.kernel.in_container:  # That clock is the computer's.
-        script = 'read -r now; timedatectl set-ntp false || true; date -s "@$now"; timedatectl set-ntp true || true'
+        script = 'read -r now; date -s "@$now"; timedatectl set-ntp false || true; timedatectl set-ntp true || true'
         yield Change(script, "set the clock by this computer's", Later("the time", lambda _: f"{time.time():.0f}\n"))
+        yield _remove_exited_containers(site.machine.facts.kubernetes.runtime)
         yield steps.restart(site.machine, "kubelet")
+
+
+def _remove_exited_containers(runtime: Runtime) -> Change:
+    """The kubelet takes a pod's newest container for the current one, and by a wrong clock that may be a dead one."""
+    if runtime == "containerd":  # ctr refuses those that run, and containerd notices only when it starts.
+        script = (
+            f"{_CTR} list --quiet '{_NOT_A_SANDBOX}' | xargs -r {_CTR} delete || true\nsystemctl try-restart containerd"
+        )
+    else:
+        crictl = f"crictl --runtime-endpoint {SOCKETS[runtime]}"
+        script = f"{crictl} ps --quiet --state exited | xargs -r {crictl} rm"
+    return Change(script, "remove the pods' exited containers")
 
 
 @repair("inotify-exhausted")
