@@ -37,7 +37,7 @@ class Play:
     """The hosts, in the groups that run at the same time."""
     steps: tuple[Step, ...]
     quiet: bool
-    background: bool
+    background: bool = False
     """It runs at the same time as the next play that has hosts."""
 
 

@@ -20,7 +20,7 @@ _VARIABLES = ("IP_AUTODETECTION_METHOD", "FELIX_IPTABLESBACKEND")
 _TOKENS = r'-o=jsonpath={range .items[*]}{.metadata.name} {.data.expiration}{"\n"}{end}'
 
 
-def observe_details(kubectl: Kubectl, agent_namespace: str, has_calico: bool) -> ClusterDetails:
+def observe_details(kubectl: Kubectl, agent_namespace: str, has_calico: bool, seconds: int) -> ClusterDetails:
     queries = {
         "warnings": ("get", "events", "-A", "--field-selector=type=Warning,involvedObject.kind=Pod", "-o=json"),
         "agent": ("get", "daemonsets,configmaps", f"--namespace={agent_namespace}", "-o=json"),
@@ -31,7 +31,9 @@ def observe_details(kubectl: Kubectl, agent_namespace: str, has_calico: bool) ->
         queries["dns"] = ("get", "configmaps", "-n=kube-system", "--field-selector=metadata.name=coredns", "-o=json")
     if has_calico:
         queries["pools"] = ("get", "ippools.crd.projectcalico.org", "-o=json")
-    answers = dict(zip(queries, in_parallel(lambda query: kubectl(*query), queries.values()), strict=True))
+    answers = dict(
+        zip(queries, in_parallel(lambda query: kubectl(*query, seconds=seconds), queries.values()), strict=True)
+    )
 
     def items(name: str) -> list[Document]:
         return json.loads(answers[name].stdout)["items"] if name in answers and answers[name].ok else []

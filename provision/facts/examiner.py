@@ -49,43 +49,49 @@ class Examiner:
 
             return {name: seen for name, seen in zip(names, in_parallel(attempt, names), strict=True) if seen}
 
+        started = time.monotonic()
         hosts = on_each(list(self.fleet), lambda name: observe_host(self.fleet[name]))
+        # Where the facts come slowly, so does the API's answer.
+        ask = partial(self._ask, seconds=max(_API_SECONDS, 3 * int(time.monotonic() - started)))
         # The first control plane nearly always answers, so it is asked before the vitals say whether it can.
         planes = [name for name, host in hosts.items() if is_control_plane(host)]
-        early, asked = {name: meanwhile(partial(self._ask, name)) for name in planes[:1]}, time.monotonic()
+        early, asked = {name: meanwhile(partial(ask, name)) for name in planes[:1]}, time.monotonic()
         vitals = on_each(list(hosts), lambda name: observe_vitals(self.fleet[name], hosts[name], _targets(name, hosts)))
         hosts = {name: hosts[name] for name in vitals}
         if (
             time.monotonic() - asked > _FRESH_SECONDS
         ):  # By the clocks in the vitals, its leases would seem to have lapsed.
             early = {}
-        lead, snapshot, details = self._ask_the_api(hosts, vitals, early)
+        lead, snapshot, details = _first_answer(
+            hosts, vitals, lambda name: early[name]() if name in early else ask(name)
+        )
         return Examination(snapshot, vitals, lead, details, self.expected, lost)
 
-    def _ask_the_api(
-        self, hosts: Mapping[str, HostFacts], vitals: Mapping[str, Vitals], early: Mapping[str, Callable[[], Answer]]
-    ) -> tuple[str | None, Snapshot, ClusterDetails]:
-        """From the first control plane that gets an answer."""
-        candidates = [name for name, host in hosts.items() if is_control_plane(host)]
-        errors = []
-        for name in candidates:
-            admin = vitals[name].kubeconfigs.get(ADMIN_CONF)
-            if admin and vitals[name].answers.get(f"{admin.server}/readyz", 0) is None:
-                errors.append(f"{admin.server} takes no connection")
-            elif isinstance(answer := early[name]() if name in early else self._ask(name), str):
-                errors.append(answer)
-            else:
-                return name, Snapshot(hosts, answer[0]), answer[1]
-        error = errors[0] if errors else "no control plane was reached"
-        return next(iter(candidates), None), Snapshot(hosts, api_error=error), ClusterDetails()
-
-    def _ask(self, control_plane: str) -> Answer:
+    def _ask(self, control_plane: str, seconds: int) -> Answer:
         kubectl = Kubectl(self.fleet[control_plane])
-        if isinstance(cluster := observe_cluster(kubectl, _API_SECONDS), str):
+        if isinstance(cluster := observe_cluster(kubectl, seconds), str):
             return cluster
         agent = next((w for w in cluster.workloads if w.kind == "DaemonSet" and is_agent(w.name)), None)
         has_calico = bool(agent and agent.name == "calico-node")
-        return cluster, observe_details(kubectl, agent.namespace if agent else "kube-system", has_calico)
+        return cluster, observe_details(kubectl, agent.namespace if agent else "kube-system", has_calico, 2 * seconds)
+
+
+def _first_answer(
+    hosts: Mapping[str, HostFacts], vitals: Mapping[str, Vitals], ask: Callable[[str], Answer]
+) -> tuple[str | None, Snapshot, ClusterDetails]:
+    """From the first control plane that gets an answer."""
+    candidates = [name for name, host in hosts.items() if is_control_plane(host)]
+    errors = []
+    for name in candidates:
+        admin = vitals[name].kubeconfigs.get(ADMIN_CONF)
+        if admin and vitals[name].answers.get(f"{admin.server}/readyz", 0) is None:
+            errors.append(f"{admin.server} takes no connection")
+        elif isinstance(answer := ask(name), str):
+            errors.append(answer)
+        else:
+            return name, Snapshot(hosts, answer[0]), answer[1]
+    error = errors[0] if errors else "no control plane was reached"
+    return next(iter(candidates), None), Snapshot(hosts, api_error=error), ClusterDetails()
 
 
 def is_control_plane(host: HostFacts) -> bool:

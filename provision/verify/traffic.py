@@ -1,5 +1,6 @@
 """Send real traffic through the cluster: pod to pod, a Service, DNS, `logs` and `exec`."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -52,11 +53,14 @@ def send_traffic(
     watch: Callable[[], None] = lambda: None,
 ) -> list[Check]:
     progress("starting a probe pod on each node")
-    kubectl, nodes = probes.kubectl, probes.nodes
+    kubectl, nodes, slowness = probes.kubectl, probes.nodes, 1
 
     def look() -> ProbeState:
+        nonlocal slowness
         watch()
-        return probes.look()
+        asked, state = time.monotonic(), probes.look()
+        slowness = max(1, int(time.monotonic() - asked))  # Where a look takes seconds, so does everything else.
+        return state
 
     # After a reboot or a restore, the Service has no endpoints until the controller manager leads again.
     state = poll(look, lambda seen: _started(seen.pods, len(nodes)) and seen.endpoints, seconds, every=0.3)
@@ -69,13 +73,13 @@ def send_traffic(
     def try_again(limit: int) -> bool:
         ring = zip(pods, [*pods[1:], pods[0]], strict=True)
         left = [(pod, peer) for pod, peer in ring if not (pod.name in attempts and attempts[pod.name].ok)]
-        tried = in_parallel(lambda pair: _attempt(kubectl, expected, *pair, service, limit), left)
+        tried = in_parallel(lambda pair: _attempt(kubectl, expected, *pair, service, limit, slowness), left)
         attempts.update({pod.name: attempt for (pod, _), attempt in zip(left, tried, strict=True)})
         return all(attempt.ok for attempt in tried)
 
     # A packet that came a moment too early is lost, so the first tries do not wait long. They can only pass.
     if not poll(partial(try_again, 1), bool, min(seconds, _HASTY_SECONDS), every=0.1):
-        poll(partial(try_again, 4), bool, min(seconds, _SETTLE_SECONDS), every=0.2)
+        poll(partial(try_again, 4), bool, min(seconds, _SETTLE_SECONDS * slowness), every=0.2)
     return [Check("probe-pods", True, "a pod starts on every node"), *judge(list(attempts.values()))]
 
 
@@ -95,12 +99,15 @@ def _not_started(probes: Probes, pods: list[Pod], expected: Expected, seconds: f
     return Check("probe-pods", False, f"waited {seconds:.0f} s for a pod to start {reasons}", tuple(stuck))
 
 
-def _attempt(kubectl: Kubectl, expected: Expected, pod: Pod, peer: Pod, service: str, limit: int) -> Attempt:
+def _attempt(
+    kubectl: Kubectl, expected: Expected, pod: Pod, peer: Pod, service: str, limit: int, slowness: int
+) -> Attempt:
+    arguments = (str(peer.address), service, str(limit * slowness))
     commands = [
-        ("exec", IN_NAMESPACE, pod.name, "--", "sh", "-c", _TRY, "probe", str(peer.address), service, str(limit)),
+        ("exec", IN_NAMESPACE, pod.name, "--", "sh", "-c", _TRY, "probe", *arguments),
         ("logs", IN_NAMESPACE, pod.name),
     ]
-    ran, logs = in_parallel(lambda command: kubectl(*command), commands)
+    ran, logs = in_parallel(lambda command: kubectl(*command, seconds=30 * slowness), commands)
     worked = frozenset([*ran.text.split(), *["logs"] * (GREETING in logs.text)])
     host, peer_host = (str(expected.host_of(each.node)) for each in (pod, peer))
     return Attempt(host, peer_host, worked, ran.complaint, logs.complaint or "the log is empty")
