@@ -3,7 +3,14 @@ from dataclasses import replace
 import pytest
 from recorded import snapshot
 
-from provision.verify.convergence import Expected, excused_restarts, pending, restart_counts, without_the_dead
+from provision.verify.convergence import (
+    Expected,
+    excused_restarts,
+    pending,
+    proxies_may_lag,
+    restart_counts,
+    without_the_dead,
+)
 from provision.verify.traffic import Attempt, judge
 
 RUNNING = snapshot("running")
@@ -78,6 +85,15 @@ def test_a_reboot_that_is_yet_to_be_reported_excuses_one_restart_on_that_node():
         ("w1", 1),
         ("w2", 0),
     }
+
+
+@pytest.mark.parametrize(("api", "proxy", "lags"), [(80, 900, True), (200, 900, False), (80, 70, False)])
+def test_only_a_proxy_that_lived_through_a_recent_outage_may_lag(api, proxy, lags):
+    def started(pod):
+        age = api if pod.name.startswith("kube-apiserver") else proxy
+        return replace(pod, containers=(replace(pod.containers[0], running_since=NOW - age),))
+
+    assert proxies_may_lag(replace(CLUSTER, pods=tuple(map(started, CLUSTER.pods))), EXPECTED, NOW) == lags
 
 
 def test_an_old_restart_is_forgiven():

@@ -19,6 +19,7 @@ NODES, WORKLOADS, STABILITY = "nodes-ready", "system-workloads", "stability"
 
 _STEADY_SECONDS = 30
 _SHORT_RUN_SECONDS = 120
+_CATCH_UP_SECONDS = 150  # A client waits up to a minute to watch again, and another to list again.
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,17 @@ def can_start_pods(cluster: ClusterFacts, waiting: Sequence[Pending]) -> bool:
     agents = [w for w in cluster.workloads if w.kind == "DaemonSet" and is_system(w.namespace)]
     are_up = all(agent.available >= agent.wanted for agent in agents if agent.name != "kube-proxy")
     return are_up and not any(item.check == NODES for item in waiting)
+
+
+def proxies_may_lag(cluster: ClusterFacts, expected: Expected, now: float) -> bool:
+    """A kube-proxy that has lived through an outage of the API server takes its time to learn of new Services."""
+
+    def ages(label: str, name: str) -> list[float]:
+        pods = (pod for pod in system_pods(cluster) if pod.labels.get(label) == name)
+        return [expected.clock_of(p.node, now) - c.running_since for p in pods for c in p.containers if c.running_since]
+
+    oldest_proxy = max(ages("k8s-app", "kube-proxy"), default=0)
+    return any(age < min(oldest_proxy, _CATCH_UP_SECONDS) for age in ages("component", "kube-apiserver"))
 
 
 def _nodes(cluster: ClusterFacts, expected: Expected, now: float) -> Iterator[Pending]:

@@ -20,6 +20,7 @@ from provision.verify.convergence import (
     can_start_pods,
     excused_restarts,
     pending,
+    proxies_may_lag,
     restart_counts,
     system_pods,
     without_the_dead,
@@ -64,7 +65,7 @@ class Proof:
                     return
 
     def _round(self, probes: EarlyProbes) -> bool:
-        """False if the cluster changed under the traffic, and there is time for another round."""
+        """False if the cluster changed under the traffic or is still catching up, and there is time for another round."""
         with self.reporter.step("Wait for system pods"):
             before, stale = self._settle(probes, but_for_stale=self.expected.has_pod_network)
         if not self.expected.has_pod_network:
@@ -85,7 +86,9 @@ class Proof:
             after, waiting = self._look()
             if after and restart_counts(after) != restart_counts(before):
                 waiting.append(Pending(STABILITY, "a system pod restarted or was replaced during the traffic test"))
-            if waiting and self._seconds_left > 0:
+            failed = {check.name for check in traffic if not check.ok}
+            may_pass = failed and failed <= {"service", "dns"} and proxies_may_lag(before, self.expected, time.time())
+            if (waiting or may_pass) and self._seconds_left > 0:
                 return False
             checks = [*_checks(waiting), *traffic]
             if not all(check.ok for check in checks):
