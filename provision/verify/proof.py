@@ -65,7 +65,7 @@ class Proof:
                     return
 
     def _round(self, probes: EarlyProbes) -> bool:
-        """False if the cluster changed under the traffic or is still catching up, and there is time for another round."""
+        """False if the cluster changed under the traffic or may lag, and there is time for another round."""
         with self.reporter.step("Wait for system pods"):
             before, stale = self._settle(probes, but_for_stale=self.expected.has_pod_network)
         if not self.expected.has_pod_network:
