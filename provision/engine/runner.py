@@ -2,9 +2,9 @@
 
 import re
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import Protocol
@@ -37,7 +37,7 @@ class Watcher(Protocol):
 
     def look(self) -> None: ...
 
-    def over_kubeadm(self, host: str) -> AbstractContextManager[None]: ...
+    def over_kubeadm(self, host: str, busy: Collection[str]) -> AbstractContextManager[None]: ...
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,8 @@ class Runner:
     watch: Watcher
     patience: float = 600
     """How many seconds a Wait may take."""
+    busy: frozenset[str] = frozenset()
+    """The hosts that a play in the background is changing."""
 
     def plan(self, plays: Iterable[Play], snapshot: Snapshot) -> list[Planned]:
         def needed(step: Step, seen: Snapshot, host: str) -> list[Planned]:
@@ -73,7 +75,8 @@ class Runner:
         for together in _at_the_same_time(play for play in plays if play.batches):
             with self.reporter.step(together[-1].name, counts_changes=True, quiet=all(play.quiet for play in together)):
                 if len(together) > 1:
-                    in_parallel(self._run_play, together)
+                    busy = frozenset(host for play in together[:-1] for batch in play.batches for host in batch)
+                    in_parallel(replace(self, busy=busy)._run_play, together)
                 else:  # In this thread, where Ctrl-C reaches it.
                     self._run_play(together[0])
 
@@ -156,7 +159,7 @@ class Runner:
     def _apply(self, planned: Planned) -> None:
         host, change = planned.record.host, planned.change
         self.reporter.progress(f"{host}: {change.summary}")
-        with self.watch.over_kubeadm(host) if change.watched else nullcontext():
+        with self.watch.over_kubeadm(host, self.busy - {host}) if change.watched else nullcontext():
             output = self._carry_out(host, change)
         if not output.ok:
             error = failure(output, f'"{change.summary}"', change.advice)

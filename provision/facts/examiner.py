@@ -26,6 +26,7 @@ Answer = tuple[ClusterFacts, ClusterDetails] | str
 """Or why the API gave none."""
 
 _API_SECONDS = 15
+_MOST_API_SECONDS = 90
 _FRESH_SECONDS = 5
 _KUBELET_PORT = 10250
 
@@ -52,7 +53,7 @@ class Examiner:
         started = time.monotonic()
         hosts = on_each(list(self.fleet), lambda name: observe_host(self.fleet[name]))
         # Where the facts come slowly, so does the API's answer.
-        ask = partial(self._ask, seconds=max(_API_SECONDS, 3 * int(time.monotonic() - started)))
+        ask = partial(self._ask, seconds=min(max(_API_SECONDS, 3 * int(time.monotonic() - started)), _MOST_API_SECONDS))
         # The first control plane nearly always answers, so it is asked before the vitals say whether it can.
         planes = [name for name, host in hosts.items() if is_control_plane(host)]
         early, asked = {name: meanwhile(partial(ask, name)) for name in planes[:1]}, time.monotonic()

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
@@ -28,12 +28,13 @@ class Watch:
     _suspected: set[tuple[str, str]] = field(default_factory=set)
     _looking: threading.Lock = field(default_factory=threading.Lock)
 
-    def look(self, up_to: Layer = Layer.WORKLOAD) -> None:
+    def look(self, up_to: Layer = Layer.WORKLOAD, but_not_at: Collection[str] = ()) -> None:
         """Call this often. It raises once two examinations in a row show a cause that waiting cannot cure."""
         with self._looking:  # Workers join at the same time, and one examination serves them all.
             if self.diagnosis is None and time.monotonic() >= self._due:
                 started = time.monotonic()
-                lasting = _lasting(diagnose(self.examiner.examine()), up_to)
+                fleet = {name: shell for name, shell in self.examiner.fleet.items() if name not in but_not_at}
+                lasting = _lasting(diagnose(replace(self.examiner, fleet=fleet).examine()), up_to)
                 seen = {(item.rule.code, cause.host) for item in lasting.found for cause in item.causes}
                 self.diagnosis = lasting if seen & self._suspected else None
                 self._suspected = seen
@@ -70,15 +71,18 @@ class Watch:
             raise
 
     @contextmanager
-    def over_kubeadm(self, host: str) -> Iterator[None]:
-        """kubeadm waits four minutes for a control plane or a kubelet that will never come. This ends it sooner."""
+    def over_kubeadm(self, host: str, busy: Collection[str]) -> Iterator[None]:
+        """kubeadm waits four minutes for a control plane or a kubelet that will never come. This ends it sooner.
+
+        `busy` hosts are in the middle of other changes, such as a reset, and say nothing about this one.
+        """
         ended, reasons = threading.Event(), []
 
         def keep_looking() -> None:
             with suppress(ProvisionError):
                 try:
                     while not ended.wait(1):
-                        self.look(up_to=Layer.API)
+                        self.look(Layer.API, but_not_at=busy)
                 except ClusterError as error:
                     reasons.append(error)
                     self.examiner.fleet[host].run("pkill -f '^kubeadm [a-z]* --config /etc/provision/'", check=False)

@@ -6,7 +6,8 @@ import time
 from collections.abc import Iterator
 
 from provision.model.change import Change, Later, Run, WriteFile, backup_script
-from provision.model.runtimes import SOCKETS, Runtime
+from provision.model.host_facts import HostFacts
+from provision.model.runtimes import SOCKETS
 from provision.repairs import steps
 from provision.repairs.repair import Site, repair
 from provision.tasks.host import configure_kernel, disable_swap
@@ -39,20 +40,21 @@ def set_clock(site: Site) -> Iterator[Change]:
     if not site.machine.vitals.kernel.in_container:  # That clock is the computer's.
         script = 'read -r now; date -s "@$now"; timedatectl set-ntp false || true; timedatectl set-ntp true || true'
         yield Change(script, "set the clock by this computer's", Later("the time", lambda _: f"{time.time():.0f}\n"))
-        yield _remove_exited_containers(site.machine.facts.kubernetes.runtime)
+        yield from _remove_exited_containers(site.machine.facts)
         yield steps.restart(site.machine, "kubelet")
 
 
-def _remove_exited_containers(runtime: Runtime) -> Change:
+def _remove_exited_containers(host: HostFacts) -> Iterator[Change]:
     """The kubelet takes a pod's newest container for the current one, and by a wrong clock that may be a dead one."""
+    runtime, summary = host.kubernetes.runtime, "remove the pods' exited containers"
     if runtime == "containerd":  # ctr refuses those that run, and containerd notices only when it starts.
         script = (
             f"{_CTR} list --quiet '{_NOT_A_SANDBOX}' | xargs -r {_CTR} delete || true\nsystemctl try-restart containerd"
         )
-    else:
+        yield Change(script, summary)
+    elif "crictl" in host.programs:
         crictl = f"crictl --runtime-endpoint {SOCKETS[runtime]}"
-        script = f"{crictl} ps --quiet --state exited | xargs -r {crictl} rm"
-    return Change(script, "remove the pods' exited containers")
+        yield Change(f"{crictl} ps --quiet --state exited | xargs -r {crictl} rm || true", summary)
 
 
 @repair("inotify-exhausted")

@@ -41,6 +41,7 @@ _SECONDS_FOR_EARLY_TRAFFIC = 20
 _SECONDS_TO_STALL = 5
 _LOOKS_TO_STALL = 15
 _SLOW_LOOK_SECONDS = 3
+_LONGEST_REST_SECONDS = 30
 
 
 @dataclass
@@ -103,7 +104,7 @@ class Proof:
     def _between_looks(self) -> None:
         """Looks and examinations take the CPU that a slow machine needs to start its cluster."""
         if self._look_seconds > _SLOW_LOOK_SECONDS:
-            time.sleep(2 * self._look_seconds)
+            time.sleep(min(2 * self._look_seconds, _LONGEST_REST_SECONDS))
         if time.monotonic() - self._started > max(_SECONDS_TO_STALL, _LOOKS_TO_STALL * self._look_seconds):
             self.watch()
 

@@ -17,6 +17,7 @@ TRAFFIC_CHECKS = ("probe-pods", "exec", "logs", "pod-to-pod", "service", "dns")
 
 _SETTLE_SECONDS = 20  # Routes and Service rules follow a new pod by a moment.
 _HASTY_SECONDS = 4
+_MOST_SLOWNESS = 6
 # Prints a word for each thing that works. $1 is another probe, $2 the Service, and $3 the seconds for each try.
 _TRY = f"""
 echo exec; limit=$3
@@ -59,7 +60,8 @@ def send_traffic(
         nonlocal slowness
         watch()
         asked, state = time.monotonic(), probes.look()
-        slowness = max(1, int(time.monotonic() - asked))  # Where a look takes seconds, so does everything else.
+        # Where a look takes seconds, so does everything else.
+        slowness = min(max(1, int(time.monotonic() - asked)), _MOST_SLOWNESS)
         return state
 
     # After a reboot or a restore, the Service has no endpoints until the controller manager leads again.

@@ -134,6 +134,9 @@ class TestOnFlannel:
     @pytest.mark.parametrize("code", ON_FLANNEL)
     def test_whole_loop(self, lab, code):
         whole_loop(lab, code)
+        if code == "proxy-captures-cluster-traffic":  # The proxy stays, and would capture an address that moves later.
+            lab.sh("w1", "rm /etc/systemd/system/kubelet.service.d/http-proxy.conf; systemctl daemon-reload")
+            lab.sh("w1", "systemctl restart kubelet")
 
 
 class TestOnCalico:

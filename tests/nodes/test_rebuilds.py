@@ -259,3 +259,17 @@ def test_a_named_save_outlives_rebuilds_and_returns_across_a_change_of_network(l
     assert lab.get("configmap homework")["data"] == {"answer": "42"}
     eventually(lambda: lab.attempt("cp1", "kubectl exec deploy/web -- true").ok)
     assert len([name for name in saves(lab) if name.startswith("auto-")]) == 3
+
+
+def test_a_worker_that_is_slow_to_reset_is_no_reason_to_give_up_on_init(lab):
+    # Under this name, the pause before kubeadm starts would be ended along with it.
+    pause = '(exec -a "kubeadm $*" sleep 25) || exit'
+    for host, verb in (("cp1", "init"), ("w1", "reset")):
+        script = f'#!/bin/bash\n[ "$1" != {verb} ] || {pause}\nexec /usr/bin/kubeadm "$@"\n'
+        lab.put(host, "/usr/local/sbin/kubeadm", script.encode())
+    try:
+        result = lab.json("up", "--rebuild", "--yes", "--no-save", "--cni", "bridge")
+    finally:
+        lab.sh("all", "rm /usr/local/sbin/kubeadm")
+    assert proven(result)
+    assert "cp1 $ read the vitals" in Path(result["log"]).read_text()
