@@ -161,10 +161,10 @@ class Runner:
         self.reporter.progress(f"{host}: {change.summary}")
         with self.watch.over_kubeadm(host, self.busy - {host}) if change.watched else nullcontext():
             output = self._carry_out(host, change)
-        if not output.ok:
-            error = failure(output, f'"{change.summary}"', change.advice)
-            if not change.optional:
-                raise error
+            error = None if output.ok else failure(output, f'"{change.summary}"', change.advice)
+            if error and not change.optional:
+                raise error  # In here, where the watch can put the cause in its place.
+        if error:
             self.reporter.note(error.message, warning=True)
             return
         self.reporter.emit(Changed(planned.record))
