@@ -20,7 +20,7 @@ def diagnosed(lab, name, *options):
 
 
 def repaired(lab, *codes):
-    result = lab.json("doctor", "--fix", "--yes", "--no-probe")
+    result = lab.json("doctor", "--fix", "--yes", "--no-probe", "--timeout", "120")
     assert proven(result)  # By the proof that `verify` runs.
     assert result["findings"] == []
     assert {finding["code"] for finding in result["repaired"]} >= set(codes)
