@@ -59,9 +59,8 @@ class Examiner:
         early, asked = {name: meanwhile(partial(ask, name)) for name in planes[:1]}, time.monotonic()
         vitals = on_each(list(hosts), lambda name: observe_vitals(self.fleet[name], hosts[name], _targets(name, hosts)))
         hosts = {name: hosts[name] for name in vitals}
-        if (
-            time.monotonic() - asked > _FRESH_SECONDS
-        ):  # By the clocks in the vitals, its leases would seem to have lapsed.
+        # By the clocks in the vitals, the leases in an old answer would seem to have lapsed.
+        if time.monotonic() - asked > _FRESH_SECONDS:
             early = {}
         lead, snapshot, details = _first_answer(
             hosts, vitals, lambda name: early[name]() if name in early else ask(name)
