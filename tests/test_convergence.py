@@ -6,6 +6,7 @@ from recorded import snapshot
 from provision.verify.convergence import (
     Expected,
     excused_restarts,
+    is_time_up,
     pending,
     proxies_may_lag,
     restart_counts,
@@ -94,6 +95,19 @@ def test_only_a_proxy_that_lived_through_a_recent_outage_may_lag(api, proxy, lag
         return replace(pod, containers=(replace(pod.containers[0], running_since=NOW - age),))
 
     assert proxies_may_lag(replace(CLUSTER, pods=tuple(map(started, CLUSTER.pods))), EXPECTED, NOW) == lags
+
+
+@pytest.mark.parametrize(
+    ("cluster", "seconds_left", "is_up"),
+    [
+        (with_pod(running_since=NOW - 20), -19, False),
+        (with_pod(running_since=NOW - 20), -21, True),
+        (with_node("w2", ready=False), 1, False),
+        (replace(with_pod(running_since=NOW - 20), nodes=with_node("w2", ready=False).nodes), 0, True),
+    ],
+)
+def test_only_a_container_that_started_in_time_may_serve_its_time_past_the_timeout(cluster, seconds_left, is_up):
+    assert is_time_up(pending(cluster, EXPECTED, NOW), seconds_left) == is_up
 
 
 def test_an_old_restart_is_forgiven():

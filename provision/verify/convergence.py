@@ -10,6 +10,7 @@ from provision.model.cluster_facts import (
     FRESH_LEASE_SECONDS,
     ClusterFacts,
     Container,
+    NodeFacts,
     Pod,
     is_system,
 )
@@ -29,6 +30,8 @@ class Pending:
     host: str | None = None
     may_be_stale: bool = False
     """A new kubelet may take 10 s to report that a static pod is ready."""
+    up_for: float = 0
+    """The age in seconds of a container that runs, and has only to stay up."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,10 @@ class Expected:
 
     def clock_of(self, node: str | None, now: float) -> float:
         return now + (self.hosts[node].system.clock_offset if node and node in self.hosts else 0)
+
+    def has_rebooted(self, node: NodeFacts) -> bool:
+        """Since its kubelet last reported."""
+        return node.name in self.hosts and node.boot_id != self.hosts[node.name].system.boot_id
 
 
 def system_pods(cluster: ClusterFacts) -> list[Pod]:
@@ -74,10 +81,7 @@ def restart_counts(cluster: ClusterFacts) -> dict[str, int]:
 
 def excused_restarts(cluster: ClusterFacts, expected: Expected) -> dict[str, int]:
     """Those so far, and the one that each container owes to a reboot which its node has yet to report."""
-    hosts = expected.hosts
-    rebooted = {
-        name for name, node in cluster.nodes.items() if name in hosts and node.boot_id != hosts[name].system.boot_id
-    }
+    rebooted = {name for name, node in cluster.nodes.items() if expected.has_rebooted(node)}
     return {pod.uid: sum(c.restarts + (pod.node in rebooted) for c in pod.containers) for pod in system_pods(cluster)}
 
 
@@ -91,6 +95,11 @@ def pending(cluster: ClusterFacts, expected: Expected, now: float) -> list[Pendi
         *_workloads(cluster, expected),
         *(item for pod in pods for item in _unsteady(pod, expected, now)),
     ]
+
+
+def is_time_up(waiting: Sequence[Pending], seconds_left: float) -> bool:
+    """Containers that started in time, and have only to stay up, are let finish."""
+    return seconds_left <= 0 and not all(item.up_for > -seconds_left for item in waiting)
 
 
 def can_start_pods(cluster: ClusterFacts, waiting: Sequence[Pending]) -> bool:
@@ -121,7 +130,7 @@ def _nodes(cluster: ClusterFacts, expected: Expected, now: float) -> Iterator[Pe
         # Until its kubelet reports, a node and its pods keep whatever status they last had.
         elif (age := expected.clock_of(name, now) - node.lease_renewed) > FRESH_LEASE_SECONDS:
             problem = f"is silent: its kubelet last renewed its lease {age // 5 * 5:.0f} s ago"
-        elif node.boot_id != host.system.boot_id:
+        elif expected.has_rebooted(node):
             problem = "has not reported since it rebooted"
         elif not node.ready and expected.has_pod_network:
             problem = f"is not Ready: {node.reason}"
@@ -170,10 +179,11 @@ def _unsteady(pod: Pod, expected: Expected, now: float) -> Iterator[Pending]:
     for container in pod.containers:
         if container.running_since is not None:
             needed = _seconds_to_stay_up(pod, container)
-            if needed and expected.clock_of(pod.node, now) - container.running_since < needed:
+            age = expected.clock_of(pod.node, now) - container.running_since
+            if needed and age < needed:
                 since = f"restart {container.restarts}" if container.restarts else "its start"
                 text = f"{pod.name} on {pod.node} has to stay up for {needed:.0f} s after {since}"
-                yield Pending(STABILITY, text, expected.host_of(pod.node))
+                yield Pending(STABILITY, text, expected.host_of(pod.node), up_for=age)
 
 
 def _seconds_to_stay_up(pod: Pod, container: Container) -> float:

@@ -19,6 +19,7 @@ from provision.verify.convergence import (
     Pending,
     can_start_pods,
     excused_restarts,
+    is_time_up,
     pending,
     proxies_may_lag,
     restart_counts,
@@ -113,7 +114,7 @@ class Proof:
             return not waiting or (but_for_stale and self._seconds_left > 0 and all(i.may_be_stale for i in waiting))
 
         def is_over(seen: tuple[ClusterFacts | None, list[Pending]]) -> bool:
-            if will_do(seen[1]) or self._crash_loops(seen[0]) or self._seconds_left <= 0:
+            if will_do(seen[1]) or self._crash_loops(seen[0]) or is_time_up(seen[1], self._seconds_left):
                 return True
             if seen[0] and self.expected.has_pod_network and can_start_pods(seen[0], seen[1]):
                 probes.try_to_start()
