@@ -52,10 +52,11 @@ class Examiner:
 
         started = time.monotonic()
         hosts = on_each(list(self.fleet), lambda name: observe_host(self.fleet[name]))
-        # Where the facts come slowly, so does the API's answer.
-        ask = partial(self._ask, seconds=min(max(_API_SECONDS, 3 * int(time.monotonic() - started)), _MOST_API_SECONDS))
+        # Where the facts come slowly, so do the vitals and the API's answer.
+        took = int(time.monotonic() - started)
+        ask = partial(self._ask, seconds=min(max(_API_SECONDS, 3 * took), _MOST_API_SECONDS))
         # The first control plane nearly always answers, so it is asked before the vitals say whether it can.
-        planes = [name for name, host in hosts.items() if is_control_plane(host)]
+        planes = [name for name, host in hosts.items() if is_control_plane(host) and took < _FRESH_SECONDS]
         early, asked = {name: meanwhile(partial(ask, name)) for name in planes[:1]}, time.monotonic()
         vitals = on_each(list(hosts), lambda name: observe_vitals(self.fleet[name], hosts[name], _targets(name, hosts)))
         hosts = {name: hosts[name] for name in vitals}
