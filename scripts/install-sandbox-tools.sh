@@ -17,7 +17,7 @@ missing=
 for pair in runc:runc mmdebstrap:mmdebstrap ip:iproute2 ssh-agent:openssh-client git:git; do
     command -v "${pair%:*}" > /dev/null || missing="$missing ${pair#*:}"
 done
-if [ "$goal" = test-vm ]; then
+if echo "$*" | grep -qw test-vm; then
     command -v qemu-system-x86_64 > /dev/null || missing="$missing qemu-system-x86"
     command -v mke2fs > /dev/null || missing="$missing e2fsprogs"
 fi
