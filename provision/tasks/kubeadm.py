@@ -19,6 +19,7 @@ from provision.model.paths import KUBECTL, UNFINISHED_KUBEADM
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, NodeSpec
 from provision.model.version import Version
+from provision.remote.kubectl import SHORT_LIVED
 from provision.tasks.kubeadm_config import (
     DISCOVERY_FILE,
     INSTALLED_VERSION,
@@ -34,7 +35,7 @@ from provision.tasks.kubeadm_patches import PATCHES, write_patches
 _INIT_CONFIG = "/etc/provision/kubeadm-init.yaml"
 _JOIN_CONFIG = "/etc/provision/kubeadm-join.yaml"
 _TAINTS = tuple(f"{key}:NoSchedule" for key in CONTROL_PLANE_TAINTS)
-_IN_SYSTEM = f"{KUBECTL} --namespace kube-system"
+_IN_SYSTEM = f"{SHORT_LIVED} {KUBECTL} --namespace kube-system"
 _PRINT_JOIN_COMMAND = "kubeadm token create --ttl 1h --print-join-command"
 # The key is in a file, where no process list shows it. The cluster's own config says which certificates there are.
 _UPLOAD_CERTIFICATES = f"""\
@@ -101,7 +102,7 @@ def kubeadm_join(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Itera
         yield on_first(_UPLOAD_CERTIFICATES, summary, stdin=config)
         print_command += ' \\\n    --certificate-key "$(kubeadm init phase upload-certs --upload-certs | tail -n 1)"'
     yield on_first(
-        f"{KUBECTL} apply --server-side --validate=false -f -",
+        f"{_IN_SYSTEM} apply --server-side --validate=false -f -",
         f"create a join token for {node.name}",
         stdin=Later("the token", lambda now: token_secret(token_id, secret, now.hosts[first])),
         by_hand=print_command,
@@ -115,7 +116,7 @@ def kubeadm_join(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Itera
     why = "Join with that line's token, from a file that also gives the node its name and its own address."
     by_hand = _join_by_hand(node, cluster)
     yield Change(join, "kubeadm join", timeout=1800, watched=True, by_hand=by_hand, why=why, outdates="state")
-    delete = f"{_IN_SYSTEM} delete secret bootstrap-token-{token_id} --ignore-not-found"
+    delete = f"{_IN_SYSTEM} delete secret bootstrap-token-{token_id} --ignore-not-found --wait=false"
     yield on_first(delete, f"delete the join token of {node.name}")
     if is_control_plane:
         yield on_first(_DELETE_CERTIFICATES, f"delete the certificates uploaded for {node.name}")
