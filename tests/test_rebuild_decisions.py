@@ -95,6 +95,13 @@ def test_a_cluster_that_was_finished_by_hand_is_not_taken_for_abandoned(tmp_path
     assert decision(tmp_path, with_kubernetes(RUNNING, "cp1", interrupted=True)).to_reset == ()
 
 
+@pytest.mark.parametrize(("interrupted", "is_reset"), [(True, True), (False, False)])
+def test_an_init_that_broke_off_before_kube_proxy_is_begun_again(tmp_path, interrupted, is_reset):
+    workloads = tuple(workload for workload in RUNNING.cluster.workloads if workload.name == "coredns")
+    seen = replace(RUNNING, cluster=replace(RUNNING.cluster, workloads=workloads))
+    assert ("cp1" in decision(tmp_path, with_kubernetes(seen, "cp1", interrupted=interrupted)).to_reset) == is_reset
+
+
 def after_resets(hosts, count):
     seen = RUNNING
     for _ in range(count):

@@ -69,7 +69,10 @@ def _endpoint(members: Iterable[HostFacts]) -> Endpoint | None:
 
 def _is_whole(control_plane: HostFacts, snapshot: Snapshot) -> bool:
     kubernetes = control_plane.kubernetes
-    if snapshot.cluster and any(workload.name in ("coredns", "kube-proxy") for workload in snapshot.cluster.workloads):
+    workloads = {workload.name for workload in snapshot.cluster.workloads} if snapshot.cluster else set()
+    if kubernetes.interrupted and workloads == {"coredns"}:  # kube-proxy is the last step of an init.
+        return False
+    if snapshot.cluster and workloads & {"coredns", "kube-proxy"}:
         # Giving the node its role is the last step of a join.
         node = snapshot.cluster.nodes.get(kubernetes.node_name or "")
         return kubernetes.joined and (not kubernetes.interrupted or bool(node and node.is_control_plane))

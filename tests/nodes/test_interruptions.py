@@ -155,6 +155,17 @@ def test_a_cut_in_kubeadm_init_is_named_and_the_next_up_builds_on_that_init(lab)
     assert lab.sh("cp1", authority) == first
 
 
+def test_after_a_reboot_in_kubeadm_init_the_next_up_ends_in_a_proven_cluster(lab):
+    lab.json("reset", "--yes")
+    with started("up", lab.inventory) as run:
+        wait_for_file(lab, "/etc/kubernetes/manifests/etcd.yaml")
+        provision("exec", lab.inventory, "cp1", "--", "reboot")
+        status, message = error_of(run, 200)
+    assert status == 3
+    assert 'during "kubeadm init"' in message
+    assert proven(lab.json("up"))
+
+
 def test_ctrl_c_in_the_proof_leaves_no_probe_behind(lab):
     lab.json("up")
     lab.sh("cp1", "pkill -STOP -x coredns")  # So that the proof cannot end first.
