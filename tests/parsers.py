@@ -58,8 +58,40 @@ def report(folder, text):
     from_json("report.json", text)
 
 
+def host_file(_, text):
+    """What a person may have edited on a host. The text stands for all of those files at once."""
+    from provision.cni.configs import cni_configs
+    from provision.cni.iptables import stale_rules
+    from provision.facts.firewall import parse_chains
+    from provision.facts.host import parse_host
+    from provision.facts.sections import Sections
+    from provision.facts.vitals import parse_vitals
+    from provision.model import haproxy
+
+    sections = Sections("", "boundary")
+    sections.texts = {"admin": "https://cp1:6443", **dict.fromkeys(_HOST_FILES, text)}
+    host = parse_host("cp1", None, sections, 0)
+    parse_vitals(sections, host)
+    cni_configs(host)
+    parse_chains({"iptables-nft": text}, "")
+    stale_rules(text, ())
+    haproxy.port_of_block(text)
+    haproxy.servers_behind(text, haproxy.frontend_on(text, 6443))
+
+
+_HOST_FILES = (
+    "resolvers",
+    "/etc/crictl.yaml",
+    "/etc/cni/net.d/10-a.conflist",
+    "/etc/default/kubelet",
+    "/var/lib/kubelet/config.yaml",
+    "/var/lib/provision/unfinished.json",
+    "/var/lib/provision/restoring.json",
+    *(f"/etc/kubernetes/manifests/{name}.yaml" for name in ("etcd", "kube-apiserver", "kube-controller-manager")),
+)
 PARSERS = {
-    parser.__name__: parser for parser in (yaml_inventory, ini_inventory, playbook, ssh_config, manifest, report)
+    parser.__name__: parser
+    for parser in (yaml_inventory, ini_inventory, playbook, ssh_config, manifest, report, host_file)
 }
 
 
@@ -123,6 +155,24 @@ metadata: {name: b, labels: {<<: {a: b}, when: 2026-01-01}}
 data: {a: !!int 1, b: [!!bool yes, !!float 1.5, 0x1, 1:30, !!binary YQ==]}
 """,
     "report": '{"report": 1, "snapshot": {"snapshot": {"hosts": {"a": {"name": "a"}}}, "vitals": {"a": {}}}}',
+    "host_file": """
+cgroupDriver: systemd
+evictionHard: {memory.available: 1Mi, a: !!int 1, b: 2026-01-01}
+spec: {containers: [{command: [--secure-port=1, --cluster-cidr=10.0.0.0/8], env: [{name: HTTPS_PROXY, value: a@b}]}]}
+image: a:v1.34.3
+network: {"name": "a", "type": "calico", "subnet": "10.1.0.0/16"}
+haproxy: |
+  frontend a
+    bind :6443-6444
+    default_backend a
+    server b 10.0.0.1:1
+iptables: &filter "
+*filter
+:INPUT DROP
+:KUBE-A -
+-A INPUT ! -s 10.0.0.0/8 --dport 1:2 -m comment --comment 'a b' -j KUBE-A
+COMMIT"
+""",
 }
 
 

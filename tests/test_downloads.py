@@ -1,5 +1,6 @@
 import hashlib
 import threading
+from contextlib import nullcontext
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
@@ -67,3 +68,14 @@ def test_a_download_that_is_too_large_or_never_ends_is_refused(server, tmp_path,
     monkeypatch.setattr("provision.remote.downloads._MOST_SECONDS", -1)
     with pytest.raises(InputError, match="did not end in"):
         read_manifest(server.url)
+
+
+@pytest.mark.parametrize("failures", [2, 3])
+def test_a_server_that_fails_is_tried_three_times(server, monkeypatch, failures):
+    serve, statuses = SimpleHTTPRequestHandler.do_GET, [503] * failures
+    monkeypatch.setattr(
+        SimpleHTTPRequestHandler, "do_GET", lambda h: h.send_error(statuses.pop()) if statuses else serve(h)
+    )
+    with pytest.raises(InputError, match="Service Unavailable") if failures == 3 else nullcontext():
+        assert read_manifest(server.url).objects
+    assert statuses == []

@@ -153,6 +153,15 @@ def test_odd_files_are_refused_with_their_cause(tmp_path, name, text):
         PARSERS[name](tmp_path, text)
 
 
+@pytest.mark.parametrize(
+    "text",
+    ["a: !!bool x", "a: 2026-13-45", "[" * 10**4, f"bind :{'9' * 5000}", f"image: a:v1.{'9' * 5000}.1"],
+    ids=lambda text: text[:14],
+)
+def test_an_odd_file_on_a_host_does_not_stop_its_examination(text):
+    PARSERS["host_file"](None, text)
+
+
 def multiplying(first, times):
     return f"{ONE}vars:\n  a0: &a0 {first}\n" + "".join(f"  a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(times))
 
@@ -231,12 +240,21 @@ def test_variables_that_double_each_other_are_refused(tmp_path, twice):
     assert "makes or repeats too much" in Lab.load(tmp_path / "hosts.yml").obstacles[0]
 
 
-def test_imports_that_multiply_are_refused(tmp_path):
-    for number in range(12):
-        (tmp_path / f"{number}.yml").write_text(f"- import_playbook: {number + 1}.yml\n" * 2)
-    (tmp_path / "12.yml").write_text("[]")
-    with pytest.raises(InputError, match="at most 1000 plays and imports"):
+@pytest.mark.parametrize(("depth", "imports"), [(12, 2), (102, 1)])
+def test_imports_that_multiply_or_go_too_deep_are_refused(tmp_path, depth, imports):
+    for number in range(depth):
+        (tmp_path / f"{number}.yml").write_text(f"- import_playbook: {number + 1}.yml\n" * imports)
+    (tmp_path / f"{depth}.yml").write_text("[]")
+    with pytest.raises(InputError, match="at most 1000 plays and imports, 100 deep"):
         read_plays(inventory(tmp_path, ONE), tmp_path / "0.yml")
+
+
+def test_an_endless_line_for_ssh_is_refused(tmp_path):
+    (tmp_path / "config").write_text(f"User {'a' * 10**5}")
+    with pytest.raises(InputError, match="longer than 65536"):
+        look_up("cp1", {}, tmp_path / "config")
+    (tmp_path / "hosts.yml").write_text(f"masters: {{hosts: {{cp1: {{ansible_ssh_common_args: -l{'a' * 10**5}}}}}}}")
+    assert "longer than 65536" in Lab.load(tmp_path / "hosts.yml").obstacles[0]
 
 
 @pytest.mark.parametrize(

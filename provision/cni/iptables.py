@@ -32,7 +32,7 @@ def stale_rules(saved: str, others_networks: Collection[str]) -> list[StaleRules
     """`saved` is the output of iptables-save. `others_networks` names the CNI networks that are not the cluster's."""
     found = []
     for table, body in re.findall(r"(?ms)^\*(\w+)\n(.*?)^COMMIT", saved):
-        rules = re.findall(r"(?m)^-A (.*)", body)
+        rules = re.findall(r"(?m)^-A (\S.*)", body)
         all_chains = re.findall(r"(?m)^:(\S+) -", body)
         chains = [chain for chain in all_chains if matches(chain, every("chains"))]
         chains += _plugin_chains(all_chains, rules, others_networks)

@@ -95,7 +95,7 @@ def _as_flag(value: object) -> str:
 
 
 def _document(text: str) -> Document:
-    with suppress(yaml.YAMLError):
+    with suppress(Exception):  # For an odd value, such as the date 2026-13-45, PyYAML raises almost anything.
         if isinstance(document := yaml.safe_load(text), dict):
             return document
     return {}

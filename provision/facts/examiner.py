@@ -56,6 +56,7 @@ class Examiner:
         took = int(time.monotonic() - started)
         ask = partial(self._ask, seconds=min(max(_API_SECONDS, 3 * took), _MOST_API_SECONDS))
         # The first control plane nearly always answers, so it is asked before the vitals say whether it can.
+        # On a slow machine that answer would be too old by then.
         planes = [name for name, host in hosts.items() if is_control_plane(host) and took < _FRESH_SECONDS]
         early, asked = {name: meanwhile(partial(ask, name)) for name in planes[:1]}, time.monotonic()
         vitals = on_each(list(hosts), lambda name: observe_vitals(self.fleet[name], hosts[name], _targets(name, hosts)))

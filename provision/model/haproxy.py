@@ -36,7 +36,7 @@ def has_block(config: str) -> bool:
 
 
 def port_of_block(config: str) -> int | None:
-    bind = re.search(r"bind :(\d+)", found[0]) if (found := _BLOCK.search(config)) else None
+    bind = re.search(r"bind :(\d{1,5})", found[0]) if (found := _BLOCK.search(config)) else None
     return int(bind[1]) if bind else None
 
 
@@ -47,7 +47,7 @@ def with_block(config: str, new: str) -> str:
 def frontend_on(config: str, port: int) -> str | None:
     """The user's frontend that listens on this port."""
     for name, keyword, values in _settings(config):
-        ranges = re.findall(r":(\d+)(?:-(\d+))?(?:,|$)", values[0]) if keyword == "bind" and values else ()
+        ranges = re.findall(r":(\d{1,5})(?:-(\d{1,5}))?(?:,|$)", values[0]) if keyword == "bind" and values else ()
         if any(int(low) <= port <= int(high or low) for low, high in ranges):
             return name
     return None

@@ -22,7 +22,7 @@ class Version:
     @classmethod
     def find(cls, text: str) -> Self | None:
         """The first full version in a program's output."""
-        match = re.search(r"(\d+)\.(\d+)\.(\d+)", text)
+        match = re.search(r"(\d{1,9})\.(\d{1,9})\.(\d{1,9})", text)
         return cls(*map(int, match.groups())) if match else None
 
     @property
