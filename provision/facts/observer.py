@@ -1,6 +1,7 @@
 """Keep a snapshot current: read again only what a change has outdated."""
 
 import threading
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -21,6 +22,8 @@ class Observer:
         """The hosts to read again, and whether their programs and images may have changed."""
         self._cluster_outdated = True
         self._lock = threading.RLock()
+        self.look_seconds = 0.0
+        """How long the API server's last answer took."""
 
     @property
     def kubectl(self) -> Kubectl:
@@ -70,7 +73,9 @@ class Observer:
         # Its own API server first: the load balancer may be what this run has to set right.
         own = [replace(self.kubectl, server=plane.own_server)] if plane.own_server != plane.server else []
         for kubectl in (*own, self.kubectl):
+            asked = time.monotonic()
             if not isinstance(seen := observe_cluster(kubectl), str):
+                self.look_seconds = time.monotonic() - asked
                 break
         if isinstance(seen, str):
             return Snapshot(hosts, api_error=seen)

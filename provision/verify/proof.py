@@ -55,7 +55,6 @@ class Proof:
     watch: Callable[[], None]
     """Called while it waits. It raises if that is in vain."""
     _started: float = field(default_factory=time.monotonic)
-    _look_seconds: float = 0
     _fewest_pending: float = float("inf")
     _first_restarts: dict[str, int] = field(default_factory=dict)
 
@@ -104,9 +103,10 @@ class Proof:
 
     def _between_looks(self) -> None:
         """Looks and examinations take the CPU that a slow machine needs to start its cluster."""
-        if self._look_seconds > _SLOW_LOOK_SECONDS:
-            time.sleep(min(2 * self._look_seconds, _LONGEST_REST_SECONDS))
-        if time.monotonic() - self._started > max(_SECONDS_TO_STALL, _LOOKS_TO_STALL * self._look_seconds):
+        look_seconds = self.observer.look_seconds
+        if look_seconds > _SLOW_LOOK_SECONDS:
+            time.sleep(min(2 * look_seconds, _LONGEST_REST_SECONDS))
+        if time.monotonic() - self._started > max(_SECONDS_TO_STALL, _LOOKS_TO_STALL * look_seconds):
             self.watch()
 
     def _settle(self, probes: EarlyProbes, but_for_stale: bool = False) -> tuple[ClusterFacts, list[Pending]]:
@@ -130,14 +130,13 @@ class Proof:
         return cluster, waiting
 
     def _look(self) -> tuple[ClusterFacts | None, list[Pending]]:
-        asked, now = time.monotonic(), time.time()  # A slow answer must not make the leases in it seem old.
+        now = time.time()  # A slow answer must not make the leases in it seem old.
         snapshot = self.observer.snapshot()
         if snapshot.cluster is None:
             host = self.observer.kubectl.shell.name
             waiting = [Pending(_API, f"the API server on {host} does not answer: {snapshot.api_error}", host)]
             self.reporter.progress(waiting[0].text)
             return None, waiting
-        self._look_seconds = time.monotonic() - asked
         cluster = without_the_dead(snapshot.cluster, self.expected)
         if waiting := pending(cluster, self.expected, now):
             pods = system_pods(cluster)
