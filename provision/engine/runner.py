@@ -214,6 +214,7 @@ class Runner:
                 self.reporter.progress(f"{host}: waiting for {text.name}")
                 for name in [None, *(h.name for h in self.observer.snapshot().hosts.values() if h.unknown)]:
                     self.observer.outdate(name)
+                self.observer.rest()
                 return None
 
         with self.reporter.log.timeline.timing("wait", text.name, host):

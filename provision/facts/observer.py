@@ -12,6 +12,9 @@ from provision.model.snapshot import Snapshot
 from provision.remote.fleet import Fleet, in_parallel
 from provision.remote.kubectl import Kubectl
 
+_SLOW_LOOK_SECONDS = 3
+_LONGEST_REST_SECONDS = 30
+
 
 class Observer:
     def __init__(self, fleet: Fleet, control_plane: str) -> None:
@@ -28,6 +31,11 @@ class Observer:
     @property
     def kubectl(self) -> Kubectl:
         return Kubectl(self._fleet[self._control_plane])
+
+    def rest(self) -> None:
+        """Call this between looks. They take the CPU that a slow machine needs to start its cluster."""
+        if self.look_seconds > _SLOW_LOOK_SECONDS:
+            time.sleep(min(2 * self.look_seconds, _LONGEST_REST_SECONDS))
 
     def outdate(self, host: str | None = None, software: bool = True) -> None:
         """A host has changed, and the cluster may have. With no host, only the cluster."""

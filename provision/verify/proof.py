@@ -41,8 +41,6 @@ _LEAST_SECONDS_FOR_PROBES = 60
 _SECONDS_FOR_EARLY_TRAFFIC = 20
 _SECONDS_TO_STALL = 5
 _LOOKS_TO_STALL = 15
-_SLOW_LOOK_SECONDS = 3
-_LONGEST_REST_SECONDS = 30
 
 
 @dataclass
@@ -102,11 +100,9 @@ class Proof:
         return self.seconds - (time.monotonic() - self._started)
 
     def _between_looks(self) -> None:
-        """Looks and examinations take the CPU that a slow machine needs to start its cluster."""
-        look_seconds = self.observer.look_seconds
-        if look_seconds > _SLOW_LOOK_SECONDS:
-            time.sleep(min(2 * look_seconds, _LONGEST_REST_SECONDS))
-        if time.monotonic() - self._started > max(_SECONDS_TO_STALL, _LOOKS_TO_STALL * look_seconds):
+        """An examination costs many looks, so a slow machine gets one later."""
+        self.observer.rest()
+        if time.monotonic() - self._started > max(_SECONDS_TO_STALL, _LOOKS_TO_STALL * self.observer.look_seconds):
             self.watch()
 
     def _settle(self, probes: EarlyProbes, but_for_stale: bool = False) -> tuple[ClusterFacts, list[Pending]]:
