@@ -72,7 +72,7 @@ class Watch:
 
     @contextmanager
     def over_kubeadm(self, host: str, busy: Collection[str]) -> Iterator[None]:
-        """kubeadm waits four minutes for a control plane or a kubelet that will never come. This ends it sooner.
+        """kubeadm waits minutes for a control plane or a kubelet that will never come. This ends it sooner.
 
         `busy` hosts are in the middle of other changes, such as a reset, and say nothing about this one.
         """

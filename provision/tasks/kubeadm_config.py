@@ -11,6 +11,7 @@ from provision.model.runtimes import SOCKETS
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, NodeSpec
 from provision.model.version import Version
+from provision.tasks.kubeadm_patches import START_SECONDS
 
 TOKEN_MINUTES = 15
 DISCOVERY_FILE = "/etc/provision/discovery.conf"
@@ -55,12 +56,14 @@ def cluster_configuration(cluster: ClusterSpec, version: Version) -> Document:
 
 
 def init_config(cluster: ClusterSpec, node: NodeSpec, version: Version, patches: str | None = None) -> str:
-    init = {
+    init: dict[str, object] = {
         "bootstrapTokens": [{"ttl": f"{TOKEN_MINUTES}m"}],
         "localAPIEndpoint": {"advertiseAddress": str(node.node_ip)},
         "nodeRegistration": _registration(node),
         **({"patches": {"directory": patches}} if patches else {}),
     }
+    if version.series >= (1, 31):
+        init["timeouts"] = {"controlPlaneComponentHealthCheck": f"{START_SECONDS}s"}
     # In IPVS mode every node would answer ARP for MetalLB's addresses.
     ipvs = "metallb" in cluster.addons and dig(cluster.kubeadm, "KubeProxyConfiguration", "mode") == "ipvs"
     proxy = {"iptables": {"minSyncPeriod": "100ms"}, **({"ipvs": {"strictARP": True}} if ipvs else {})}

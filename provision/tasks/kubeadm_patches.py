@@ -7,9 +7,11 @@ from provision.model.cluster_facts import CONTROL_PLANE_PODS
 from provision.model.documents import Document
 
 PATCHES = "/etc/provision/patches"
+START_SECONDS = 480
+"""Twice kubeadm's own limit, which the API server of a struggling VM overruns."""
 
-# Both wait as long as kubeadm's before they give up.
-_STARTUP = {"startupProbe": {"initialDelaySeconds": 0, "periodSeconds": 1, "failureThreshold": 250}}
+# Neither gives up sooner than kubeadm's.
+_STARTUP = {"startupProbe": {"initialDelaySeconds": 0, "periodSeconds": 1, "failureThreshold": START_SECONDS}}
 _READINESS = {"readinessProbe": {"periodSeconds": 1, "failureThreshold": 30}}
 
 

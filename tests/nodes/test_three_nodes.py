@@ -129,6 +129,10 @@ def test_the_settings_for_speed_are_in_force(lab):
     lab.sh("cp1", "pgrep -af kube-controller-manager | grep -q '[-]-leader-elect-retry-period=1s'")
 
 
+def test_kubeadm_gives_the_control_plane_more_time_than_stock(built):
+    assert "control plane components. This can take up to 8m0s" in Path(built.up["log"]).read_text()
+
+
 def test_the_control_plane_keeps_its_taint(lab):
     assert [taint["key"] for taint in lab.get("node cp1")["spec"]["taints"]] == [
         "node-role.kubernetes.io/control-plane"
