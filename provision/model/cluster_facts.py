@@ -8,6 +8,13 @@ from provision.model.version import Version
 
 FRESH_LEASE_SECONDS = 25  # A kubelet renews every 10 s.
 CONTROL_PLANE_PODS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
+ELECTED = ("kube-controller-manager", "kube-scheduler")
+LONG_LEASES = {
+    "leader-elect-lease-duration": "120s",
+    "leader-elect-renew-deadline": "100s",
+    "leader-elect-retry-period": "5s",
+}
+"""Flags with which the elected outlast a stall."""
 
 
 @dataclass(frozen=True)

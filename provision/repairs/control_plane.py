@@ -5,18 +5,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from provision.diagnosis.case import Machine
-from provision.diagnosis.rules.control_plane import ELECTED
 from provision.facts.etcd import ETCD
 from provision.model.change import Change
+from provision.model.cluster_facts import ELECTED, LONG_LEASES
 from provision.model.paths import STATIC_PODS
 from provision.repairs import steps
 from provision.repairs.repair import Site, repair
-
-_LONG_LEASES = {
-    "leader-elect-lease-duration": "120s",
-    "leader-elect-renew-deadline": "100s",
-    "leader-elect-retry-period": "5s",
-}
 
 
 def set_flags(machine: Machine, pod: str, flags: Mapping[str, object]) -> Change:
@@ -32,7 +26,7 @@ def lengthen_leases(site: Site) -> Iterator[Change]:
     machine = site.machine
     for pod in ELECTED:
         if "leader-elect-lease-duration" not in machine.vitals.static_pods[pod].flags:
-            yield replace(set_flags(machine, pod, _LONG_LEASES), summary=f"give {pod} a lease of two minutes")
+            yield replace(set_flags(machine, pod, LONG_LEASES), summary=f"give {pod} a lease of two minutes")
             if len(machine.vitals.etcd_members) == 1:  # Nobody else can lead, so the old lease need not run out.
                 delete = ("delete", "lease", "-n", "kube-system", pod, "--ignore-not-found")
                 yield steps.kubectl(site.case, *delete, summary=f"end the old lease of {pod}")

@@ -75,7 +75,7 @@ def kubeadm_init(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Itera
     else:
         text = Later("kubeadm's version", lambda now: init_config(cluster, node, exact_version(cluster, now), PATCHES))
         yield _config_file(_INIT_CONFIG, text, cluster, _init_config_by_hand(node, cluster))
-        yield Change(write_patches(), "write kubeadm's patches", by_hand="", outdates="nothing")
+        yield Change(write_patches(cluster), "write kubeadm's patches", by_hand="", outdates="nothing")
         init = f"kubeadm init --config {_INIT_CONFIG} --skip-token-print"
         yield Change(_marked(init), "kubeadm init", timeout=1800, watched=True, by_hand=init, outdates="state")
 

@@ -1,27 +1,61 @@
-"""Probes that look every second. kubeadm's look every ten, and so call a pod ready up to 20 s after it is."""
+"""kubeadm patches for the first control plane: quick ones, or patient ones if the machine is slow.
+
+kubeadm's probes look every ten seconds, and so call a pod ready up to 20 s after it is. But on a slow machine, looking
+every second takes the CPU that the pods need, and each restart for a late answer makes the others later still.
+"""
 
 import json
 import shlex
+from collections.abc import Mapping
 
-from provision.model.cluster_facts import CONTROL_PLANE_PODS
+from provision.model.cluster_facts import CONTROL_PLANE_PODS, ELECTED, LONG_LEASES
 from provision.model.documents import Document
+from provision.model.spec import ClusterSpec
 
 PATCHES = "/etc/provision/patches"
 START_SECONDS = 480
 """Twice kubeadm's own limit, which the API server of a struggling VM overruns."""
 
-# Neither gives up sooner than kubeadm's.
-_STARTUP = {"startupProbe": {"initialDelaySeconds": 0, "periodSeconds": 1, "failureThreshold": START_SECONDS}}
-_READINESS = {"readinessProbe": {"periodSeconds": 1, "failureThreshold": 30}}
+# CPU time, which neither a cold disk nor other work adds to. It is about 3 ticks, and over 100 under emulation.
+_IS_SLOW = """[ $(($(sh -c 'kubeadm version > /dev/null; cut -d " " -f 16,17 /proc/$$/stat' | tr ' ' +))) -gt 30 ]"""
 
 
-def write_patches() -> str:
+def write_patches(cluster: ClusterSpec) -> str:
+    quick, patient = _quick(), patient_patches(cluster)
+    stale = " ".join(f"{name}+json.json" for name in ELECTED)
+    return (
+        f"mkdir -p {PATCHES}; cd {PATCHES}; rm -f {stale}\n"
+        f"if {_IS_SLOW}; then\necho 'This machine is slow.'\n{_writes(patient)}\nelse\n{_writes(quick)}\nfi"
+    )
+
+
+def _quick() -> dict[str, object]:
+    """Neither probe gives up sooner than kubeadm's."""
+    startup = {"initialDelaySeconds": 0, "periodSeconds": 1, "failureThreshold": START_SECONDS}
+    return _probes({"startupProbe": startup}, {"readinessProbe": {"periodSeconds": 1, "failureThreshold": 30}})
+
+
+def patient_patches(cluster: ClusterSpec) -> dict[str, object]:
+    """By file name, without `.json`."""
+    limit = {"failureThreshold": START_SECONDS // 10}
+    dns = {"readinessProbe": {"timeoutSeconds": 10}, "livenessProbe": limit}
+    patches = _probes({"startupProbe": limit, "livenessProbe": limit}, dns)
+    if "leader-elect" not in str(cluster.kubeadm):  # These come last, and would override the user's.
+        add = {"op": "add", "path": "/spec/containers/0/command/-"}
+        flags = [{**add, "value": f"--{name}={value}"} for name, value in LONG_LEASES.items()]
+        patches |= {f"{name}+json": flags for name in ELECTED}
+    return patches
+
+
+def _probes(control_plane: Document, coredns: Document) -> dict[str, object]:
     """kubeadm before 1.31 ignores CoreDNS's."""
-    patches = {name: _pod(name, _STARTUP) for name in CONTROL_PLANE_PODS}
-    patches["corednsdeployment"] = {"spec": {"template": _pod("coredns", _READINESS)}}
-    writes = (f"echo {shlex.quote(json.dumps(patch))} > {PATCHES}/{name}.json" for name, patch in patches.items())
-    return "\n".join([f"mkdir -p {PATCHES}", *writes])
+    patches: dict[str, object] = {name: _pod(name, control_plane) for name in CONTROL_PLANE_PODS}
+    return patches | {"corednsdeployment": {"spec": {"template": _pod("coredns", coredns)}}}
 
 
 def _pod(container: str, settings: Document) -> Document:
     return {"spec": {"containers": [{"name": container, **settings}]}}
+
+
+def _writes(patches: Mapping[str, object]) -> str:
+    return "\n".join(f"echo {shlex.quote(json.dumps(patch))} > {name}.json" for name, patch in patches.items())

@@ -1,6 +1,7 @@
 """One cluster of a control plane and two workers, from bare machines on."""
 
 import base64
+import json
 import re
 import shlex
 import ssl
@@ -16,6 +17,7 @@ from running import changes, eventually, proven, provision_json, sandbox
 
 from provision import Lab
 from provision.model.images import PROBE_IMAGE
+from provision.tasks.kubeadm_patches import patient_patches
 
 INVENTORY = """\
 cluster: {name: test-three, cni: bridge}
@@ -131,6 +133,22 @@ def test_the_settings_for_speed_are_in_force(lab):
 
 def test_kubeadm_gives_the_control_plane_more_time_than_stock(built):
     assert "control plane components. This can take up to 8m0s" in Path(built.up["log"]).read_text()
+
+
+def test_kubeadm_takes_the_patches_for_a_slow_machine(lab):
+    lab.sh("cp1", "mkdir /tmp/patient")
+    for name, patch in patient_patches(SimpleNamespace(kubeadm={})).items():
+        lab.put("cp1", f"/tmp/patient/{name}.json", json.dumps(patch).encode())
+    lab.sh(
+        "cp1",
+        "cd /tmp/patient; sed 's#/etc/provision/patches#/tmp/patient#' /etc/provision/kubeadm-init.yaml > config\n"
+        "KUBEADM_INIT_DRYRUN_DIR=$PWD kubeadm init phase control-plane scheduler --dry-run --config config",
+    )
+    (scheduler,) = yaml.safe_load(lab.sh("cp1", "find /tmp/patient -name kube-scheduler.yaml | xargs cat"))["spec"][
+        "containers"
+    ]
+    assert "--leader-elect-lease-duration=120s" in scheduler["command"]
+    assert (scheduler["startupProbe"]["periodSeconds"], scheduler["livenessProbe"]["failureThreshold"]) == (10, 48)
 
 
 def test_the_control_plane_keeps_its_taint(lab):

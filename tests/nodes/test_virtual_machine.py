@@ -62,6 +62,7 @@ class TestACluster:
         vm.sh("cp1", "test -e /sys/fs/cgroup/cgroup.controllers")
         assert not vm.attempt("cp1", "grep -E '^(br_netfilter|overlay) ' /proc/modules").ok
         assert proven(vm.json("up", timeout=3600))
+        vm.sh("cp1", "grep -q lease-duration=120s /etc/kubernetes/manifests/kube-scheduler.yaml")
         assert vm.sh("cp1", SWAP) == ""
 
     def test_it_survives_a_reboot(self, vm):

@@ -6,8 +6,7 @@ from urllib.parse import urlsplit
 from provision.diagnosis.case import Case, Machine
 from provision.diagnosis.rule import Cause, Layer, cluster_rule, host_rule
 from provision.diagnosis.rules.kubelet import serving
-
-ELECTED = ("kube-controller-manager", "kube-scheduler")
+from provision.model.cluster_facts import ELECTED
 
 _RECENT_SECONDS = 1800
 _CORRUPTION = ("freepages", "snapshot file doesn't exist", "crc mismatch", "invalid database", "failed to recover v3")
