@@ -144,9 +144,8 @@ def test_kubeadm_takes_the_patches_for_a_slow_machine(lab):
         "cd /tmp/patient; sed 's#/etc/provision/patches#/tmp/patient#' /etc/provision/kubeadm-init.yaml > config\n"
         "KUBEADM_INIT_DRYRUN_DIR=$PWD kubeadm init phase control-plane scheduler --dry-run --config config",
     )
-    (scheduler,) = yaml.safe_load(lab.sh("cp1", "find /tmp/patient -name kube-scheduler.yaml | xargs cat"))["spec"][
-        "containers"
-    ]
+    manifest = lab.sh("cp1", "find /tmp/patient -name kube-scheduler.yaml | xargs cat")
+    (scheduler,) = yaml.safe_load(manifest)["spec"]["containers"]
     assert "--leader-elect-lease-duration=120s" in scheduler["command"]
     assert (scheduler["startupProbe"]["periodSeconds"], scheduler["livenessProbe"]["failureThreshold"]) == (10, 48)
 
