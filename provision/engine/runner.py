@@ -212,9 +212,7 @@ class Runner:
                 return text.resolve(self.observer.snapshot())
             except NotYetError:
                 self.reporter.progress(f"{host}: waiting for {text.name}")
-                for name in [None, *(h.name for h in self.observer.snapshot().hosts.values() if h.unknown)]:
-                    self.observer.outdate(name)
-                self.observer.rest()
+                self.observer.await_news()
                 return None
 
         with self.reporter.log.timeline.timing("wait", text.name, host):

@@ -25,6 +25,7 @@ class Observer:
         """The hosts to read again, and whether their programs and images may have changed."""
         self._cluster_outdated = True
         self._lock = threading.RLock()
+        self._looks = 0
         self.look_seconds = 0.0
         """How long the API server's last answer took."""
 
@@ -36,6 +37,15 @@ class Observer:
         """Call this between looks. They take the CPU that a slow machine needs to start its cluster."""
         if self.look_seconds > _SLOW_LOOK_SECONDS:
             time.sleep(min(2 * self.look_seconds, _LONGEST_REST_SECONDS))
+
+    def await_news(self) -> None:
+        """Rest, then outdate the cluster and any host that was read only in part. Those who wait share one look."""
+        looks = self._looks
+        self.rest()
+        with self._lock:
+            if self._looks == looks:
+                for name in [None, *(host.name for host in self._snapshot.hosts.values() if host.unknown)]:
+                    self.outdate(name)
 
     def outdate(self, host: str | None = None, software: bool = True) -> None:
         """A host has changed, and the cluster may have. With no host, only the cluster."""
@@ -68,6 +78,7 @@ class Observer:
             if self._cluster_outdated:
                 self._snapshot = self._with_cluster(hosts)
                 self._cluster_outdated = False
+                self._looks += 1
             return self._snapshot
 
     def look_again(self) -> Snapshot:

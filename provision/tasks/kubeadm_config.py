@@ -41,17 +41,19 @@ def cluster_configuration(cluster: ClusterSpec, version: Version) -> Document:
     overrides = cluster.kubeadm.get("ClusterConfiguration", {})
     # kubeadm adds CoreDNS's extra path only to its own default registry, which for 1.24 is another.
     own_registry = overrides.get("imageRepository", _REGISTRY) != _REGISTRY
-    config = {
+    config: dict[str, object] = {
         "clusterName": cluster.name,
         "kubernetesVersion": f"v{version}",  # Or kubeadm would ask the internet.
         "imageRepository": _REGISTRY,
         "dns": {} if own_registry else {"imageRepository": f"{_REGISTRY}/coredns"},
         "networking": {"podSubnet": str(cluster.pod_cidr), "serviceSubnet": str(cluster.service_cidr)},
         "controllerManager": {"extraArgs": _QUICK_START},
-        # RSA keys take seconds to make. The setting came with v1beta4.
-        **({"encryptionAlgorithm": "ECDSA-P256"} if version.series >= (1, 31) else {}),
         **({"controlPlaneEndpoint": str(cluster.endpoint)} if cluster.endpoint else {}),
     }
+    if version.series >= (1, 31):
+        config["encryptionAlgorithm"] = "ECDSA-P256"  # RSA keys take seconds to make.
+    else:
+        config["apiServer"] = {"timeoutForControlPlane": f"{START_SECONDS}s"}
     return _document("ClusterConfiguration", config, cluster, version)
 
 

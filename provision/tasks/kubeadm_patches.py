@@ -9,19 +9,23 @@ import shlex
 from collections.abc import Mapping
 
 from provision.model.cluster_facts import CONTROL_PLANE_PODS, ELECTED, LONG_LEASES
-from provision.model.documents import Document
+from provision.model.documents import Document, dig
 from provision.model.spec import ClusterSpec
 
 PATCHES = "/etc/provision/patches"
 START_SECONDS = 480
 """Twice kubeadm's own limit, which the API server of a struggling VM overruns."""
 
+_TIMEOUTS = (
+    ("InitConfiguration", "timeouts", "controlPlaneComponentHealthCheck"),
+    ("ClusterConfiguration", "apiServer", "timeoutForControlPlane"),
+)
 # CPU time, which neither a cold disk nor other work adds to. It is about 3 ticks, and over 100 under emulation.
 _IS_SLOW = """[ $(($(sh -c 'kubeadm version > /dev/null; cut -d " " -f 16,17 /proc/$$/stat' | tr ' ' +))) -gt 30 ]"""
 
 
 def write_patches(cluster: ClusterSpec) -> str:
-    quick, patient = _quick(), patient_patches(cluster)
+    quick, patient = quick_patches(cluster), patient_patches(cluster)
     stale = " ".join(f"{name}+json.json" for name in ELECTED)
     return (
         f"mkdir -p {PATCHES}; cd {PATCHES}; rm -f {stale}\n"
@@ -29,18 +33,19 @@ def write_patches(cluster: ClusterSpec) -> str:
     )
 
 
-def _quick() -> dict[str, object]:
-    """Neither probe gives up sooner than kubeadm's."""
-    startup = {"initialDelaySeconds": 0, "periodSeconds": 1, "failureThreshold": START_SECONDS}
-    return _probes({"startupProbe": startup}, {"readinessProbe": {"periodSeconds": 1, "failureThreshold": 30}})
+def quick_patches(cluster: ClusterSpec) -> dict[str, object]:
+    """By file name, without `.json`. No probe gives up sooner than kubeadm's, which follow a user's own timeout."""
+    own_timeout = any(dig(cluster.kubeadm, *path) for path in _TIMEOUTS)
+    startup = {"startupProbe": {"initialDelaySeconds": 0, "periodSeconds": 1, "failureThreshold": START_SECONDS}}
+    return _probes({} if own_timeout else startup, {"readinessProbe": {"periodSeconds": 1, "failureThreshold": 30}})
 
 
 def patient_patches(cluster: ClusterSpec) -> dict[str, object]:
-    """By file name, without `.json`."""
     limit = {"failureThreshold": START_SECONDS // 10}
     dns = {"readinessProbe": {"timeoutSeconds": 10}, "livenessProbe": limit}
-    patches = _probes({"startupProbe": limit, "livenessProbe": limit}, dns)
-    if "leader-elect" not in str(cluster.kubeadm):  # These come last, and would override the user's.
+    patches = _probes({"livenessProbe": limit}, dns)
+    # These flags come last, and would override the user's. Control planes that join would not have them.
+    if "leader-elect" not in str(cluster.kubeadm) and len(cluster.control_planes) == 1:
         add = {"op": "add", "path": "/spec/containers/0/command/-"}
         flags = [{**add, "value": f"--{name}={value}"} for name, value in LONG_LEASES.items()]
         patches |= {f"{name}+json": flags for name in ELECTED}

@@ -137,7 +137,7 @@ def test_kubeadm_gives_the_control_plane_more_time_than_stock(built):
 
 def test_kubeadm_takes_the_patches_for_a_slow_machine(lab):
     lab.sh("cp1", "mkdir /tmp/patient")
-    for name, patch in patient_patches(SimpleNamespace(kubeadm={})).items():
+    for name, patch in patient_patches(SimpleNamespace(kubeadm={}, control_planes=["cp1"])).items():
         lab.put("cp1", f"/tmp/patient/{name}.json", json.dumps(patch).encode())
     lab.sh(
         "cp1",
@@ -147,7 +147,8 @@ def test_kubeadm_takes_the_patches_for_a_slow_machine(lab):
     manifest = lab.sh("cp1", "find /tmp/patient -name kube-scheduler.yaml | xargs cat")
     (scheduler,) = yaml.safe_load(manifest)["spec"]["containers"]
     assert "--leader-elect-lease-duration=120s" in scheduler["command"]
-    assert (scheduler["startupProbe"]["periodSeconds"], scheduler["livenessProbe"]["failureThreshold"]) == (10, 48)
+    for probe in ("startupProbe", "livenessProbe"):
+        assert (scheduler[probe]["periodSeconds"], scheduler[probe]["failureThreshold"]) == (10, 48)
 
 
 def test_the_control_plane_keeps_its_taint(lab):
