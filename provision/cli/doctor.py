@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 @click.option("--report", type=click.Path(path_type=Path), metavar="FILE", help="Write a .md or .json report.")
 @click.option("--from", "from_reports", is_flag=True, help="The arguments are JSON reports. Connect to nothing.")
 @click.option("--key", type=click.Path(path_type=Path), metavar="FILE", help="The SSH key for USER@HOST.")
-@timeout_option(180)
+@timeout_option(600)
 @json_option
 def doctor(
     targets: tuple[str, ...],

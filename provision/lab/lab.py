@@ -245,7 +245,7 @@ class Lab:
         yes: bool = False,
         probe: bool = True,
         report: str | os.PathLike[str] | None = None,
-        timeout: float = 180,
+        timeout: float = 600,
     ) -> Result:
         """Name the root causes. A broken cluster is no error here: see the result's `findings`.
 

@@ -27,7 +27,7 @@ from provision.verify.convergence import (
     without_the_dead,
 )
 from provision.verify.probes import EarlyProbes
-from provision.verify.traffic import TRAFFIC_CHECKS, send_traffic
+from provision.verify.traffic import TRAFFIC_CHECKS, send_traffic, slowness_of
 
 _API = "api-server"
 _PASSED = {
@@ -54,6 +54,7 @@ class Proof:
     """Called while it waits. It raises if that is in vain."""
     _started: float = field(default_factory=time.monotonic)
     _fewest_pending: float = float("inf")
+    _has_carried_traffic: bool = False
     _first_restarts: dict[str, int] = field(default_factory=dict)
 
     def run(self) -> None:
@@ -73,7 +74,8 @@ class Proof:
             self._record(passed)
             return True
         with self.reporter.step("Send traffic"):
-            seconds = max(self._seconds_left, min(self.seconds, _LEAST_SECONDS_FOR_PROBES))
+            least = _LEAST_SECONDS_FOR_PROBES * slowness_of(self.observer.look_seconds)
+            seconds = max(self._seconds_left, min(self.seconds, least))
             if stale:  # Such traffic can only pass, so it must not use up the time.
                 seconds = min(seconds, _SECONDS_FOR_EARLY_TRAFFIC)
             traffic = send_traffic(probes.take(), self.expected, seconds, self.reporter.progress, self._between_looks)
@@ -82,10 +84,13 @@ class Proof:
                 self._settle(probes)
                 if not all(check.ok for check in traffic):  # It came too early to count.
                     return False
+            failed = {check.name for check in traffic if not check.ok}
+            if not (failed or self._has_carried_traffic):
+                # Progress counts anew: until then, pods may have seemed ready only because a kubelet had not reported.
+                self._has_carried_traffic, self._fewest_pending = True, float("inf")
             after, waiting = self._look()
             if after and restart_counts(after) != restart_counts(before):
                 waiting.append(Pending(STABILITY, "a system pod restarted or was replaced during the traffic test"))
-            failed = {check.name for check in traffic if not check.ok}
             may_pass = failed and failed <= {"service", "dns"} and proxies_may_lag(before, self.expected, time.time())
             if (waiting or may_pass) and self._seconds_left > 0:
                 return False

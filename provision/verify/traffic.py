@@ -46,6 +46,11 @@ class Attempt:
         return self.worked >= {"exec", "logs", "payload", "service", "dns"}
 
 
+def slowness_of(look_seconds: float) -> int:
+    """What to multiply a wait by. Where a look at the API takes seconds, so does everything else."""
+    return min(max(1, int(look_seconds)), _MOST_SLOWNESS)
+
+
 def send_traffic(
     probes: Probes,
     expected: Expected,
@@ -60,8 +65,7 @@ def send_traffic(
         nonlocal slowness
         watch()
         asked, state = time.monotonic(), probes.look()
-        # Where a look takes seconds, so does everything else.
-        slowness = min(max(1, int(time.monotonic() - asked)), _MOST_SLOWNESS)
+        slowness = slowness_of(time.monotonic() - asked)
         return state
 
     # After a reboot or a restore, the Service has no endpoints until the controller manager leads again.
