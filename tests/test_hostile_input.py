@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 from contextlib import suppress
+from itertools import product
 
 import pytest
 import yaml
@@ -17,6 +18,7 @@ from provision.decide.cluster import decide
 from provision.decide.manifests import parse_manifest
 from provision.engine.playbook import built_in_playbook
 from provision.engine.templates import render
+from provision.inventory.ansible.settings import _CLUSTER, _HOST, _SSH_ARGUMENTS
 from provision.inventory.native import load_inventory
 from provision.inventory.own_format import InventoryFile
 from provision.lab.reports import diagnose_report
@@ -101,6 +103,28 @@ def test_metacharacters_in_any_field_are_refused_or_stay_text(tmp_path):
                         assert "EVIL" not in script.replace(shlex.quote(text), ""), place
     assert len(FIELDS) > 60
     assert ("proxy", "http") in reached
+
+
+@pytest.mark.parametrize("form", ["ini", "yaml"])
+def test_metacharacters_in_an_ansible_inventory_are_refused_or_stay_text(tmp_path, form):
+    names = [name for names in (*_HOST.values(), *_CLUSTER.values(), _SSH_ARGUMENTS) for name in names]
+    passwords = 0
+    for name, text in product(names, (f"a{attack}" for attack in ATTACKS)):
+        variables = {"kube_network_plugin": "bridge", name: text}
+        line = " ".join(f"{key}={shlex.quote(repr(value))}" for key, value in variables.items())
+        groups = {"masters": {"hosts": {"cp1": variables}}, "workers": {"hosts": {"w1": None, "w2": None}}}
+        path = tmp_path / f"hosts.{form}"
+        path.write_text(f"[masters]\ncp1 {line}\n[workers]\nw[1:2]" if form == "ini" else yaml.safe_dump(groups))
+        try:
+            loaded = load_inventory(path, {})
+        except InputError:
+            continue
+        if password := loaded.hosts[0].password:
+            assert password.get_secret_value() == text
+            passwords += 1
+        for script in scripts_of(loaded):
+            assert "EVIL" not in script.replace(shlex.quote(text), ""), name
+    assert passwords == 3 * (len(ATTACKS) - 1)  # To Ansible, {{EVIL}} is a variable.
 
 
 @settings(max_examples=50)
