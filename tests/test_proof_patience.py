@@ -21,7 +21,7 @@ START = max(node.lease_renewed for node in RUNNING.cluster.nodes.values())
 class Story:
     """A settled cluster. `during_traffic` may change it, and says which checks fail."""
 
-    kubectl = None
+    kubectl = MagicMock()
 
     def __init__(self, monkeypatch):
         self.now, self.look_seconds, self.pods, self.allowed = START, 0, RUNNING.cluster.pods, []
@@ -73,6 +73,27 @@ def test_a_restart_that_the_kubelet_reports_late_gets_its_time(story):
     assert len(story.allowed) == 2
 
 
+def test_one_refused_look_after_slow_traffic_is_no_failure(story):
+    looks, answer = count(), story.snapshot
+    story.snapshot = lambda: replace(answer(), cluster=None, api_error="refused") if next(looks) == 1 else answer()
+    story.traffic_seconds = 190
+    story.prove(180)
+    assert len(story.allowed) == 2
+
+
+def test_early_traffic_that_passes_is_progress(story):
+    def scheduler_starts_at_160_and_is_ready_at_200():
+        since, ready = START + 160 if story.now >= START + 160 else None, story.now >= START + 200
+        story.change("kube-scheduler", running_since=since)
+        story.pods = tuple(replace(pod, ready=ready) if "scheduler" in pod.name else pod for pod in story.pods)
+        return answer()
+
+    answer, story.snapshot = story.snapshot, scheduler_starts_at_160_and_is_ready_at_200
+    story.traffic_seconds = 15
+    story.prove(180)
+    assert len(story.allowed) == 1
+
+
 def test_passing_traffic_does_not_keep_an_unsteady_cluster_going(story):
     uids = map(str, count())
     story.traffic_seconds, story.during_traffic = 50, lambda: story.change("kube-scheduler", uid=next(uids))
@@ -99,10 +120,12 @@ def test_late_probes_get_more_time_on_a_slow_machine_but_no_more_than_the_timeou
     assert story.allowed[1:] == [allowed]
 
 
-@pytest.mark.parametrize(("failing", "passes"), [("service", True), ("pod-to-pod", False)])
-def test_only_a_service_is_tried_again_after_the_api_server_restarted(story, failing, passes):
+@pytest.mark.parametrize(
+    ("failing", "api_server_age", "passes"), [("service", 40, True), ("pod-to-pod", 40, False), ("service", 900, False)]
+)
+def test_only_a_service_is_tried_again_after_the_api_server_restarted(story, failing, api_server_age, passes):
     story.change("kube-proxy", running_since=START - 1000)
-    story.change("kube-apiserver", running_since=START - 40)
+    story.change("kube-apiserver", running_since=START - api_server_age)
     story.during_traffic = iter([[failing], []]).__next__
     with nullcontext() if passes else pytest.raises(ClusterError, match=failing):
         story.prove(180)

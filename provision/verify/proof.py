@@ -80,14 +80,15 @@ class Proof:
                 seconds = min(seconds, _SECONDS_FOR_EARLY_TRAFFIC)
             traffic = send_traffic(probes.take(), self.expected, seconds, self.reporter.progress, self._between_looks)
             self.observer.outdate()
-            if stale:
-                self._settle(probes)
-                if not all(check.ok for check in traffic):  # It came too early to count.
-                    return False
             failed = {check.name for check in traffic if not check.ok}
             if not (failed or self._has_carried_traffic):
                 # Progress counts anew: until then, pods may have seemed ready only because a kubelet had not reported.
-                self._has_carried_traffic, self._fewest_pending = True, float("inf")
+                self._has_carried_traffic = True
+                self._fewest_pending, self._started = float("inf"), time.monotonic()
+            if stale:
+                self._settle(probes)
+                if failed:  # It came too early to count.
+                    return False
             after, waiting = self._look()
             if after and restart_counts(after) != restart_counts(before):
                 waiting.append(Pending(STABILITY, "a system pod restarted or was replaced during the traffic test"))
