@@ -119,6 +119,8 @@ def test_metacharacters_in_an_ansible_inventory_are_refused_or_stay_text(tmp_pat
             loaded = load_inventory(path, {})
         except InputError:
             continue
+        if any(name in names for names in _CLUSTER.values()):
+            assert any(name in obstacle for obstacle in loaded.obstacles), (name, text)
         if password := loaded.hosts[0].password:
             assert password.get_secret_value() == text
             passwords += 1
