@@ -1,13 +1,16 @@
 """The decisions for a slow machine. `make test-vm` runs a real one."""
 
 from dataclasses import replace
+from unittest.mock import MagicMock
 
 import pytest
 from recorded import decision, snapshot
 
-from provision.facts import observer
+from provision.facts import host, observer
 from provision.facts.observer import Observer
+from provision.remote.kubectl import Kubectl
 from provision.tasks.kubeadm_patches import patient_patches, quick_patches
+from provision.verify.probes import probes_on
 
 BARE = snapshot("bare")
 
@@ -51,3 +54,16 @@ def test_a_look_that_another_host_made_meanwhile_serves_this_one_too(monkeypatch
         watcher.await_news()
         watcher.snapshot()
         assert len(looks) == total
+
+
+@pytest.mark.parametrize(("facts_seconds", "limit"), [(0.3, 30), (40, 120), (500, 180)])
+def test_kubectl_gets_more_time_where_the_facts_came_slowly(monkeypatch, facts_seconds, limit):
+    shell = MagicMock()
+    kubectl = Kubectl(shell)  # Made before the facts are read, as the proof's is.
+    monkeypatch.setattr(host, "time", MagicMock(monotonic=iter([0, facts_seconds]).__next__))
+    monkeypatch.setattr(host, "read_sections", MagicMock())
+    monkeypatch.setattr(host, "parse_host", MagicMock())
+    host.observe_host(shell)
+    with probes_on(kubectl, ["cp1"]):
+        pass
+    assert [f" timeout {limit} " in call.args[0] for call in shell.run.call_args_list] == [True, True]

@@ -19,7 +19,7 @@ _ANNOUNCEMENTS = (
 )
 
 
-def observe_cluster(kubectl: Kubectl, seconds: int = 30) -> ClusterFacts | str:
+def observe_cluster(kubectl: Kubectl, seconds: int | None = None) -> ClusterFacts | str:
     """The cluster, or why the API did not answer."""
     output = kubectl("get", _KINDS, "--all-namespaces", "--output=json", seconds=seconds)
     if not output.ok:

@@ -10,6 +10,9 @@ from provision.remote.shell import Shell
 SHORT_LIVED = "GOGC=off GOMEMLIMIT=200MiB"
 """For a Go program that runs for a moment, and would spend a third of it collecting garbage."""
 
+_LEAST_SECONDS = 30
+_MOST_SECONDS = 180
+
 
 @dataclass(frozen=True)
 class Kubectl:
@@ -17,8 +20,14 @@ class Kubectl:
     server: str | None = None
     """In place of the one that admin.conf names."""
 
-    def __call__(self, *arguments: str, stdin: str = "", seconds: int = 30) -> Output:
+    @property
+    def patience(self) -> int:
+        """The seconds that a request may take. Where the facts come slowly, kubectl is slow even to start."""
+        return min(max(_LEAST_SECONDS, int(3 * self.shell.facts_seconds)), _MOST_SECONDS)
+
+    def __call__(self, *arguments: str, stdin: str = "", seconds: int | None = None) -> Output:
         """Never raises for a failed or slow request: the caller judges the output."""
+        seconds = seconds or self.patience
         command = shlex.join([f"--server={self.server}", *arguments] if self.server else arguments)
         return self.shell.run(
             f"{SHORT_LIVED} timeout {seconds} {KUBECTL} {command} || "

@@ -35,6 +35,8 @@ class Shell:
         """The run that has locked the host. Its changes are refused once another has."""
         self.unfinished: list[str] = []
         """The changes that were started and not seen to end."""
+        self.facts_seconds = 0.0
+        """How long the host's facts last took to read: a measure of how slow it is."""
         self._host = host
         self._logins = logins
         self._log = log

@@ -57,7 +57,7 @@ class Probes:
 
 
 @contextmanager
-def probes_on(kubectl: Kubectl, on: Collection[str], seconds: float = 30) -> Iterator[Probes]:
+def probes_on(kubectl: Kubectl, on: Collection[str], retry: bool = True) -> Iterator[Probes]:
     run_id, nodes = secrets.token_hex(3), list(on) * (2 if len(on) == 1 else 1)
     objects = [_service(run_id), *(_pod(run_id, index, node) for index, node in enumerate(nodes))]
     manifest = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
@@ -66,7 +66,7 @@ def probes_on(kubectl: Kubectl, on: Collection[str], seconds: float = 30) -> Ite
         created = poll(
             lambda: kubectl("apply", IN_NAMESPACE, "--validate=false", "--server-side", "-f=-", stdin=manifest),
             lambda output: output.ok,
-            seconds,
+            kubectl.patience if retry else 0,
         )
         if not created.ok:
             raise ClusterError(f"The API server would not create the probe pods.\n{created.complaint}")
@@ -87,7 +87,7 @@ class EarlyProbes(ExitStack):
 
     def try_to_start(self) -> None:
         with suppress(ClusterError):
-            self._probes = self._probes or self.enter_context(probes_on(self._kubectl, self._on, seconds=0))
+            self._probes = self._probes or self.enter_context(probes_on(self._kubectl, self._on, retry=False))
 
     def take(self) -> Probes:
         if probes := self._probes:

@@ -113,7 +113,8 @@ def _attempt(
         ("exec", IN_NAMESPACE, pod.name, "--", "sh", "-c", _TRY, "probe", *arguments),
         ("logs", IN_NAMESPACE, pod.name),
     ]
-    ran, logs = in_parallel(lambda command: kubectl(*command, seconds=30 * slowness), commands)
+    seconds = max(kubectl.patience, 30 * slowness)
+    ran, logs = in_parallel(lambda command: kubectl(*command, seconds=seconds), commands)
     worked = frozenset([*ran.text.split(), *["logs"] * (GREETING in logs.text)])
     host, peer_host = (str(expected.host_of(each.node)) for each in (pod, peer))
     return Attempt(host, peer_host, worked, ran.complaint, logs.complaint or "the log is empty")
