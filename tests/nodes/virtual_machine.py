@@ -18,6 +18,9 @@ from provision.machines.sandbox.system import CACHE, run, write_tree
 NAME = "test-vm"
 BOOT_SECONDS = 900
 
+# With random addresses QEMU translates libc anew for each process, and scripts run some 45 times slower, not 20.
+# An emulated CPU does not speculate, so it needs no mitigations.
+_KERNEL_ARGUMENTS = "root=/dev/vda console=ttyS0 net.ifnames=0 norandmaps mitigations=off"
 _SWITCH = f"provision-{NAME}"
 _PACKAGES = (
     "systemd systemd-sysv systemd-resolved systemd-timesyncd udev dbus openssh-server sudo iproute2 procps kmod "
@@ -90,7 +93,7 @@ def booted(folder, machines):
     command = [
         *("nsenter", f"--net=/run/netns/{_SWITCH}", "qemu-system-x86_64", "-nodefaults", "-display", "none"),
         *("-accel", "tcg,thread=multi", "-cpu", "Nehalem", "-smp", "2", "-m", "3072", "-device", "virtio-rng"),
-        *("-kernel", "vmlinuz", "-initrd", "initrd.img", "-append", "root=/dev/vda console=ttyS0 net.ifnames=0"),
+        *("-kernel", "vmlinuz", "-initrd", "initrd.img", "-append", _KERNEL_ARGUMENTS),
         *("-snapshot", "-drive", "file=disk,format=raw,if=virtio", "-drive", "file=swap,format=raw,if=virtio"),
         *("-nic", "user,model=virtio-net-pci,ipv6=off", "-nic", "tap,model=virtio-net-pci,ifname=vm,script=no"),
         *("-serial", "file:console.log"),
