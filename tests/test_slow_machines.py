@@ -1,15 +1,19 @@
 """The decisions for a slow machine. `make test-vm` runs a real one."""
 
+import re
 from dataclasses import replace
 from unittest.mock import MagicMock
 
 import pytest
 from recorded import decision, snapshot
 
+from provision import ClusterError
 from provision.facts import host, observer
+from provision.facts.cluster import observe_cluster
 from provision.facts.observer import Observer
 from provision.remote.kubectl import Kubectl
 from provision.tasks.kubeadm_patches import patient_patches, quick_patches
+from provision.verify import traffic
 from provision.verify.probes import probes_on
 
 BARE = snapshot("bare")
@@ -56,14 +60,52 @@ def test_a_look_that_another_host_made_meanwhile_serves_this_one_too(monkeypatch
         assert len(looks) == total
 
 
-@pytest.mark.parametrize(("facts_seconds", "limit"), [(0.3, 30), (40, 120), (500, 180)])
-def test_kubectl_gets_more_time_where_the_facts_came_slowly(monkeypatch, facts_seconds, limit):
-    shell = MagicMock()
+def limits(shell):
+    """Of each kubectl request that the shell was given."""
+    return [int(re.search(r" timeout (\d+) ", call.args[0])[1]) for call in shell.run.call_args_list]
+
+
+@pytest.mark.parametrize(("readings", "limit"), [([0.3], 30), ([40], 120), ([40, 5], 120), ([500], 180)])
+def test_kubectl_gets_more_time_where_the_facts_came_slowly(monkeypatch, readings, limit):
+    shell = MagicMock(facts_seconds=0.0)
     kubectl = Kubectl(shell)  # Made before the facts are read, as the proof's is.
-    monkeypatch.setattr(host, "time", MagicMock(monotonic=iter([0, facts_seconds]).__next__))
     monkeypatch.setattr(host, "read_sections", MagicMock())
     monkeypatch.setattr(host, "parse_host", MagicMock())
-    host.observe_host(shell)
+    for seconds in readings:
+        monkeypatch.setattr(host, "time", MagicMock(monotonic=iter([0, seconds]).__next__))
+        host.observe_host(shell)
     with probes_on(kubectl, ["cp1"]):
         pass
-    assert [f" timeout {limit} " in call.args[0] for call in shell.run.call_args_list] == [True, True]
+    assert limits(shell) == [limit, limit]
+
+
+def test_a_look_at_the_cluster_is_as_patient_unless_told_otherwise():
+    shell = MagicMock(facts_seconds=40)
+    shell.run.return_value.stdout = '{"items": []}'
+    observe_cluster(Kubectl(shell))
+    observe_cluster(Kubectl(shell), seconds=15)
+    assert limits(shell) == [120, 15]
+
+
+@pytest.mark.parametrize(("facts_seconds", "slowness", "limit"), [(40, 1, 120), (0.3, 3, 90)])
+def test_traffic_gets_more_time_for_slow_facts_or_a_slow_api(facts_seconds, slowness, limit):
+    shell, pod = MagicMock(facts_seconds=facts_seconds), MagicMock()
+    shell.run.return_value.text, pod.name = "", "probe"
+    traffic._attempt(Kubectl(shell), MagicMock(), pod, pod, "10.96.0.9", 1, slowness)
+    assert limits(shell) == [limit, limit]
+
+
+@pytest.mark.parametrize(("retry", "tries"), [(True, 2), (False, 1)])
+def test_a_request_for_probes_that_hangs_is_made_again_unless_it_is_an_early_one(monkeypatch, retry, tries):
+    requests, now = [], [0]
+
+    def hang(verb, *arguments, **options):
+        requests.append(verb)
+        now[0] += 31
+        return MagicMock(ok=False, complaint="no answer in 30 s")
+
+    monkeypatch.setattr("tenacity.time", MagicMock(monotonic=lambda: now[0]))
+    kubectl = MagicMock(patience=30, side_effect=hang)
+    with pytest.raises(ClusterError, match="no answer in 30 s"), probes_on(kubectl, ["cp1"], retry):
+        pass
+    assert requests == [*["apply"] * tries, "delete"]

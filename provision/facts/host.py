@@ -28,7 +28,7 @@ def observe_host(shell: Shell, same_software: HostFacts | None = None) -> HostFa
     settings |= {"HOLDS_LOCK": shell.run_id}
     asked = time.monotonic()
     sections = read_sections(shell, "host.sh", "read the facts", **settings)
-    shell.facts_seconds = time.monotonic() - asked
+    shell.facts_seconds = max(shell.facts_seconds, time.monotonic() - asked)
     host = parse_host(shell.name, shell.peer_address, sections, time.time())
     if old := same_software:
         host = replace(host, programs=old.programs, docker=old.docker, kubeadm_images=old.kubeadm_images)

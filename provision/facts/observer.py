@@ -52,7 +52,7 @@ class Observer:
         with self._lock:
             if host:
                 self._outdated[host] = software or self._outdated.get(host, False)
-            # An API server that hangs takes a minute to ask, and a change elsewhere will hardly have cured it.
+            # An API server that hangs takes a minute or more to ask, and a change elsewhere will hardly have cured it.
             is_silent = self._snapshot.cluster is None and host not in (None, self._control_plane)
             self._cluster_outdated |= not is_silent
 

@@ -36,7 +36,7 @@ class Shell:
         self.unfinished: list[str] = []
         """The changes that were started and not seen to end."""
         self.facts_seconds = 0.0
-        """How long the host's facts last took to read: a measure of how slow it is."""
+        """The longest that the host's facts took to read: a measure of how slow it can be."""
         self._host = host
         self._logins = logins
         self._log = log

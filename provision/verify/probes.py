@@ -66,7 +66,7 @@ def probes_on(kubectl: Kubectl, on: Collection[str], retry: bool = True) -> Iter
         created = poll(
             lambda: kubectl("apply", IN_NAMESPACE, "--validate=false", "--server-side", "-f=-", stdin=manifest),
             lambda output: output.ok,
-            kubectl.patience if retry else 0,
+            2 * kubectl.patience if retry else 0,  # Outlasts one request that hangs.
         )
         if not created.ok:
             raise ClusterError(f"The API server would not create the probe pods.\n{created.complaint}")

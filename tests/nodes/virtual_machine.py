@@ -18,7 +18,7 @@ from provision.machines.sandbox.system import CACHE, run, write_tree
 NAME = "test-vm"
 BOOT_SECONDS = 900
 
-# With random addresses QEMU translates libc anew for each process, and scripts run some 45 times slower, not 20.
+# With random addresses QEMU translates libc anew for each process, and scripts run some 45 times slower, not 17.
 # An emulated CPU does not speculate, so it needs no mitigations.
 _KERNEL_ARGUMENTS = "root=/dev/vda console=ttyS0 net.ifnames=0 norandmaps mitigations=off"
 _SWITCH = f"provision-{NAME}"
