@@ -9,10 +9,10 @@ from pathlib import Path
 import yaml
 
 from provision import Lab
-from provision.inventory.native import load_inventory
+from provision.inventory.settings import Inventory
+from provision.lab.loading import load_inventory
 from provision.machines import sandbox_of
 from provision.model.documents import Document, merged
-from provision.model.inventory import Inventory
 
 _SERIES, _KUBERNETES, _PAUSE = "1.34", "1.34.3", "registry.k8s.io/pause:3.10.1"
 _INVENTORY = f"""\

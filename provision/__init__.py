@@ -7,9 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from provision.doctor.report import diagnose_report as diagnose_report
     from provision.engine.task import task as task
     from provision.lab.lab import Lab as Lab
-    from provision.lab.reports import diagnose_report as diagnose_report
     from provision.model.change import Apply as Apply
     from provision.model.change import Change as Change
     from provision.model.change import Run as Run
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from provision.model.events import StepFinished as StepFinished
     from provision.model.events import StepStarted as StepStarted
     from provision.model.host_facts import HostFacts as HostFacts
-    from provision.model.inventory import Host as Host
+    from provision.model.hosts import Host as Host
     from provision.model.result import ChangeRecord as ChangeRecord
     from provision.model.result import Check as Check
     from provision.model.result import ClusterInfo as ClusterInfo
@@ -45,7 +45,7 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "engine.task": ("task",),
     "lab.lab": ("Lab",),
-    "lab.reports": ("diagnose_report",),
+    "doctor.report": ("diagnose_report",),
     "model.change": ("Apply", "Change", "Run", "WriteFile"),
     "model.errors": (
         "BusyError",
@@ -58,7 +58,7 @@ _EXPORTS = {
     ),
     "model.events": ("Changed", "Event", "HostFound", "Note", "Progress", "StepFinished", "StepStarted"),
     "model.host_facts": ("HostFacts",),
-    "model.inventory": ("Host",),
+    "model.hosts": ("Host",),
     "model.result": ("ChangeRecord", "Check", "ClusterInfo", "Command", "Finding", "NodeInfo", "Output", "Result"),
     "model.snapshot": ("Snapshot",),
     "model.spec": ("ClusterSpec", "NodeSpec"),

@@ -17,7 +17,7 @@ def _file(folder, name, text):
 
 
 def _inventory(path):
-    from provision.inventory.native import load_inventory
+    from provision.lab.loading import load_inventory
 
     return load_inventory(path, {})
 
@@ -39,21 +39,21 @@ def playbook(folder, text):
 
 
 def ssh_config(folder, text):
-    from provision.model.inventory import Host, Role
-    from provision.remote.route import route_to
+    from provision.model.hosts import Host, Role
+    from provision.remote.ssh.route import route_to
 
     if not any(word in text.lower() for word in ("exec", "include", "canonical", "%l", "%c")):  # Programs, files, DNS.
         route_to(Host(name="cp1", role=Role.WORKER, address="cp1", ssh_config=_file(folder, "config", text)))
 
 
 def manifest(folder, text):
-    from provision.decide.manifests import parse_manifest
+    from provision.files.manifests import parse_manifest
 
     parse_manifest("manifest.yml", text)
 
 
 def report(folder, text):
-    from provision.diagnosis.report import from_json
+    from provision.doctor.report import from_json
 
     from_json("report.json", text)
 

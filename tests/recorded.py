@@ -9,8 +9,8 @@ from pydantic import TypeAdapter
 
 from provision.decide.addons import AddonChooser
 from provision.decide.cluster import decide
-from provision.diagnosis.report import from_json
-from provision.inventory.native import load_inventory
+from provision.doctor.report import from_json
+from provision.lab.loading import load_inventory
 from provision.model.addons import AddonFacts
 from provision.model.host_facts import Link, Route
 from provision.model.snapshot import Snapshot

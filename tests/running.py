@@ -13,12 +13,12 @@ import pytest
 import yaml
 
 from provision import InputError, Lab
-from provision.inventory.native import load_inventory
+from provision.files.downloads import cached_copy, download
+from provision.files.text import write_private
+from provision.lab.loading import load_inventory
 from provision.machines import sandbox_of
 from provision.model.upstream import METRICS_SERVER, NEWEST_IN_SANDBOX, PROBE_IMAGE, release_for
-from provision.remote.downloads import cached_copy, download
-from provision.remote.local_files import write_private
-from provision.remote.waiting import poll
+from provision.remote.pace import poll
 
 PROVISION = (sys.executable, "-m", "provision")
 

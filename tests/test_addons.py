@@ -8,16 +8,16 @@ from recorded import HOSTS, addon_decision, inventory, snapshot, with_host
 from running import needs_metrics_server
 
 from provision import InputError
-from provision.cni.objects import images_of, named
-from provision.decide.manifests import parse_manifest
+from provision.addons.metallb import candidates, free_pool
+from provision.files.manifests import parse_manifest
 from provision.model.addons import ADDON_LABEL, AddonFacts
-from provision.model.cluster_facts import Workload
+from provision.model.objects import images_of, named
 from provision.model.records import BuildSettings
+from provision.model.snapshot import Workload
 from provision.model.spec import Teardown
-from provision.network.pools import candidates, free_pool
-from provision.tasks.firewall import openings
-from provision.tasks.images import pull_images
-from provision.tasks.manifests import _each_object_once
+from provision.tasks.cluster.manifests import _each_object_once
+from provision.tasks.node.firewall import openings
+from provision.tasks.node.images import pull_images
 
 BARE, RUNNING = snapshot("bare"), snapshot("running")
 CP1 = BARE.hosts["cp1"].links["eth1"].addresses[0]

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from provision import InputError, Lab
 from provision.cli import provision
-from provision.inventory.native import load_inventory
+from provision.lab.loading import load_inventory
 
 CASES = Path(__file__).parent / "inventories"
 ONE = "[masters]\ncp1 ansible_host=192.0.2.10\n"

@@ -14,10 +14,10 @@ from recorded import addon_decision, snapshot, with_file
 from provision.decide.teardown import plan_teardown
 from provision.engine.playbook import built_in_playbook
 from provision.engine.runner import Runner
-from provision.inventory.native import load_inventory
 from provision.lab.commands import CommandWriter
+from provision.lab.loading import load_inventory
 from provision.lab.session import read_plays
-from provision.model.by_hand import edit, write
+from provision.model.scripts import edit, write
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux" or not shutil.which("bash"), reason="needs GNU's tools")
 

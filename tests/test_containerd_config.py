@@ -3,7 +3,7 @@ import tomllib
 import pytest
 
 from provision.model.version import Version
-from provision.tasks.containerd_config import Needs, edited, with_mirror
+from provision.tasks.node.containerd_config import Needs, edited, with_mirror
 
 ONE, TWO = Version(1, 7, 24), Version(2, 2, 1)
 NEEDS = Needs("registry.k8s.io/pause:3.10", True, {"docker.io": "http://mirror.test"}, False)

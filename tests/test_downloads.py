@@ -7,8 +7,8 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 
 from provision import InputError
-from provision.decide.manifests import read_manifest
-from provision.remote.downloads import cached_copy
+from provision.files.downloads import cached_copy
+from provision.files.manifests import read_manifest
 
 MANIFEST = b"{apiVersion: v1, kind: Namespace, metadata: {name: a}}"
 DIGEST = hashlib.sha256(MANIFEST).hexdigest()
@@ -65,7 +65,7 @@ def test_a_download_that_is_too_large_or_never_ends_is_refused(server, tmp_path,
         file.truncate(2**26)
     with pytest.raises(InputError, match="larger than 50 MB"):
         read_manifest(server.url)
-    monkeypatch.setattr("provision.remote.downloads._MOST_SECONDS", -1)
+    monkeypatch.setattr("provision.files.downloads._MOST_SECONDS", -1)
     with pytest.raises(InputError, match="did not end in"):
         read_manifest(server.url)
 

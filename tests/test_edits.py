@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from provision.model.edits import carried, differences
+from provision.model.documents import carried, differences
 
 flags = st.dictionaries(st.sampled_from("abcde"), st.integers(1, 3))
 

@@ -15,18 +15,18 @@ from recorded import inventory, snapshot
 
 from provision import InputError, Lab
 from provision.decide.cluster import decide
-from provision.decide.manifests import parse_manifest
+from provision.doctor.report import diagnose_report
 from provision.engine.playbook import built_in_playbook
 from provision.engine.templates import render
+from provision.files.manifests import parse_manifest
 from provision.inventory.ansible.settings import _CLUSTER, _HOST, _SSH_ARGUMENTS
-from provision.inventory.native import load_inventory
 from provision.inventory.own_format import InventoryFile
-from provision.lab.reports import diagnose_report
+from provision.lab.loading import load_inventory
 from provision.lab.session import read_plays
 from provision.model.change import Later, NotYetError
 from provision.model.spec import Teardown
 from provision.model.upstream import NEWEST_IN_SANDBOX
-from provision.remote.ssh_config import look_up
+from provision.remote.ssh.config import look_up
 
 ONE = "control_planes: [cp1]\n"
 BARE = snapshot("bare")

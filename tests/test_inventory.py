@@ -4,7 +4,7 @@ import pytest
 from recorded import ROOT, inventory
 
 from provision import InputError, Lab
-from provision.inventory.native import load_inventory
+from provision.lab.loading import load_inventory
 
 ONE = "control_planes:\n  cp1: 192.0.2.10\n"
 

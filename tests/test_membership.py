@@ -8,15 +8,15 @@ from recorded import HOSTS, decision, inventory, snapshot, varied, with_changes,
 
 from provision import InputError
 from provision.decide.cluster import harmless
-from provision.decide.lead import choose_lead
+from provision.decide.membership import choose_lead
 from provision.decide.removal import plan_removal
 from provision.decide.teardown import named_save, plan_teardown
 from provision.model import haproxy
-from provision.model.inventory import Host, Role
+from provision.model.hosts import Host, Role
 from provision.model.paths import HAPROXY_CONFIG, UNFINISHED_BUILD
 from provision.model.spec import Departure
 from provision.model.vitals import EtcdMember
-from provision.tasks.firewall import Opening, openings
+from provision.tasks.node.firewall import Opening, openings
 
 BARE, RUNNING = snapshot("bare"), snapshot("running")
 BALANCED = "control_planes: [cp1, w1]\nload_balancer: [w2]\n"

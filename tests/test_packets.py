@@ -2,7 +2,7 @@ from ipaddress import IPv4Address
 
 import pytest
 
-from provision.diagnosis.packets import Packet, blocks
+from provision.doctor.packets import Packet, blocks
 from provision.facts.firewall import parse_chains
 
 TUNNEL = Packet("input", IPv4Address("192.168.56.10"), IPv4Address("192.168.56.11"), "udp", 8472, link_in="eth1")

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from provision import InputError
-from provision.network.ranges import Claim, choose_ranges
+from provision.decide.ranges import Claim, choose_ranges
 
 
 def networks(shortest, longest):

@@ -7,12 +7,12 @@ from recorded import HOSTS, decision, inventory, snapshot, with_host
 
 from provision import InputError
 from provision.cni.leftovers import leftovers
-from provision.cni.objects import container, images_of, named
-from provision.decide.programs import programs_to_restore
-from provision.decide.teardown import plan_teardown, save_to_restore
-from provision.model.cluster_facts import CalicoPool, Workload
+from provision.decide.restore import programs_to_restore, save_to_restore
+from provision.decide.teardown import plan_teardown
 from provision.model.host_facts import NetworkState, Route
+from provision.model.objects import container, images_of, named
 from provision.model.records import Save
+from provision.model.snapshot import CalicoPool, Workload
 from provision.model.version import Version
 
 BARE, RUNNING = snapshot("bare"), snapshot("running")

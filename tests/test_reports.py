@@ -5,8 +5,8 @@ from markdown_it import MarkdownIt
 from recorded import examination, report_text, with_changes
 from running import provision, provision_json
 
-from provision.diagnosis.diagnose import diagnose
-from provision.diagnosis.report import as_json, as_markdown, from_json
+from provision.doctor.diagnose import diagnose
+from provision.doctor.report import as_json, as_markdown, from_json
 from provision.facts.components import proxy_variables
 from provision.model.vitals import Unit
 

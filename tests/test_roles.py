@@ -12,10 +12,10 @@ from test_ansible import load, run
 from provision import InputError, Lab
 from provision.cli import provision
 from provision.engine.runner import Planned
-from provision.inventory.native import load_inventory
-from provision.inventory.vagrant_roles import guess_roles
 from provision.lab.commands import CommandWriter
+from provision.lab.loading import load_inventory
 from provision.lab.workspace import Workspace
+from provision.machines.vagrant.roles import guess_roles
 from provision.model.change import Apply
 from provision.model.result import ChangeRecord
 

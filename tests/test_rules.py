@@ -7,15 +7,14 @@ from ipaddress import IPv4Address, IPv4Interface
 import pytest
 from recorded import HOSTS, REPORTS, ROOT, examination, inventory, with_changes
 
-from provision.diagnosis.diagnose import CODES, diagnose
+from provision.doctor.codes import codes_page
+from provision.doctor.diagnose import CODES, diagnose
 from provision.facts.logs import last_errors
-from provision.lab.codes import codes_page
 from provision.model.host_facts import FileSystem, Kubernetes, Swap
 from provision.model.paths import CA_CERTIFICATE
 from provision.model.result import Check
 from provision.model.version import Version
 from provision.model.vitals import Certificate, EtcdMember, Listener, Unit
-from provision.repairs import REPAIRS
 
 RECORDED = sorted(path.name.removesuffix(".json.gz") for path in REPORTS.glob("*.json.gz"))
 W1, CP1 = "snapshot|hosts|w1", "snapshot|hosts|cp1"
@@ -130,11 +129,11 @@ def test_the_page_of_codes_is_current():
     assert (ROOT / "docs" / "codes.md").read_text(encoding="utf-8") == codes_page(), "run: provision explain --markdown"
 
 
-@pytest.mark.parametrize("name", [name for name in EDITED if name.split(".")[0] in REPAIRS])
+@pytest.mark.parametrize("name", [name for name in EDITED if CODES[name.split(".")[0]].cure])
 def test_the_repairs_that_no_container_can_run_are_at_least_shell(name, tmp_path):
     diagnosis = diagnose(case_of(name))
     (found,) = diagnosis.found
-    plan = REPAIRS[found.rule.code].plan(found, diagnosis.case, inventory(tmp_path, HOSTS))
+    plan = found.plan_repair(diagnosis.case, inventory(tmp_path, HOSTS))
     assert plan
     for planned in plan:
         assert subprocess.run(["sh", "-n"], input=planned.change.script, text=True).returncode == 0
@@ -144,7 +143,7 @@ def test_the_repairs_that_no_container_can_run_are_at_least_shell(name, tmp_path
 def test_no_repair_reaches_the_computer_from_a_container(name, tmp_path):
     diagnosis = diagnose(with_changes(examination(), EDITED[name]))
     (found,) = diagnosis.found
-    assert REPAIRS[found.rule.code].plan(found, diagnosis.case, inventory(tmp_path, HOSTS)) == []
+    assert found.plan_repair(diagnosis.case, inventory(tmp_path, HOSTS)) == []
 
 
 def test_two_unrelated_faults_are_both_named_even_if_one_is_unknown():
@@ -168,7 +167,7 @@ def test_an_expired_ca_gets_advice_and_no_repair(tmp_path):
     diagnosis = diagnose(with_changes(examination(), {f"vitals|cp1|certificates|{CA_CERTIFICATE}|not_after": 1.0}))
     (found,) = diagnosis.found
     assert "--rebuild" in found.finding.fix
-    assert REPAIRS[found.rule.code].plan(found, diagnosis.case, inventory(tmp_path, HOSTS)) == []
+    assert found.plan_repair(diagnosis.case, inventory(tmp_path, HOSTS)) == []
 
 
 def test_calicos_default_pool_over_vagrants_network():
@@ -240,7 +239,7 @@ def test_coredns_is_recreated_on_each_host_once_every_host_is_mended(tmp_path):
     """A pod deleted on one host may start on the next while that still has the bad resolver."""
     diagnosis = diagnose(examination("coredns-loop.any"))
     (found,) = diagnosis.found
-    plan = REPAIRS["coredns-loop"].plan(found, diagnosis.case, inventory(tmp_path, HOSTS))
+    plan = found.plan_repair(diagnosis.case, inventory(tmp_path, HOSTS))
     assert [p.record.host for p in plan[:-3] if p.record.summary == "restart kubelet"] == ["cp1", "w1", "w2"]
     for host, planned in zip(("cp1", "w1", "w2"), plan[-3:], strict=True):
         assert f"spec.nodeName={host}" in planned.change.script

@@ -12,7 +12,7 @@ from provision.facts import host, observer
 from provision.facts.cluster import observe_cluster
 from provision.facts.observer import Observer
 from provision.remote.kubectl import Kubectl
-from provision.tasks.kubeadm_patches import patient_patches, quick_patches
+from provision.tasks.cluster.kubeadm_patches import patient_patches, quick_patches
 from provision.verify import traffic
 from provision.verify.probes import probes_on
 

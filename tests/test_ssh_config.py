@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 from provision import Host, InputError
-from provision.remote.private_keys import read_key
-from provision.remote.route import route_to
+from provision.remote.ssh.private_keys import read_key
+from provision.remote.ssh.route import route_to
 
 CONFIG = """
 Include {folder}/conf.d/*.conf "{folder}/not there"

@@ -9,8 +9,8 @@ import pytest
 from recorded import decision, examination, snapshot, varied, with_changes, with_file
 
 from provision import InputError
-from provision.decide.systems import check_fit
-from provision.diagnosis.diagnose import diagnose
+from provision.decide.refusals import check_fit
+from provision.doctor.diagnose import diagnose
 from provision.model.host_facts import Docker, Service
 from provision.model.paths import (
     APPLIED_MIRRORS,
@@ -23,14 +23,14 @@ from provision.model.paths import (
 from provision.model.spec import Teardown
 from provision.model.version import Version
 from provision.model.vitals import Unit
-from provision.tasks import crio_config, docker_config
-from provision.tasks.host import allow_signals_in_pods, configure_kernel, relax_selinux
-from provision.tasks.kubeadm_config import cluster_configuration
-from provision.tasks.mirrors import retire_mirrors
-from provision.tasks.packages import install_runtime
-from provision.tasks.pod_network import make_way_for_pod_network
-from provision.tasks.proxy import configure_proxy
-from provision.tasks.runtime import configure_crictl
+from provision.tasks.cluster.kubeadm_config import cluster_configuration
+from provision.tasks.cluster.pod_network import make_way_for_pod_network
+from provision.tasks.node import crio_config, docker_config
+from provision.tasks.node.host import allow_signals_in_pods, configure_kernel, relax_selinux
+from provision.tasks.node.mirrors import retire_mirrors
+from provision.tasks.node.packages import install_runtime
+from provision.tasks.node.proxy import configure_proxy
+from provision.tasks.node.runtime import configure_crictl
 
 BARE, RUNNING = snapshot("bare"), snapshot("running")
 BRIDGE = "cni: bridge"

@@ -5,8 +5,8 @@ from dataclasses import replace
 from recorded import decision, snapshot
 
 from provision.model.host_facts import Swap
-from provision.tasks.host import configure_kernel, disable_swap, name_nodes
-from provision.tasks.images import kubeadm_images
+from provision.tasks.node.host import configure_kernel, disable_swap, name_nodes
+from provision.tasks.node.images import kubeadm_images
 
 BARE, RUNNING = snapshot("bare"), snapshot("running")
 

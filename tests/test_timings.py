@@ -1,5 +1,5 @@
 from provision.cli.timings import timing_lines
-from provision.remote.timeline import Span
+from provision.remote.log import Span
 
 
 def test_the_parts_add_up_and_hosts_at_the_same_time_count_once():

@@ -4,7 +4,7 @@ import pytest
 from recorded import decision, snapshot, with_changes
 
 from provision import InputError
-from provision.decide.upgrade import aimed_at, check_replaceable, choose_target
+from provision.decide.versions import aimed_at, check_replaceable, choose_target
 from provision.model.paths import DRAINED_LABEL
 from provision.model.version import Version
 

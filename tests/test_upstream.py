@@ -8,10 +8,10 @@ from recorded import HOSTS, ROOT, snapshot, with_changes
 
 from provision.decide.cluster import decide
 from provision.decide.versions import version_remarks
-from provision.inventory.native import load_inventory
+from provision.lab.loading import load_inventory
 from provision.model import upstream
 from provision.model.version import Version
-from provision.tasks.downloads import NETWORK_HICCUP
+from provision.tasks.node.downloads import NETWORK_HICCUP
 
 
 def test_the_default_is_one_that_the_pinned_calico_supports(tmp_path):

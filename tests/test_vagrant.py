@@ -8,10 +8,10 @@ from running import provision, provision_json
 
 from provision import InputError, Lab
 from provision.decide.cluster import decide
-from provision.inventory.vagrant_roles import guess_roles
-from provision.machines.vagrant import Answer, read_login
-from provision.model.inventory import Host, Role
-from provision.remote.route import route_to
+from provision.machines.vagrant.command import Answer, read_login
+from provision.machines.vagrant.roles import guess_roles
+from provision.model.hosts import Host, Role
+from provision.remote.ssh.route import route_to
 
 
 def recorded(name):

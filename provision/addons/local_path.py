@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import yaml
 
-from provision.cni.objects import named
 from provision.model.documents import Document
+from provision.model.objects import named
 from provision.model.upstream import PROBE_IMAGE
 
 WHY = "local-path gives each PersistentVolumeClaim a folder on the node where its pod runs."

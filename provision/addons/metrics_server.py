@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from provision.cni.objects import container, named
 from provision.model.documents import Document
+from provision.model.objects import container, named
 from provision.model.upstream import METRICS_SERVER_IMAGE
 from provision.model.version import Version
 

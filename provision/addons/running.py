@@ -1,8 +1,7 @@
 """Recognise an add-on, whoever installed it."""
 
 from provision.model.addons import ADDON_NAMES, AddonName
-from provision.model.cluster_facts import Workload
-from provision.model.snapshot import Snapshot
+from provision.model.snapshot import Snapshot, Workload
 
 _METALLB = ("metallb-system-controller", "metallb-controller")
 

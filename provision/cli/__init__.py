@@ -6,27 +6,13 @@ import sys
 
 import click
 
-from provision.cli.box import box
-from provision.cli.break_ import break_
-from provision.cli.doctor import doctor
+from provision.cli.building import plan, prepare, run, up, verify
+from provision.cli.changing import remove, reset, restore, save, upgrade
+from provision.cli.doctor import break_, doctor, explain
 from provision.cli.exec import exec_
-from provision.cli.explain import explain
-from provision.cli.init import init
-from provision.cli.inventory import inventory
+from provision.cli.machines import box, init, inventory, sandbox, schema
+from provision.cli.options import with_password_options
 from provision.cli.output import print_json, result_json
-from provision.cli.plan import plan
-from provision.cli.prepare import prepare
-from provision.cli.remove import remove
-from provision.cli.reset import reset
-from provision.cli.restore import restore
-from provision.cli.run import run
-from provision.cli.sandbox import sandbox
-from provision.cli.save import save
-from provision.cli.schema import schema
-from provision.cli.secrets import with_password_options
-from provision.cli.up import up
-from provision.cli.upgrade import upgrade
-from provision.cli.verify import verify
 from provision.model.errors import InputError
 
 

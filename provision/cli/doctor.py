@@ -1,11 +1,16 @@
+"""The commands that name, plant and explain faults."""
+
 import sys
+import textwrap
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from provision.cli.options import given_limit, json_option, limit_option, limit_words, timeout_option, yes_option
 from provision.cli.output import (
+    SCHEMA,
     count,
     print_error,
     print_findings,
@@ -15,20 +20,15 @@ from provision.cli.output import (
     result_json,
     verdict,
 )
-from provision.cli.running import (
-    given_limit,
-    json_option,
-    limit_option,
-    limit_words,
-    perform,
-    timeout_option,
-    yes_option,
-)
+from provision.cli.perform import perform
 from provision.model.errors import InputError
 from provision.model.result import Result
 
 if TYPE_CHECKING:
     from provision.lab.lab import Lab
+
+
+_WIDTH = 100
 
 
 @click.command()
@@ -101,7 +101,7 @@ def _print_diagnosis(result: Result) -> None:
 
 def _from_reports(paths: tuple[str, ...], as_json: bool) -> None:
     """One student's damaged file does not hide the rest of the class."""
-    from provision.lab.reports import diagnose_report
+    from provision.doctor.report import diagnose_report
 
     results: dict[str, Result] = {}
     unread: dict[str, InputError] = {}
@@ -134,3 +134,72 @@ def _print_table(results: dict[str, Result]) -> None:
         click.echo(printable("  ".join(map(str.ljust, row, widths)).rstrip().replace("\n", " ")))
     broken = sum(bool(verdict(result)) for result in results.values())
     click.echo(f"\n{broken} of {count(len(results), 'report')} with an error. `provision explain CODE` says more.")
+
+
+@click.command("break")
+@click.argument("inventory", type=click.Path(path_type=Path, readable=False), required=False)
+@click.argument("code", required=False)
+@click.option("--random", "at_random", is_flag=True, help="Any fault that suits the cluster. Only the log says which.")
+@click.option("--host", metavar="NAME", help="Where to plant it. The default is the first worker.")
+@click.option("--list", "listing", is_flag=True, help="Show the faults.")
+@limit_option
+@yes_option
+@json_option
+def break_(
+    inventory: Path | None, code: str | None, at_random: bool, host: str | None, listing: bool, yes: bool, as_json: bool
+) -> None:
+    """Plant a fault on a lab cluster, for a troubleshooting exercise."""
+    if listing:
+        _list(as_json)
+        return
+    if not inventory or bool(code) == at_random:
+        raise click.UsageError("Give an inventory, and either a CODE or --random. --list shows the codes.")
+
+    def report(result: Result) -> None:
+        where = f"The answer is in {result.log}" if at_random else f"It is on {result.changes[0].host}"
+        click.echo(
+            printable(f"\nThe fault is planted. {where}.\n`provision doctor {inventory}{limit_words()}` names it.")
+        )
+
+    perform(lambda lab: lab.plant_fault(code, host=host, yes=yes), inventory, as_json, report)
+
+
+def _list(as_json: bool) -> None:
+    from provision.doctor.causes import FAULTS
+
+    if as_json:
+        faults = [
+            {"code": f.code, "description": f.description, "cni": f.cni, "needs_vm": f.shares_kernel}
+            for f in FAULTS.values()
+        ]
+        print_json({"schema": SCHEMA, "faults": faults})
+        return
+    for fault in FAULTS.values():
+        needs = ", ".join([*fault.cni, *["not on containers"] * fault.shares_kernel])
+        click.echo(f"{fault.code:<32} {fault.description}" + f" ({needs})" * bool(needs))
+
+
+@click.command()
+@click.argument("code", required=False)
+@click.option("--markdown", is_flag=True, help="Print the manual's page of all codes.")
+@json_option
+def explain(code: str | None, markdown: bool, as_json: bool) -> None:
+    """Say what a finding's code means, and how to fix it. Without one, list the codes."""
+    from provision.doctor import codes
+
+    try:
+        entries = [codes.explain(code)] if code else codes.explanations()
+    except InputError as error:
+        raise click.UsageError(error.message) from None
+    if as_json:
+        print_json({"schema": SCHEMA, "codes": [asdict(entry) for entry in entries]})
+    elif markdown:
+        click.echo(codes.codes_page(), nl=False)
+    elif not code:
+        click.echo("\n".join(entry.code for entry in entries))
+    else:
+        (entry,) = entries
+        paragraphs = [entry.code, entry.cause, f"Fix: {entry.fix}"]
+        paragraphs += ["`provision doctor --fix` does that."] * entry.repairable
+        paragraphs += [f"To practise it, `provision break` can plant it: {entry.fault}"] * bool(entry.fault)
+        click.echo("\n\n".join(textwrap.fill(text, _WIDTH, break_on_hyphens=False) for text in paragraphs))

@@ -1,3 +1,5 @@
+"""The command that runs a command on hosts."""
+
 import re
 import shlex
 import sys
@@ -6,9 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from provision.cli.options import given_limit, inventory_argument, json_option, secrets
 from provision.cli.output import print_json, report_error, result_json
-from provision.cli.running import given_limit, inventory_argument, json_option
-from provision.cli.secrets import secrets
 from provision.model.errors import InputError, ProvisionError
 from provision.model.result import Output, Result
 

@@ -12,10 +12,10 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
+from provision.cli.options import hidden_prompt
 from provision.cli.output import count, mark, printable
-from provision.cli.secrets import hidden_prompt
 from provision.model.events import Changed, Event, HostFound, Note, Progress, StepFinished, StepStarted
-from provision.remote.timeline import Span, Timeline
+from provision.remote.log import Span, Timeline
 
 _HEARTBEAT_SECONDS = 10
 _STEP_WIDTH = 24

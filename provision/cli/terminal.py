@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
-from provision.remote.channel import Sink, Terminal
+from provision.remote.ssh.channel import Sink, Terminal
 
 
 def typed_or_piped() -> Iterator[bytes]:

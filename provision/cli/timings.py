@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import click
 
 from provision.cli.output import count, printable
-from provision.remote.timeline import Span, Timeline
+from provision.remote.log import Span, Timeline
 
 STARTED = time.monotonic()
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from provision.cni.objects import container, named, set_environment
 from provision.model.documents import Document
+from provision.model.objects import container, named, set_environment
 from provision.model.spec import ClusterSpec
 
 VXLAN_PORT = 4789

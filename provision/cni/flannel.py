@@ -3,8 +3,8 @@
 import json
 from collections.abc import Sequence
 
-from provision.cni.objects import container, named
 from provision.model.documents import Document
+from provision.model.objects import container, named
 from provision.model.spec import ClusterSpec
 
 UDP_PORT = 8472

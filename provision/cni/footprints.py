@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from provision.cni import bridge
-from provision.model.cluster_facts import Pod
 from provision.model.host_facts import HostFacts, Link, Route
 from provision.model.paths import CNI_CONFIGS, RESET_CONFIG
+from provision.model.snapshot import Pod
 
 Patterns = tuple[str, ...]
 

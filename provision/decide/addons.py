@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 from ipaddress import IPv4Address
 
 from provision.addons import local_path, metallb, metrics_server
+from provision.addons.metallb import candidates, check_pool, free_pool, owners
 from provision.cni.footprints import is_container_link
-from provision.cni.objects import tolerate_control_planes
 from provision.decide.cluster import Decision
-from provision.decide.manifests import read_component
+from provision.files.manifests import read_component
 from provision.model import upstream
 from provision.model.addons import ADDON_LABEL, ADDON_NAMES, AddonFacts, AddonName, Addons, Pool
 from provision.model.documents import Document, dig
 from provision.model.events import Note
+from provision.model.objects import tolerate_control_planes
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, Manifest
 from provision.model.version import Version
-from provision.network import pools
 
 Answering = Callable[[Sequence[IPv4Address]], Collection[IPv4Address]]
 
@@ -103,18 +103,18 @@ class AddonChooser:
 
     def _pool(self, notes: list[Note]) -> Sequence[str]:
         first, hosts = self._cluster.first_control_plane, list(self.snapshot.hosts.values())
-        taken = pools.owners(hosts) | ({self._cluster.laptop_ip: "this computer's"} if self._cluster.laptop_ip else {})
+        taken = owners(hosts) | ({self._cluster.laptop_ip: "this computer's"} if self._cluster.laptop_ip else {})
         if named := (self.wanted and "metallb" in self.wanted and self.wanted["metallb"].pool):
             links = [link for host in hosts for link in host.links.values() if not is_container_link(link)]
             networks = {a.network: None for link in links for a in link.addresses if not a.is_loopback}
-            pools.check_pool(named, networks, taken)
+            check_pool(named, networks, taken)
             return [str(named)]
         if self.found.pool:  # Its addresses answer by now, and people have bookmarked them.
             return self.found.pool
         if self._of_the_user("IPAddressPool") or (self.found.has_other_pools and not self._rebuilding):
             return ()
-        addresses = pools.candidates(first.network, first.node_ip)
-        pool = pools.free_pool(addresses, {*taken, *self.answering(addresses)})
+        addresses = candidates(first.network, first.node_ip)
+        pool = free_pool(addresses, {*taken, *self.answering(addresses)})
         notes.append(self._pool_note(pool))
         return [str(pool)]
 

@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from provision.model.cluster_facts import ClusterFacts
 from provision.model.documents import Document, dig
+from provision.model.fields import KubeadmKind
 from provision.model.host_facts import HostFacts
-from provision.model.inventory import KubeadmKind
 from provision.model.paths import KUBELET_CONFIG
 from provision.model.runtimes import Runtime
+from provision.model.snapshot import ClusterFacts
 from provision.model.upstream import CALICO, CALICO_NEEDS_X86_64_V2, release_for
 from provision.model.version import Version
 

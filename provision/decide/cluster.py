@@ -7,10 +7,9 @@ from ipaddress import IPv4Address
 
 from provision.addons.running import running_addons
 from provision.cni.footprints import is_container_link
-from provision.decide.claims import laptop_claims, node_claims
+from provision.decide.addresses import choose_addresses
 from provision.decide.endpoint import choose_endpoint, endpoint_conflicts, endpoint_remarks
 from provision.decide.existing import Existing, Member, existing_cluster, is_abandoned
-from provision.decide.manifests import read_manifest
 from provision.decide.membership import (
     doubt_about_cluster,
     lost_quorum,
@@ -20,20 +19,21 @@ from provision.decide.membership import (
     unlisted_remarks,
 )
 from provision.decide.pod_network import choose_cni, cni_conflicts, cni_manifest
+from provision.decide.ranges import Ranges, choose_ranges, laptop_claims, node_claims
+from provision.decide.refusals import check_fit, check_systems
 from provision.decide.runtimes import choose_runtime, runtime_conflicts, runtime_remarks
-from provision.decide.systems import check_fit, check_systems
 from provision.decide.teardown import at_stake
 from provision.decide.versions import choose_version, version_remarks
 from provision.facts.examiner import is_control_plane
+from provision.files.manifests import read_manifest
+from provision.inventory.settings import Inventory
 from provision.model.errors import InputError
 from provision.model.events import Note
 from provision.model.host_facts import Route
-from provision.model.inventory import Host, Inventory, Role
+from provision.model.hosts import Host, Role
 from provision.model.records import BuildSettings
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, Departure, NodeSpec
-from provision.network.addresses import choose_addresses
-from provision.network.ranges import Ranges, choose_ranges
 
 
 @dataclass(frozen=True)

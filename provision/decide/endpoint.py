@@ -6,18 +6,19 @@ from contextlib import suppress
 from ipaddress import IPv4Address
 
 from provision.cni.footprints import is_container_link
+from provision.decide.addresses import choose_addresses
 from provision.decide.existing import Existing
+from provision.inventory.settings import Inventory
 from provision.model import haproxy
 from provision.model.documents import dig
 from provision.model.errors import InputError
 from provision.model.events import Note
 from provision.model.fields import Endpoint
 from provision.model.host_facts import HostFacts
-from provision.model.inventory import Inventory, Role
+from provision.model.hosts import Role
 from provision.model.paths import HAPROXY_CONFIG
 from provision.model.snapshot import Snapshot
 from provision.model.spec import Balancer, ClusterSpec, NodeSpec
-from provision.network.addresses import choose_addresses
 
 ENDPOINT_OVERRIDE = ("ClusterConfiguration", "controlPlaneEndpoint")
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network
 
 from provision.cni.configs import running_cni
-from provision.model.fields import Endpoint
+from provision.inventory.settings import Inventory
+from provision.model.fields import Encapsulation, Endpoint
 from provision.model.host_facts import HostFacts
-from provision.model.inventory import Encapsulation, Inventory
 from provision.model.snapshot import Snapshot
 from provision.model.version import Version
 

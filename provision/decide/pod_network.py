@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from provision.cni import calico, flannel
-from provision.cni.objects import tolerate_control_planes
 from provision.decide.existing import Existing
-from provision.decide.manifests import read_component, read_manifest
+from provision.files.manifests import read_component, read_manifest
+from provision.inventory.settings import CniSettings
 from provision.model import upstream
 from provision.model.errors import InputError
-from provision.model.inventory import CniSettings, Encapsulation
+from provision.model.fields import Encapsulation
+from provision.model.objects import tolerate_control_planes
 from provision.model.records import BuildSettings
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, Manifest

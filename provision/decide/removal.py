@@ -5,14 +5,13 @@ from urllib.parse import urlsplit
 
 from provision.decide.membership import etcd_members_of, node_name
 from provision.decide.teardown import at_stake
-from provision.inventory.yaml_file import suggestion
+from provision.files.yaml_file import suggestion
 from provision.model import haproxy
-from provision.model.cluster_facts import ClusterFacts, NodeFacts
 from provision.model.errors import InputError
 from provision.model.host_facts import HostFacts
-from provision.model.inventory import Host
+from provision.model.hosts import Host
 from provision.model.paths import HAPROXY_CONFIG
-from provision.model.snapshot import Snapshot
+from provision.model.snapshot import ClusterFacts, NodeFacts, Snapshot
 from provision.model.spec import Departure
 
 

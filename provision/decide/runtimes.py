@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from provision.inventory.settings import Inventory
 from provision.model.events import Note
 from provision.model.host_facts import HostFacts
-from provision.model.inventory import Inventory
 from provision.model.paths import STATIC_PODS
 from provision.model.runtimes import PROGRAMS, SERVICES, Runtime
 from provision.model.snapshot import Snapshot

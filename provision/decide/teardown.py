@@ -1,18 +1,18 @@
 """What a reset would destroy, and the save that comes before it."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Literal
 
 from pydantic import TypeAdapter, ValidationError
 
 from provision.decide.existing import Existing, existing_cluster
+from provision.inventory.settings import Inventory
 from provision.model.change import digest
 from provision.model.errors import ClusterError, InputError
 from provision.model.fields import Name
 from provision.model.host_facts import HostFacts
-from provision.model.inventory import Inventory
 from provision.model.records import Save, SavedNode
 from provision.model.snapshot import Snapshot
 from provision.model.spec import Teardown
@@ -62,7 +62,7 @@ def _is_good(inventory: Inventory, snapshot: Snapshot, with_data: list[str]) -> 
     first = snapshot.hosts[inventory.control_planes[0].name]
     if first.name not in with_data or first.unfinished_build or first.unfinished_restore:
         return False
-    if _etcd_beyond(with_data, snapshot):
+    if etcd_beyond(with_data, snapshot):
         return False
     # Members that the last save of this cluster has, and that are empty now, mean a reset that broke off.
     same_cluster = [save for save in all_saves(snapshot) if save.kind == "auto" and save.authority == _authority(first)]
@@ -71,7 +71,7 @@ def _is_good(inventory: Inventory, snapshot: Snapshot, with_data: list[str]) -> 
     )
 
 
-def _etcd_beyond(hosts: Iterable[str], snapshot: Snapshot) -> list[EtcdMember]:
+def etcd_beyond(hosts: Iterable[str], snapshot: Snapshot) -> list[EtcdMember]:
     """Without these members, a copy of the others may never have a quorum."""
     planes = (snapshot.hosts[name].kubernetes.control_plane for name in hosts)
     addresses = {str(plane.address) for plane in planes if plane}
@@ -88,7 +88,7 @@ def named_save(inventory: Inventory, snapshot: Snapshot, name: str) -> Save:
     if not (existing and existing.is_whole):
         first = inventory.control_planes[0].name
         raise ClusterError(f"There is no cluster to save: {first} has no finished control plane.", [first])
-    if beyond := [member.name for member in _etcd_beyond(existing.members, snapshot)]:
+    if beyond := [member.name for member in etcd_beyond(existing.members, snapshot)]:
         raise InputError(
             f"A save needs all of etcd's members, and would lack {', '.join(beyond)}. "
             "List it in the inventory and run `provision up`, or take it out with `provision remove`."
@@ -166,47 +166,3 @@ def _new_save(
         authority=_authority(snapshot.hosts[next(iter(nodes))]),
         nodes=nodes,
     )
-
-
-def save_to_restore(inventory: Inventory, snapshot: Snapshot, name: str | None) -> Save:
-    """The save of that name, or else the one from the last reset, if these hosts can take it back."""
-    saves = all_saves(snapshot)
-    if not name and (unfinished := snapshot.hosts[inventory.control_planes[0].name].unfinished_restore):
-        name = unfinished.name
-    candidates = [save for save in saves if (save.name == name if name else save.kind == "auto")]
-    if not candidates:
-        listed = "".join(
-            f"\n{s.name}: {s.created:%Y-%m-%d %H:%M} UTC, Kubernetes {s.kubernetes}, {s.cni}" for s in saves
-        )
-        missing = f"There is no save named {name}." if name else "There is no reset to undo."
-        raise InputError(f"{missing} The hosts have {'these saves:' if saves else 'no saves.'}{listed}")
-    save = candidates[-1]
-    if problems := list(_misfits(save, inventory, snapshot)):
-        raise InputError("\n".join([f"The save {save.name} cannot be restored here.", *problems]))
-    return save
-
-
-def _misfits(save: Save, inventory: Inventory, snapshot: Snapshot) -> Iterator[str]:
-    names = [host.name for host in inventory.nodes]
-    if set(names) != set(save.nodes):
-        yield f"Its members are {', '.join(save.nodes)}, and the inventory's are {', '.join(names)}."
-        return
-    if running := [member.name for member in _etcd_beyond(names, snapshot) if member.healthy]:
-        yield f"etcd runs on {', '.join(running)} too, and would undo it. First take that out with `provision remove`."
-    if not save.nodes[names[0]].etcd_directory:
-        yield f"It holds no etcd from {names[0]}."
-    version = save.nodes[names[0]].kubelet
-    for name, saved in save.nodes.items():
-        host = snapshot.hosts[name]
-        installed = host.programs.get("kubelet")
-        addresses = [interface.ip for link in host.links.values() for interface in link.addresses]
-        if save not in host.saves:
-            yield f"{name} does not have its part of the save."
-        # A worker may have caught up with its control plane.
-        elif not host.has_replaceable_kubernetes and str(installed) not in (saved.kubelet, version):
-            yield (
-                f"It is of version {version}, and {name} has {installed or 'none'}, which is not from packages. "
-                f"First install {version} the way that one was installed."
-            )
-        elif saved.node_ip and saved.node_ip not in addresses:
-            yield f"{name} had the address {saved.node_ip}, and no longer has."

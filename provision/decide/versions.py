@@ -1,9 +1,17 @@
-"""Choose the Kubernetes version."""
+"""Choose the Kubernetes version, for a new cluster or an upgrade."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from datetime import date
 
+from provision.model.errors import InputError
 from provision.model.events import Note
+from provision.model.host_facts import HostFacts
+from provision.model.hosts import Role
+from provision.model.paths import DRAINED_LABEL, UNFINISHED_UPGRADE
+from provision.model.records import UpgradeSettings
+from provision.model.snapshot import Snapshot
+from provision.model.spec import ClusterSpec, NodeSpec
 from provision.model.upstream import CALICO, END_OF_LIFE, NEWEST_KUBERNETES, OLDEST_KUBERNETES, release_for
 from provision.model.version import Version
 
@@ -28,3 +36,73 @@ def version_remarks(version: Version, cni: str, today: date) -> Iterator[Note]:
         yield Note(f"Kubernetes {minor} has had no security fixes since {END_OF_LIFE[minor]}, its end of life.")
     if cni == "calico" and (newest := calico.newest_kubernetes) and newest.is_older_than(minor):
         yield Note(f"Calico {calico.version} is tested only up to Kubernetes {newest}.", warning=True)
+
+
+def unfinished_upgrade(lead: HostFacts) -> Version | None:
+    marker = UpgradeSettings.read(lead.files.get(UNFINISHED_UPGRADE, ""))
+    return Version.find(marker.kubernetes) if marker else None
+
+
+def running_versions(snapshot: Snapshot) -> tuple[dict[str, Version], dict[str, Version]]:
+    """Of the API servers, and of the kubelets."""
+    planes = {name: host.kubernetes.control_plane for name, host in snapshot.hosts.items()}
+    nodes = snapshot.cluster.nodes.values() if snapshot.cluster else ()
+    return (
+        {name: plane.version for name, plane in planes.items() if plane and plane.version},
+        {node.name: node.kubelet for node in nodes if node.kubelet},
+    )
+
+
+def choose_target(
+    wanted: Version | None, begun: Version | None, servers: Mapping[str, Version], kubelets: Mapping[str, Version]
+) -> Version:
+    """A minor that the control plane already runs means the patch that it runs."""
+    if not servers:
+        raise InputError("The API server's image does not say which version it is.")
+    newest = max(servers.values(), key=_order)
+    if not (wanted := wanted or begun):
+        following = Version(newest.major, newest.minor + 1)
+        raise InputError(f"The cluster runs {newest}. Say what to upgrade to: --kubernetes {following}")
+    target = begun if begun and wanted.accepts(begun) else newest if wanted.accepts(newest) else wanted
+    if begun and target.is_older_than(begun):
+        raise InputError(f"The upgrade to {begun} is unfinished. Carry on with --kubernetes {begun}, not {wanted}.")
+    if target.is_older_than(newest):
+        raise InputError(
+            f"The cluster runs Kubernetes {newest}, and kubeadm cannot downgrade it to {wanted}. "
+            f"For a new cluster: provision up --rebuild --kubernetes {wanted}"
+        )
+    name, oldest = min([*servers.items(), *kubelets.items()], key=lambda item: _order(item[1]))
+    if oldest.series < newest.series < target.series:
+        raise InputError(f"{name} still runs {oldest}. First upgrade to {newest.without_patch}.", [name])
+    if target.series > (newest.major, newest.minor + 1):
+        raise InputError(
+            f"The cluster runs Kubernetes {newest}, and kubeadm upgrades one minor at a time. "
+            f"First upgrade to {Version(newest.major, newest.minor + 1)}."
+        )
+    return target
+
+
+def check_replaceable(hosts: Iterable[HostFacts]) -> None:
+    if names := [host.name for host in hosts if not host.has_replaceable_kubernetes]:
+        raise InputError(
+            f"On {', '.join(names)}, Kubernetes is not from packages. Upgrade it the way that it was installed.",
+            names,
+        )
+
+
+def _order(version: Version) -> tuple[int, int, int]:
+    return *version.series, version.patch or 0
+
+
+def aimed_at(cluster: ClusterSpec, target: Version, snapshot: Snapshot) -> ClusterSpec:
+    """A kubelet is replaced only after kubeadm has done its part on that node, so the cluster shows what is left."""
+    servers, kubelets = running_versions(snapshot)
+
+    def is_behind(node: NodeSpec) -> bool:
+        seen = snapshot.cluster.nodes.get(node.name) if snapshot.cluster else None
+        server = servers.get(node.host) if node.role is Role.CONTROL_PLANE else target
+        kubelet = kubelets.get(node.name)
+        return not seen or DRAINED_LABEL in seen.labels or server != target or kubelet != target
+
+    nodes = tuple(replace(node, behind=is_behind(node)) for node in cluster.nodes)
+    return replace(cluster, kubernetes=target, suitable_kubernetes=target, nodes=nodes)

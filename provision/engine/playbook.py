@@ -13,12 +13,13 @@ from pydantic import Field, ValidationError
 from provision.engine.shell_places import ShellText
 from provision.engine.task import Task, TaskTable, tasks_in
 from provision.engine.templates import render, render_shell, with_variables
-from provision.inventory.yaml_file import Place, YamlFile, explain, read_yaml, suggestion
+from provision.files.package import shipped
+from provision.files.yaml_file import Place, YamlFile, explain, read_yaml, suggestion
+from provision.inventory.settings import Inventory
 from provision.model.errors import InputError
-from provision.model.fields import LocalPath
-from provision.model.inventory import Host, Inventory, Role, Settings
+from provision.model.fields import LocalPath, Settings
+from provision.model.hosts import Host, Role
 from provision.model.limits import DEPTH, PLAYS
-from provision.model.shipped import shipped
 
 _FORMAT = "1"
 

@@ -18,12 +18,12 @@ from provision.model.change import Change, Later, NotYetError, Text, Wait
 from provision.model.errors import ProvisionError, TaskError
 from provision.model.events import Changed
 from provision.model.result import ChangeRecord, Output
+from provision.model.secrets import redact
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, Teardown
 from provision.remote.fleet import Fleet, in_parallel
-from provision.remote.log import redact
+from provision.remote.pace import poll
 from provision.remote.shell import failure
-from provision.remote.waiting import poll
 
 LEAST_ATTEMPTS = 4  # One download may use up the time for retries.
 _LATER_SECONDS = 300

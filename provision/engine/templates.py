@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import StrictUndefined, Undefined, meta, nodes
 
 from provision.engine.shell_places import SLOT, Quoted, ShellText
-from provision.inventory.jinja_limits import LimitedEnvironment, size_of
+from provision.files.jinja_limits import LimitedEnvironment, size_of
 
 
 class _Code(str):

@@ -9,8 +9,8 @@ from provision.addons import local_path, metallb
 from provision.model.addons import ADDON_LABEL, ADDON_NAMES, AddonFacts
 from provision.model.documents import Document, dig
 from provision.remote.kubectl import Kubectl
+from provision.remote.pace import poll
 from provision.remote.shell import Shell, failure
-from provision.remote.waiting import poll
 
 # A firewall can drop a ping, but not the ARP that any packet starts with. bash is on every Debian and Ubuntu.
 _KNOCK = """bash -c 'for address; do echo > "/dev/udp/$address/9"; done' knock {addresses} 2> /dev/null || true"""

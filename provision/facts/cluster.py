@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from datetime import datetime
 from ipaddress import IPv4Address, IPv4Network
 
-from provision.model.cluster_facts import CalicoPool, ClusterFacts, Container, NodeFacts, Pod, Workload
 from provision.model.documents import Document, dig
+from provision.model.snapshot import CalicoPool, ClusterFacts, Container, NodeFacts, Pod, Workload
 from provision.model.version import Version
 from provision.remote.kubectl import Kubectl
 

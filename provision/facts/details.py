@@ -7,10 +7,10 @@ from datetime import datetime
 from ipaddress import IPv4Network
 
 from provision.cni.footprints import matches
-from provision.model.cluster_facts import is_system
 from provision.model.documents import Document, dig
 from provision.model.examination import Agent, ClusterDetails, PodWarning, Pool
 from provision.model.result import Output
+from provision.model.snapshot import is_system
 from provision.remote.fleet import in_parallel
 from provision.remote.kubectl import Kubectl
 

@@ -11,12 +11,11 @@ from provision.facts.cluster import observe_cluster
 from provision.facts.details import is_agent, observe_details
 from provision.facts.host import observe_host
 from provision.facts.vitals import Targets, observe_vitals
-from provision.model.cluster_facts import ClusterFacts
 from provision.model.errors import ProvisionError
 from provision.model.examination import ClusterDetails, Examination, Expectations
 from provision.model.host_facts import HostFacts
 from provision.model.paths import ADMIN_CONF
-from provision.model.snapshot import Snapshot
+from provision.model.snapshot import ClusterFacts, Snapshot
 from provision.model.vitals import Vitals
 from provision.remote.fleet import Fleet, in_parallel, meanwhile
 from provision.remote.kubectl import Kubectl

@@ -9,7 +9,7 @@ from typing import Any
 
 from provision.cni.footprints import every, matches
 from provision.model.documents import Document, dig
-from provision.model.firewall import Action, Chain, Field, FilterRule, Match
+from provision.model.vitals import Action, Chain, Field, FilterRule, Match
 
 # These do what Services and NetworkPolicies ask, by marks and sets that cannot be followed from here.
 _UNREAD_CHAINS = ("KUBE-*", "cali-*", "CILIUM_*", "WEAVE*")

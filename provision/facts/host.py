@@ -10,7 +10,7 @@ from provision.facts.kubeadm_files import parse_kubernetes
 from provision.facts.networking import parse_links, parse_network_state, parse_resolvers, parse_routes
 from provision.facts.sections import Sections, read_sections
 from provision.model.host_facts import Account, Docker, FileSystem, HostFacts, Package, Service, Swap, System
-from provision.model.images import qualified
+from provision.model.objects import qualified
 from provision.model.paths import CRICTL_CONFIG, SAVES, UNFINISHED_BUILD, UNFINISHED_RESTORE
 from provision.model.records import BuildSettings, Save
 from provision.model.runtimes import runtime_at

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import yaml
 
 from provision.model.documents import Document, dig
-from provision.model.inventory import KubeadmKind
+from provision.model.fields import KubeadmKind
 from provision.model.paths import STATIC_PODS
 from provision.remote.kubectl import Kubectl
 from provision.remote.shell import Shell, failure

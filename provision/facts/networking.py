@@ -1,9 +1,14 @@
-"""A host's links, routes, resolvers and packet rules."""
+"""The links, routes, resolvers and packet rules of a host, and the routes of this computer."""
 
+import json
 import re
+import shutil
+import subprocess
 from collections.abc import Iterable
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv4Interface, IPv4Network
+
+import ifaddr
 
 from provision.cni import calico, flannel
 from provision.facts.sections import Sections
@@ -65,3 +70,21 @@ def parse_network_state(sections: Sections) -> NetworkState:
         mounts=tuple(sections.text("mounts").split()),
         paths=tuple(sections.text("paths").splitlines()),
     )
+
+
+def laptop_routes() -> tuple[Route, ...]:
+    """The networks of its addresses and, on Linux, its other routes too."""
+    attached = tuple(
+        Route(interface.network, adapter.nice_name, source=interface.ip)
+        for adapter in ifaddr.get_adapters()
+        for address in adapter.ips
+        if isinstance(address.ip, str)
+        for interface in [IPv4Interface((address.ip, address.network_prefix))]
+    )
+    if not (ip := shutil.which("ip") or shutil.which("ip", path="/usr/sbin:/sbin")):
+        return attached
+    listing = subprocess.run([ip, "-json", "-4", "route", "show", "table", "all"], capture_output=True, check=False)
+    try:
+        return attached + parse_routes(json.loads(listing.stdout))
+    except ValueError:  # Some other program called ip.
+        return attached

@@ -6,8 +6,8 @@ import secrets
 from collections.abc import Iterator
 from typing import Any
 
+from provision.files.package import script_in
 from provision.remote.kubectl import SHORT_LIVED
-from provision.remote.scripts import script_in
 from provision.remote.shell import Shell
 
 

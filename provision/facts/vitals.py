@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from ipaddress import IPv4Address
 
+from provision.facts.certificates import authority_digest, parse_certificates, parse_kubeconfigs
 from provision.facts.components import parse_containerd, parse_kubelet, parse_static_pods, proxy_variables
-from provision.facts.credentials import authority_digest, parse_certificates, parse_kubeconfigs
 from provision.facts.etcd import parse_members
 from provision.facts.firewall import parse_chains
 from provision.facts.logs import last_errors

@@ -1,11 +1,15 @@
-"""Gather the hosts of a lab, whichever file lists them."""
+"""Gather the hosts of a lab, whether a file lists them or the command line."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
+from provision.inventory.settings import GROUP_NAMES, Inventory
 from provision.model.errors import InputError
-from provision.model.inventory import GROUP_NAMES, Host, Role
+from provision.model.hosts import Host, Role, SshSettings
 from provision.model.limits import HOSTS
 
 
@@ -49,3 +53,18 @@ def gather(entries: Iterable[Entry]) -> tuple[Host, ...]:
 def _way_to(host: Host) -> object:
     port = host.obstacles.get("port") and host.name  # One that cannot be read may be any.
     return host.address, port or host.port or 22, host.jump, host.ssh_options.get("proxycommand")
+
+
+def inventory_of(logins: Sequence[str], key: Path | None) -> Inventory:
+    entries: list[Entry] = []
+    for login in logins:
+        try:
+            (hop,) = SshSettings.model_validate({"jump": login}).jump  # A jump host is written the same way.
+        except (ValidationError, ValueError):
+            raise InputError(f"{login!r} is not a host. Write it like user@host or user@host:port.") from None
+        name = f"{hop.address}:{hop.port}" if hop.port else hop.address
+        given = {"address": hop.address, "user": hop.user, "port": hop.port, "key": key}
+        entries.append(Entry(name, Role.WORKER if entries else Role.CONTROL_PLANE, "The command line", given, {}))
+    if not entries:
+        raise InputError("Name at least one host.")
+    return Inventory.model_construct(path=Path.home() / "hosts", hosts=gather(entries), has_roles=False)

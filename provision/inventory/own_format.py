@@ -5,10 +5,11 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, Literal
 
-from provision.inventory.yaml_file import YamlFile, read_yaml
+from provision.files.yaml_file import YamlFile, read_yaml
+from provision.inventory.settings import LabSettings
 from provision.model.documents import dig
 from provision.model.fields import Name
-from provision.model.inventory import HostSettings, LabSettings, Role, SshSettings
+from provision.model.hosts import HostSettings, Role, SshSettings
 from provision.model.limits import HOSTS
 
 GROUPS = {"control_planes": Role.CONTROL_PLANE, "workers": Role.WORKER, "load_balancer": Role.LOAD_BALANCER}

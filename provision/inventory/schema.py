@@ -3,9 +3,11 @@
 from typing import Any, get_args
 
 from provision.inventory.own_format import GROUPS, InventoryFile
+from provision.inventory.settings import CniName
 from provision.model.addons import ADDON_NAMES
 from provision.model.documents import Document
-from provision.model.inventory import CniName, Encapsulation, HostKeys
+from provision.model.fields import Encapsulation
+from provision.model.hosts import HostKeys
 from provision.model.runtimes import Runtime
 
 _TEXT: Document = {"type": "string"}

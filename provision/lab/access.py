@@ -5,17 +5,18 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from provision.engine.reporter import Reporter
+from provision.inventory.settings import Inventory
 from provision.lab.session import Session
 from provision.lab.workspace import Workspace
 from provision.machines import sandbox_of
 from provision.model.errors import InputError, Interruption, ProvisionError, TaskError
 from provision.model.events import Listener
-from provision.model.inventory import Host, Inventory
-from provision.remote.credentials import AskPassphrase, unlocked
+from provision.model.hosts import Host
 from provision.remote.fleet import connected
-from provision.remote.host_keys import HostKeys
 from provision.remote.lock import locked
-from provision.remote.timeline import Timeline
+from provision.remote.log import Timeline
+from provision.remote.ssh.credentials import AskPassphrase, unlocked
+from provision.remote.ssh.host_keys import HostKeys
 
 _CHANGING = {"up", "prepare", "reset", "save", "restore", "run", "break", "repair", "remove", "upgrade"}
 

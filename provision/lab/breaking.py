@@ -3,18 +3,17 @@
 import random
 from dataclasses import replace
 
-from provision.diagnosis.case import Case, Machine
-from provision.diagnosis.diagnose import CODES, diagnose
+from provision.doctor.case import Case, Machine
+from provision.doctor.cause import Fault, OutOfReachError
+from provision.doctor.causes import FAULTS
+from provision.doctor.diagnose import CODES, diagnose
 from provision.engine.runner import Planned
-from provision.faults import FAULTS
-from provision.faults.fault import Fault
-from provision.inventory.yaml_file import suggestion
+from provision.files.yaml_file import suggestion
 from provision.lab.consent import Consent
 from provision.lab.session import Session
 from provision.model.change import Change
 from provision.model.errors import InputError
 from provision.model.result import ChangeRecord
-from provision.repairs.repair import OutOfReachError
 
 _SUMMARY = "plant a fault"  # What each step does would give the exercise away.
 

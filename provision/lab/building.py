@@ -6,9 +6,10 @@ from provision.decide.cluster import Decision, decide, harmless
 from provision.decide.existing import existing_cluster
 from provision.decide.membership import node_name
 from provision.decide.teardown import plan_teardown
-from provision.decide.upgrade import unfinished_upgrade
+from provision.decide.versions import unfinished_upgrade
 from provision.engine.runner import Runner
-from provision.facts.laptop import laptop_routes
+from provision.facts.networking import laptop_routes
+from provision.inventory.settings import Inventory
 from provision.lab.addons import with_addons
 from provision.lab.commands import CommandWriter
 from provision.lab.consent import Consent
@@ -16,7 +17,6 @@ from provision.lab.overrides import with_overrides
 from provision.lab.session import Session
 from provision.model.change import Wait
 from provision.model.errors import ConsentError
-from provision.model.inventory import Inventory
 from provision.model.snapshot import Snapshot
 from provision.model.spec import Teardown
 

@@ -11,12 +11,12 @@ from pathlib import Path
 import yaml
 
 from provision.engine.runner import Planned
-from provision.model.by_hand import heredoc, subshell
+from provision.files.text import write_private
 from provision.model.change import Apply, Change, Later
 from provision.model.paths import KUBECTL, PROXY_SETTINGS
 from provision.model.result import Command
-from provision.remote.local_files import write_private
-from provision.remote.log import redact
+from provision.model.scripts import heredoc, subshell
+from provision.model.secrets import redact
 
 _APPLY = "kubectl apply --server-side --force-conflicts -f -"
 _MOST_LINES_TO_PASTE = 300

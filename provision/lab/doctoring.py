@@ -5,19 +5,18 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 
-from provision.diagnosis.case import Case
-from provision.diagnosis.diagnose import UNKNOWN, Diagnosed, Diagnosis, diagnose
+from provision.doctor.case import Case
+from provision.doctor.cause import DeletePods
+from provision.doctor.diagnose import UNKNOWN, Diagnosis, FoundCause, diagnose
+from provision.doctor.report import write_report
 from provision.engine.runner import Planned
 from provision.facts.observer import Observer
 from provision.lab.consent import Consent
-from provision.lab.reports import write_report
 from provision.lab.session import Session
 from provision.model.errors import ClusterError, ConsentError
 from provision.model.host_facts import HostFacts, Kubernetes
 from provision.model.result import Check, ClusterInfo, NodeInfo
-from provision.remote.waiting import poll
-from provision.repairs import REPAIRS
-from provision.repairs.repair import DeletePods
+from provision.remote.pace import poll
 from provision.verify.convergence import Expected
 from provision.verify.probes import probes_on
 from provision.verify.proof import Proof
@@ -28,7 +27,7 @@ _SECOND_LOOK_SECONDS = 5
 _PROBE_SECONDS = 45
 _SETTLE_SECONDS = 30
 
-Plans = list[tuple[Diagnosed, list[Planned]]]
+Plans = list[tuple[FoundCause, list[Planned]]]
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ class Doctor:
             apply_repairs(self.session, plans)
             diagnosis = self._told(self._after_repairs(diagnosis.case, seconds))
             left = {finding.code for finding in diagnosis.findings}
-            cured = (found.finding for found, _ in plans if found.rule.code not in left)
+            cured = (found.finding for found, _ in plans if found.cause.code not in left)
             reporter.record(repaired=(*reporter.result.repaired, *cured))
 
     def _look(self, traffic: Iterable[Check] = ()) -> Diagnosis:
@@ -71,10 +70,10 @@ class Doctor:
     def _is_booting(self, diagnosis: Diagnosis) -> bool:
         """For a while after a boot, much fails that is only starting."""
         young = [m.name for m in diagnosis.case.members if m.vitals.kernel.seconds_since_boot < _BOOT_SECONDS]
-        errors = [item for item in diagnosis.found if item.is_error and item.rule.code != "host-unreachable"]
+        errors = [item for item in diagnosis.found if item.is_error and item.cause.code != "host-unreachable"]
         kubelets = (machine.vitals.unit("kubelet") for machine in diagnosis.case.members)
-        starting = any(unit.starting for unit in kubelets) or any(item.rule is UNKNOWN for item in errors)
-        if booting := bool(young and errors and starting and not any(item.rule.lasting for item in errors)):
+        starting = any(unit.starting for unit in kubelets) or any(item.cause is UNKNOWN for item in errors)
+        if booting := bool(young and errors and starting and not any(item.cause.permanent for item in errors)):
             self.session.reporter.progress(
                 f"{young[0]} has just booted: {errors[0].finding.summary.rpartition(': ')[2]}"
             )
@@ -123,7 +122,7 @@ class Doctor:
         return Observer({case.lead.name: self.session.fleet[case.lead.name]}, case.lead.name)
 
     def _told(self, diagnosis: Diagnosis) -> Diagnosis:
-        repairable = [found.rule.code for found, _ in plan_repairs(self.session, diagnosis, diagnosis.found)]
+        repairable = [found.cause.code for found, _ in plan_repairs(self.session, diagnosis, diagnosis.found)]
         self.session.reporter.record(
             findings=diagnosis.findings,
             unchecked=diagnosis.unchecked,
@@ -135,9 +134,8 @@ class Doctor:
         return diagnosis
 
 
-def plan_repairs(session: Session, diagnosis: Diagnosis, found: Iterable[Diagnosed]) -> Plans:
-    repairs = ((item, REPAIRS[item.rule.code]) for item in found if item.rule.code in REPAIRS)
-    return [(item, plan) for item, repair in repairs if (plan := repair.plan(item, diagnosis.case, session.inventory))]
+def plan_repairs(session: Session, diagnosis: Diagnosis, found: Iterable[FoundCause]) -> Plans:
+    return [(item, plan) for item in found if (plan := item.plan_repair(diagnosis.case, session.inventory))]
 
 
 def apply_repairs(session: Session, plans: Plans) -> None:
@@ -145,7 +143,7 @@ def apply_repairs(session: Session, plans: Plans) -> None:
     try:
         for found, plan in plans:
             mending = list(takewhile(lambda planned: not isinstance(planned.change, DeletePods), plan))
-            with session.reporter.step(f"Repair {found.rule.code}", counts_changes=True, quiet=True):
+            with session.reporter.step(f"Repair {found.cause.code}", counts_changes=True, quiet=True):
                 session.runner().apply(mending)
             afterwards += plan[len(mending) :]
     finally:  # A repair that has been made leaves no finding, so a later run would not finish it.
@@ -159,9 +157,8 @@ def prove_with_repairs(session: Session, seconds: float, cni: str) -> None:
         session.prove(seconds, cni)
     except ClusterError:
         diagnosis = session.watch.diagnosis
-        own = [
-            i for i in (diagnosis.known_errors if diagnosis else ()) if (r := REPAIRS.get(i.rule.code)) and r.part_of_up
-        ]
+        errors = diagnosis.known_errors if diagnosis else ()
+        own = [item for item in errors if item.cause.cure and item.cause.cure.part_of_up]
         if not (diagnosis and (plans := plan_repairs(session, diagnosis, own))):
             raise
         apply_repairs(session, plans)
@@ -188,11 +185,11 @@ def _expected(case: Case, facts: Mapping[str, HostFacts]) -> Expected:
 
 
 def _is_unknown(diagnosis: Diagnosis) -> bool:
-    return any(item.rule is UNKNOWN for item in diagnosis.found)
+    return any(item.cause is UNKNOWN for item in diagnosis.found)
 
 
-def _key(found: Diagnosed) -> tuple[str, tuple[str, ...]]:
-    return found.rule.code, found.finding.hosts
+def _key(found: FoundCause) -> tuple[str, tuple[str, ...]]:
+    return found.cause.code, found.finding.hosts
 
 
 def _question(plans: Plans) -> str:

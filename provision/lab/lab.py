@@ -9,30 +9,31 @@ from typing import Any, Self
 
 from pydantic import SecretStr
 
-from provision.decide.suitability import check_inventory
+from provision.decide.refusals import check_inventory
 from provision.decide.teardown import check_save_name
+from provision.doctor.report import check_report_path
 from provision.engine.playbook import find_playbook
-from provision.inventory.logins import inventory_of
-from provision.inventory.native import load_inventory
+from provision.inventory.hosts import inventory_of
+from provision.inventory.settings import Inventory
 from provision.lab import breaking, removing, resetting, upgrading
 from provision.lab.access import Access
 from provision.lab.addons import prove_addons
 from provision.lab.building import Build, sparing_runner
 from provision.lab.consent import Consent
 from provision.lab.doctoring import Doctor, prove_with_repairs
-from provision.lab.reports import check_report_path
+from provision.lab.kubeconfig import read_user_kubeconfig, user_kubeconfig_path
+from provision.lab.loading import load_inventory
 from provision.lab.session import Session, read_plays
-from provision.lab.user_kubeconfig import read_user_kubeconfig, user_kubeconfig_path
 from provision.lab.volumes import warn_of_volumes
 from provision.lab.workspace import Workspace
 from provision.machines import can_run_sandbox, sandbox_of
 from provision.model.errors import ClusterError, ProvisionError
 from provision.model.events import Listener, Note
-from provision.model.inventory import Host, Inventory
+from provision.model.hosts import Host
 from provision.model.result import Output, Result
-from provision.remote.channel import Terminal
-from provision.remote.credentials import AskPassphrase
 from provision.remote.fleet import in_parallel
+from provision.remote.ssh.channel import Terminal
+from provision.remote.ssh.credentials import AskPassphrase
 
 _THE_REST_WORKS = (
     "The rest of the cluster is proven. Start that machine, or make it afresh, and run this again; "

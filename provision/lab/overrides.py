@@ -11,9 +11,9 @@ from provision.model.events import Note
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec
 from provision.remote.fleet import in_parallel
-from provision.tasks.kubeadm_config import config_to_validate
-from provision.tasks.overrides.edits import OverrideEdits
-from provision.tasks.overrides.record import applied_on, record_of
+from provision.tasks.cluster.kubeadm_config import config_to_validate
+from provision.tasks.cluster.override_edits import OverrideEdits
+from provision.tasks.cluster.overrides import applied_on, record_of
 
 
 def with_overrides(session: Session, snapshot: Snapshot, decision: Decision) -> Decision:

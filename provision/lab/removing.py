@@ -4,18 +4,18 @@ from dataclasses import replace
 
 from provision.decide.cluster import decide
 from provision.decide.removal import Removal, plan_removal
-from provision.facts.laptop import laptop_routes
+from provision.facts.networking import laptop_routes
 from provision.facts.volumes import observe_volumes
+from provision.inventory.settings import Inventory
 from provision.lab.consent import Consent
 from provision.lab.running_cluster import answering, as_it_is
 from provision.lab.session import Session
-from provision.model.cluster_facts import FRESH_LEASE_SECONDS, ClusterFacts
 from provision.model.errors import InputError
-from provision.model.inventory import Host, Inventory, Role
-from provision.model.snapshot import Snapshot
+from provision.model.hosts import Host, Role
+from provision.model.snapshot import FRESH_LEASE_SECONDS, ClusterFacts, Snapshot
 from provision.model.spec import Teardown
-from provision.remote.waiting import poll
-from provision.tasks.draining import pods_lost_in_a_drain
+from provision.remote.pace import poll
+from provision.tasks.cluster.draining import pods_lost_in_a_drain
 
 
 def check_removable(inventory: Inventory, name: str) -> None:

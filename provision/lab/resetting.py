@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from provision.decide.teardown import all_saves, named_save, plan_teardown, save_to_restore
+from provision.decide.restore import save_to_restore
+from provision.decide.teardown import all_saves, named_save, plan_teardown
 from provision.lab.building import sparing_runner
 from provision.lab.consent import Consent
 from provision.lab.running_cluster import as_it_is
@@ -13,8 +14,8 @@ from provision.model.paths import SAVES
 from provision.model.records import Save
 from provision.model.spec import Teardown
 from provision.remote.fleet import in_parallel
-from provision.tasks.restoring import integrity_script
-from provision.tasks.saves import VOLUME_SECONDS, VOLUMES_FILE
+from provision.tasks.cluster.restoring import integrity_script
+from provision.tasks.cluster.saves import VOLUME_SECONDS, VOLUMES_FILE
 
 
 def _nodes(session: Session) -> list[str]:

@@ -1,12 +1,12 @@
 """For commands that work on the cluster that is there, whatever else the inventory asks for."""
 
 from provision.decide.existing import existing_cluster
+from provision.inventory.settings import ClusterSettings
 from provision.lab.building import API_SECONDS
 from provision.lab.session import Session
-from provision.model.cluster_facts import ClusterFacts
 from provision.model.errors import ClusterError
-from provision.model.inventory import ClusterSettings, Host, Role
-from provision.model.snapshot import Snapshot
+from provision.model.hosts import Host, Role
+from provision.model.snapshot import ClusterFacts, Snapshot
 
 
 def as_it_is(session: Session) -> Session:

@@ -11,34 +11,31 @@ import yaml
 
 from provision.decide.cluster import Decision
 from provision.decide.existing import Existing, existing_cluster
-from provision.decide.lead import choose_lead
-from provision.decide.membership import unlisted_remarks
+from provision.decide.membership import choose_lead, unlisted_remarks
 from provision.engine.playbook import Play, PlaybookReader, built_in_playbook
 from provision.engine.reporter import Reporter
 from provision.engine.runner import Runner
 from provision.facts.etcd import observe_etcd
 from provision.facts.examiner import Examiner
-from provision.facts.laptop import laptop_routes
+from provision.facts.networking import laptop_routes
 from provision.facts.observer import Observer
-from provision.lab import user_kubeconfig
+from provision.files.text import write_private
+from provision.inventory.settings import Inventory
 from provision.lab.consent import contents_of
-from provision.lab.control_planes import prove_control_planes
-from provision.lab.expectations import expectations
-from provision.lab.kubeconfig import laptop_kubeconfig
-from provision.lab.watch import Watch
+from provision.lab.kubeconfig import laptop_kubeconfig, merge_context, user_kubeconfig_path, was_merged
+from provision.lab.watch import Watch, expectations
 from provision.lab.workspace import Workspace
 from provision.model.errors import ClusterError, ProvisionError, UnreachableError
 from provision.model.events import HostFound
 from provision.model.host_facts import HostFacts
-from provision.model.inventory import Inventory
 from provision.model.result import ClusterInfo, NodeInfo
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, Teardown
 from provision.remote.fleet import Fleet, in_parallel
-from provision.remote.local_files import write_private
-from provision.remote.waiting import poll
+from provision.remote.pace import poll
 from provision.tasks import TASKS
-from provision.tasks.saves import DISCARD_COPIES
+from provision.tasks.cluster.saves import DISCARD_COPIES
+from provision.verify.control_planes import prove_control_planes
 from provision.verify.convergence import Expected
 from provision.verify.proof import Proof
 
@@ -194,8 +191,6 @@ class Session:
         config = laptop_kubeconfig(lead, gate, inventory.cluster.name, laptop_routes())
         write_private(self.workspace.kubeconfig, yaml.safe_dump(config, sort_keys=False).encode())
         self.reporter.record(kubeconfig=self.workspace.kubeconfig)
-        path = user_kubeconfig.user_kubeconfig_path()
-        if path.resolve() != self.workspace.kubeconfig.resolve() and (
-            merge or user_kubeconfig.was_merged(path, config)
-        ):
-            self.reporter.note(f"{path} has this cluster as the context {user_kubeconfig.merge(path, config)}.")
+        path = user_kubeconfig_path()
+        if path.resolve() != self.workspace.kubeconfig.resolve() and (merge or was_merged(path, config)):
+            self.reporter.note(f"{path} has this cluster as the context {merge_context(path, config)}.")

@@ -5,24 +5,30 @@ from dataclasses import replace
 from datetime import date
 
 from provision.decide.cluster import decide
+from provision.decide.refusals import check_fit
 from provision.decide.runtimes import runtime_remarks
-from provision.decide.systems import check_fit
 from provision.decide.teardown import plan_teardown
-from provision.decide.upgrade import aimed_at, check_replaceable, choose_target, running_versions, unfinished_upgrade
-from provision.decide.versions import version_remarks
+from provision.decide.versions import (
+    aimed_at,
+    check_replaceable,
+    choose_target,
+    running_versions,
+    unfinished_upgrade,
+    version_remarks,
+)
 from provision.engine.playbook import Play, Step
 from provision.engine.task import Task
-from provision.facts.laptop import laptop_routes
+from provision.facts.networking import laptop_routes
 from provision.lab.consent import Consent
 from provision.lab.running_cluster import answering, as_it_is
 from provision.lab.session import Session
-from provision.model.cluster_facts import ClusterFacts
 from provision.model.errors import ClusterError, InputError, TaskError
-from provision.model.inventory import Role
+from provision.model.hosts import Role
+from provision.model.snapshot import ClusterFacts
 from provision.model.spec import ClusterSpec, Teardown
-from provision.tasks.draining import pods_lost_in_a_drain
-from provision.tasks.unfinished import mark_upgraded
-from provision.tasks.upgrade import upgrade_kubeadm
+from provision.tasks.cluster.draining import pods_lost_in_a_drain
+from provision.tasks.cluster.unfinished import mark_upgraded
+from provision.tasks.cluster.upgrade import upgrade_kubeadm
 
 
 def upgrade(asked: Session, consent: Consent, save: bool, seconds: float, get_ready: Callable[[], None]) -> Session:

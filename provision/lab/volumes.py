@@ -15,7 +15,7 @@ from provision.model.records import Save
 from provision.model.snapshot import Snapshot
 from provision.model.spec import Teardown
 from provision.remote.fleet import in_parallel
-from provision.tasks.saves import VOLUMES_FILE
+from provision.tasks.cluster.saves import VOLUMES_FILE
 
 
 def with_volumes(session: Session, snapshot: Snapshot, teardown: Teardown) -> Teardown:

@@ -6,11 +6,17 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
-from provision.diagnosis.diagnose import Diagnosis, diagnose
-from provision.diagnosis.rule import Layer
+from provision.decide.capacity import eviction_in
+from provision.doctor.cause import Layer
+from provision.doctor.diagnose import Diagnosis, diagnose
 from provision.engine.reporter import Reporter
 from provision.facts.examiner import Examiner
-from provision.model.errors import ClusterError, ProvisionError, TaskError
+from provision.files.downloads import cached_copy
+from provision.files.manifests import read_manifest
+from provision.inventory.settings import Inventory
+from provision.model.errors import ClusterError, InputError, ProvisionError, TaskError
+from provision.model.examination import Expectations
+from provision.model.fields import is_url
 from provision.verify.traffic import TRAFFIC_CHECKS
 
 _FIRST_LOOK_SECONDS = 12  # A healthy cluster is mostly up by then, and pays nothing.
@@ -34,9 +40,9 @@ class Watch:
             if self.diagnosis is None and time.monotonic() >= self._due:
                 started = time.monotonic()
                 fleet = {name: shell for name, shell in self.examiner.fleet.items() if name not in but_not_at}
-                lasting = _lasting(diagnose(replace(self.examiner, fleet=fleet).examine()), up_to)
-                seen = {(item.rule.code, cause.host) for item in lasting.found for cause in item.causes}
-                self.diagnosis = lasting if seen & self._suspected else None
+                permanent = _permanent(diagnose(replace(self.examiner, fleet=fleet).examine()), up_to)
+                seen = {(item.cause.code, one.host) for item in permanent.found for one in item.sightings}
+                self.diagnosis = permanent if seen & self._suspected else None
                 self._suspected = seen
                 # On a slow machine an examination takes a minute, and holds up what it waits for.
                 rest = max(_SECONDS_BETWEEN_LOOKS, 4 * (time.monotonic() - started))
@@ -61,12 +67,12 @@ class Watch:
 
     @contextmanager
     def over_build(self) -> Iterator[None]:
-        """Half-way through a build much is missing by rights, so only lasting causes are told."""
+        """Half-way through a build much is missing by rights, so only permanent causes are told."""
         try:
             yield
         except (TaskError, ClusterError):
             with suppress(ProvisionError):
-                self.diagnosis = self.diagnosis or _lasting(diagnose(self.examiner.examine()), Layer.WORKLOAD)
+                self.diagnosis = self.diagnosis or _permanent(diagnose(self.examiner.examine()), Layer.WORKLOAD)
                 self.reporter.record(findings=self.diagnosis.findings)
             raise
 
@@ -102,6 +108,23 @@ class Watch:
         self.diagnosis, self._suspected, self._due = None, set(), time.monotonic() + _FIRST_LOOK_SECONDS
 
 
-def _lasting(diagnosis: Diagnosis, up_to: Layer) -> Diagnosis:
-    found = [item for item in diagnosis.known_errors if item.rule.lasting and item.rule.layer <= up_to]
+def _permanent(diagnosis: Diagnosis, up_to: Layer) -> Diagnosis:
+    found = [item for item in diagnosis.known_errors if item.cause.permanent and item.cause.layer <= up_to]
     return replace(diagnosis, found=found)
+
+
+def expectations(inventory: Inventory) -> Expectations:
+    cni, kinds = inventory.cluster.cni, {}
+    for source in filter(None, (cni.manifest if cni else None, *inventory.manifests)):
+        with suppress(InputError):  # A diagnosis downloads nothing.
+            manifest = read_manifest(str(cached_copy(source)) if is_url(source) else source)
+            name = source.partition("?")[0].replace("\\", "/").rpartition("/")[2]
+            kinds[name] = tuple(dict.fromkeys(f"{item['apiVersion']} {item['kind']}" for item in manifest.objects))
+    return Expectations(
+        roles={host.name: host.role.value for host in inventory.hosts if inventory.has_roles},
+        node_ips={host.name: str(host.node_ip) for host in inventory.hosts if host.node_ip},
+        cni=cni.name if cni else None,
+        manifest_kinds=kinds,
+        kubernetes=inventory.cluster.kubernetes or inventory.default_kubernetes,
+        eviction=eviction_in(inventory.kubeadm),
+    )

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from platformdirs import user_state_path
 
+from provision.inventory.settings import Inventory
 from provision.model.errors import InputError
-from provision.model.inventory import Inventory
 from provision.remote.log import RunLog
 
 _LOGS_KEPT = 100

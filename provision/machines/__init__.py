@@ -5,8 +5,8 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from provision.inventory.settings import Inventory
 from provision.model.errors import InputError
-from provision.model.inventory import Inventory
 
 if TYPE_CHECKING:
     from provision.machines.sandbox.lifecycle import Sandbox

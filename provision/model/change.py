@@ -3,14 +3,35 @@
 import hashlib
 import json
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, TypedDict, Unpack
 
-from provision.model.by_hand import write
 from provision.model.documents import Document, dig
+from provision.model.host_facts import HostFacts
 from provision.model.paths import BACKUPS, KUBECTL
+from provision.model.scripts import edit, write
 from provision.model.snapshot import Snapshot
+
+Outdates = Literal["host", "state", "cluster", "nothing"]
+# The input is the content's digest, then the content: a dropped connection must not pass for the end of the file.
+_WRITE = """\
+read -r digest
+target=$(readlink -m {path}); new=$(dirname "$target")/.provision-new.$$
+(umask 022; mkdir -p "$(dirname "$target")"); trap 'rm -f "$new"' EXIT
+(umask 077; cat > "$new")
+[ "$(sha256sum < "$new")" = "$digest  -" ] || {{ echo "the content did not arrive whole" >&2; exit 1; }}
+if [ -e "$target" ]; then chown --reference="$target" "$new"; chmod --reference="$target" "$new"; else {default}; fi
+{finish}
+sync "$new"
+# A file that is a mount point cannot be replaced, only rewritten.
+if mountpoint -q "$target"; then cat "$new" > "$target"; else mv -fT "$new" "$target"; fi"""
+API_IS_STARTING = (
+    "connection refused|was refused|i/o timeout|TLS handshake timeout|unexpected EOF|etcdserver: |"
+    ": EOF|connection reset|connection lost|"  # As a load balancer passes it on.
+    'User "kubernetes-admin" cannot|'  # It has not read the roles yet.
+    "unable to handle the request|failed calling webhook|no matches for kind"
+)
 
 
 class NotYetError(Exception):
@@ -26,7 +47,6 @@ class Later:
 
 
 Text = str | Later
-Outdates = Literal["host", "state", "cluster", "nothing"]
 
 
 def now_or_later(name: str, resolve: Callable[[Snapshot], str], snapshot: Snapshot) -> Text:
@@ -105,20 +125,6 @@ class Run(Change):
         super().__init__(script, summary or script, **options)
 
 
-# The input is the content's digest, then the content: a dropped connection must not pass for the end of the file.
-_WRITE = """\
-read -r digest
-target=$(readlink -m {path}); new=$(dirname "$target")/.provision-new.$$
-(umask 022; mkdir -p "$(dirname "$target")"); trap 'rm -f "$new"' EXIT
-(umask 077; cat > "$new")
-[ "$(sha256sum < "$new")" = "$digest  -" ] || {{ echo "the content did not arrive whole" >&2; exit 1; }}
-if [ -e "$target" ]; then chown --reference="$target" "$new"; chmod --reference="$target" "$new"; else {default}; fi
-{finish}
-sync "$new"
-# A file that is a mount point cannot be replaced, only rewritten.
-if mountpoint -q "$target"; then cat "$new" > "$target"; else mv -fT "$new" "$target"; fi"""
-
-
 def backup_script(path: str) -> str:
     """Keep a numbered copy of a file, for root only."""
     return back_up(shlex.quote(path))
@@ -184,14 +190,6 @@ def _sealed(content: str) -> str:
     return f"{digest(content)}\n{content}"
 
 
-API_IS_STARTING = (
-    "connection refused|was refused|i/o timeout|TLS handshake timeout|unexpected EOF|etcdserver: |"
-    ": EOF|connection reset|connection lost|"  # As a load balancer passes it on.
-    'User "kubernetes-admin" cannot|'  # It has not read the roles yet.
-    "unable to handle the request|failed calling webhook|no matches for kind"
-)
-
-
 class Apply(Change):
     """Make Kubernetes objects so, from a control plane. With `compare`, it is skipped if they already are.
 
@@ -231,3 +229,24 @@ class Apply(Change):
 
 def _deletes_itself(item: Document) -> bool:
     return item.get("kind") == "Job" and dig(item, "spec", "ttlSecondsAfterFinished") is not None
+
+
+def has_content(host: HostFacts, path: str, content: Text) -> bool:
+    return isinstance(content, str) and (host.digests.get(path) == digest(content) or host.files.get(path) == content)
+
+
+def ensure_file(
+    host: HostFacts,
+    path: str,
+    content: Text,
+    *,
+    mode: int | None = None,
+    backup: bool = False,
+    by_hand: str | None = None,
+    outdates: Outdates = "host",
+) -> Iterator[Change]:
+    """For files that the facts cover, so that checking them costs no round trip."""
+    if not has_content(host, path, content):
+        if by_hand is None and backup and isinstance(content, str) and (old := host.files.get(path)):
+            by_hand = edit(path, old, content) + (f"\nchmod {mode:o} {shlex.quote(path)}" if mode else "")
+        yield WriteFile(path, content, mode=mode, backup=backup, compare=False, by_hand=by_hand, outdates=outdates)

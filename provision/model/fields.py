@@ -5,15 +5,30 @@ import re
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Interface, IPv4Network
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import unquote, urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationInfo,
+    model_validator,
+)
 
-from provision.model.upstream import OLDEST_KUBERNETES
+from provision.model.upstream import CLOUD_IMAGES, OLDEST_KUBERNETES, SITES, Site
 from provision.model.version import Version
 
 _RESERVED = [IPv4Network(block) for block in ("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3")]
+Port = Annotated[int, Field(ge=1, le=65535)]
+_LABEL = r"[A-Za-z0-9]([A-Za-z0-9_-]*[A-Za-z0-9])?"
+KubeadmKind = Literal[
+    "InitConfiguration", "ClusterConfiguration", "JoinConfiguration", "KubeletConfiguration", "KubeProxyConfiguration"
+]
+Encapsulation = Literal["vxlan", "ipip"]
 
 
 @dataclass(frozen=True)
@@ -87,6 +102,12 @@ def split_credentials(url: str) -> tuple[str, str | None]:
     return parts._replace(netloc=host).geturl(), header
 
 
+def mirror_location(url: str) -> str:
+    """A mirror as the start of an image's name."""
+    parts = urlsplit(url)
+    return parts.netloc + re.sub(r"^/v2(?=/|$)", "", parts.path).rstrip("/")
+
+
 @dataclass(frozen=True)
 class Endpoint:
     """Where the nodes reach the API."""
@@ -142,11 +163,9 @@ AutoBool = Annotated[bool | None, BeforeValidator(lambda value: None if _word(va
 ApiEndpoint = Annotated[Endpoint | None, PlainValidator(lambda value: value and Endpoint.parse(value))]
 KubernetesVersion = Annotated[Version | None, PlainValidator(_kubernetes)]
 Machines = Annotated[Literal["sandbox", "vagrant"] | Path | None, PlainValidator(_machines)]
-Port = Annotated[int, Field(ge=1, le=65535)]
 User = Annotated[str, _matching(r"\w[\w.@\\$+-]*", "a user name")]
 LocalPath = Annotated[Path, AfterValidator(_local_path)]  # Relative to the file that names it.
 Source = Annotated[str, AfterValidator(_source)]  # A local path or a URL.
-_LABEL = r"[A-Za-z0-9]([A-Za-z0-9_-]*[A-Za-z0-9])?"
 Name = Annotated[
     str, _matching(rf"(?=.{{1,63}}$){_LABEL}(\.{_LABEL})*", "a name: use up to 63 letters, digits, dots and dashes")
 ]
@@ -165,3 +184,41 @@ Fingerprint = Annotated[
     str, AfterValidator(lambda text: text.replace(" ", "").upper()), _matching("[0-9A-F]{40}", "a whole fingerprint")
 ]
 Word = Annotated[str, _matching(r"[\w.*/:][\w.*/:+-]*", "a single word")]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+
+class Mirrors(Settings):
+    packages: Url = SITES["packages"]
+    registries: dict[Registry, Url] = {}
+    binaries: Url = SITES["binaries"]
+    github: Url = SITES["github"]
+    cri_o: Url = SITES["cri_o"]
+    cri_o_binaries: Url = SITES["cri_o_binaries"]
+    docker: Url = SITES["docker"]
+    cloud_images: Url = CLOUD_IMAGES
+    signing_keys: tuple[Fingerprint, ...] = ()
+    checksums: dict[Word, Sha256] = {}
+
+    def address(self, site: Site) -> str:
+        url: str = getattr(self, site)
+        return url.rstrip("/")
+
+
+class Proxy(Settings):
+    http: Url | None = Field(None, repr=False)
+    https: Url | None = Field(None, repr=False)
+    no_proxy: tuple[Word, ...] = ()
+
+    @model_validator(mode="after")
+    def _names_a_proxy(self) -> Self:
+        if not (self.http or self.https):
+            raise ValueError("give http or https, the URL of the proxy")
+        return self
+
+    @property
+    def urls(self) -> dict[str, str]:
+        """By scheme. Either stands in for the other."""
+        return {"http": self.http or self.https or "", "https": self.https or self.http or ""}

@@ -8,8 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from provision.model.addons import AddonName
 from provision.model.documents import Document
-from provision.model.fields import Name
-from provision.model.inventory import Encapsulation, KubeadmKind
+from provision.model.fields import Encapsulation, KubeadmKind, Name
 from provision.model.runtimes import Runtime
 
 

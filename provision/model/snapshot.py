@@ -1,11 +1,130 @@
-"""Everything observed at one moment."""
+"""Everything observed at one moment. Times are seconds since the epoch, by the clock of the node concerned."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from ipaddress import IPv4Address, IPv4Network
 
-from provision.model.cluster_facts import ClusterFacts
 from provision.model.host_facts import HostFacts
+from provision.model.version import Version
 from provision.model.vitals import EtcdMember
+
+FRESH_LEASE_SECONDS = 25  # A kubelet renews every 10 s.
+CORDON = "node.kubernetes.io/unschedulable:NoSchedule"
+CONTROL_PLANE_PODS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
+ELECTED = ("kube-controller-manager", "kube-scheduler")
+LONG_LEASES = {
+    "leader-elect-lease-duration": "120s",
+    "leader-elect-renew-deadline": "100s",
+    "leader-elect-retry-period": "5s",
+}
+"""Flags with which the elected outlast a stall."""
+# Where kubeadm, the pod networks and the add-ons install their parts. Every other namespace is the user's.
+_SYSTEM_NAMESPACES = (
+    *("kube-system", "kube-flannel", "calico-system", "calico-apiserver", "tigera-operator", "cilium", "cilium-system"),
+    *("metallb-system", "local-path-storage"),
+)
+
+
+@dataclass(frozen=True)
+class NodeFacts:
+    name: str
+    ready: bool
+    reason: str
+    address: IPv4Address | None
+    pod_cidr: IPv4Network | None
+    taints: tuple[str, ...]
+    labels: Mapping[str, str]
+    boot_id: str
+    lease_renewed: float | None
+    pressures: tuple[str, ...] = ()
+    """The conditions such as DiskPressure that hold."""
+    announced: Mapping[str, str] = field(default_factory=dict)
+    """What Flannel and Calico tell the other nodes, by the last part of the annotation's name."""
+    kubelet: Version | None = None
+
+    @property
+    def is_control_plane(self) -> bool:
+        return "node-role.kubernetes.io/control-plane" in self.labels
+
+
+@dataclass(frozen=True)
+class Container:
+    name: str
+    image: str
+    restarts: int
+    running_since: float | None
+    waiting: str
+    previous_run_seconds: float | None
+    """How long it lasted last time, unless a reboot ended it."""
+    last_crash: float | None = None
+
+
+@dataclass(frozen=True)
+class Pod:
+    namespace: str
+    name: str
+    uid: str
+    node: str | None
+    labels: Mapping[str, str]
+    owner: str | None
+    phase: str
+    ready: bool
+    terminating: bool
+    address: str | None
+    containers: tuple[Container, ...]
+    unscheduled_because: str = ""
+    workload: str | None = None
+    """What would replace it, as kubectl names that: deployment/coredns."""
+    host_network: bool = False
+    tolerates: tuple[str, ...] = ()
+    """The keys of the NoSchedule taints that it tolerates. An empty key stands for all."""
+    node_selector: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+@dataclass(frozen=True)
+class Workload:
+    kind: str
+    namespace: str
+    name: str
+    wanted: int
+    available: int
+    """Available and up to date."""
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+@dataclass(frozen=True)
+class CalicoPool:
+    network: IPv4Network
+    ipip: bool
+
+
+@dataclass(frozen=True)
+class ClusterFacts:
+    nodes: Mapping[str, NodeFacts]
+    pods: tuple[Pod, ...]
+    workloads: tuple[Workload, ...]
+    calico_pool: CalicoPool | None = None
+
+    @property
+    def has_workers(self) -> bool:
+        """A dead one's Node stays until it is removed, and takes no pods."""
+        return any(node.ready and not node.is_control_plane for node in self.nodes.values())
+
+    def is_silent(self, name: str) -> bool:
+        """For a node whose clock is not known. Its lease shows this half a minute before its status does."""
+        newest = max(node.lease_renewed or 0 for node in self.nodes.values())
+        return newest - (self.nodes[name].lease_renewed or 0) > FRESH_LEASE_SECONDS
+
+
+def is_system(namespace: str) -> bool:
+    return namespace in _SYSTEM_NAMESPACES
 
 
 @dataclass(frozen=True)

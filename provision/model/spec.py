@@ -6,9 +6,9 @@ from ipaddress import IPv4Address, IPv4Network
 
 from provision.model.addons import AddonName
 from provision.model.documents import Document, dig
-from provision.model.fields import Endpoint
+from provision.model.fields import Encapsulation, Endpoint, KubeadmKind, Mirrors, Proxy
 from provision.model.host_facts import HostFacts
-from provision.model.inventory import Encapsulation, KubeadmKind, Mirrors, Proxy, Role
+from provision.model.hosts import Role
 from provision.model.records import AppliedOverrides, Save
 from provision.model.runtimes import Runtime
 from provision.model.version import Version

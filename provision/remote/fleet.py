@@ -9,11 +9,11 @@ from functools import partial
 from typing import TypeVar
 
 from provision.model.errors import ProvisionError, UnreachableError
-from provision.model.inventory import Host
-from provision.remote.host_keys import HostKeys
+from provision.model.hosts import Host
 from provision.remote.log import RunLog
-from provision.remote.login import Logins
 from provision.remote.shell import Shell
+from provision.remote.ssh.host_keys import HostKeys
+from provision.remote.ssh.login import Logins
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")

@@ -12,13 +12,13 @@ from datetime import UTC, datetime
 from itertools import count
 from queue import Empty, SimpleQueue
 
+from provision.files.package import script_in
 from provision.model.errors import BusyError, ProvisionError, TaskError
 from provision.model.result import Output
-from provision.remote import pulse
 from provision.remote.fleet import Fleet, in_parallel
-from provision.remote.scripts import script_in
+from provision.remote.pace import poll
 from provision.remote.shell import Shell, failure
-from provision.remote.waiting import poll
+from provision.remote.ssh import pulse
 
 _BEAT_SECONDS = 1
 _GRACE_SECONDS = 30

@@ -1,28 +1,41 @@
-"""The full log of one run."""
+"""The full log of one run, and when each part of it began and ended."""
 
 import os
-import re
 import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
+from typing import Literal
 
-from provision.remote.timeline import Timeline
+from provision.model.secrets import redact
 
+Kind = Literal["step", "change", "wait", "other"]
 _LONGEST_ENTRY = 2**20
-_SECRETS = (
-    re.compile(r"(?<=://)[^/\s]+(?=@)"),  # Credentials in a URL.
-    re.compile(r"(?<=[?&]token=)[^&\s]+"),
-    re.compile(r"(?<=\b[a-z0-9]{6}\.)[a-z0-9]{16}\b"),  # The secret half of a bootstrap token.
-    re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----.*?-----END [A-Z ]*PRIVATE KEY-----", re.DOTALL),
-    re.compile(r"(?<=client-key-data: )\S+"),
-)
 
 
-def redact(text: str) -> str:
-    """A second line of defence: secrets travel on standard input, which is never logged."""
-    for pattern in _SECRETS:
-        text = pattern.sub("***", text)
-    return text
+@dataclass(frozen=True)
+class Span:
+    kind: Kind
+    what: str
+    host: str | None
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
+class Timeline:
+    spans: list[Span] = field(default_factory=list)
+
+    @contextmanager
+    def timing(self, kind: Kind, what: str, host: str | None = None) -> Iterator[None]:
+        start = time.monotonic()
+        try:
+            yield
+        finally:
+            self.spans.append(Span(kind, what, host, start, time.monotonic()))
 
 
 class RunLog:

@@ -6,18 +6,20 @@ from collections.abc import Iterable
 
 import paramiko
 
+from provision.files.package import script_in
 from provision.model.errors import BusyError, ProvisionError, TaskError, UnreachableError
-from provision.model.inventory import Host
+from provision.model.hosts import Host
 from provision.model.limits import OUTPUT_MB
 from provision.model.paths import PROXY_SETTINGS
 from provision.model.result import Output
-from provision.remote import pulse
-from provision.remote.channel import Collected, Sink, Terminal, TooMuchOutput
-from provision.remote.log import RunLog, redact
-from provision.remote.login import Link, Logins
-from provision.remote.root import NoStatus, Root
-from provision.remote.scripts import READ_AND_RUN, as_line, script_in
-from provision.remote.waiting import poll
+from provision.model.scripts import READ_AND_RUN, as_line
+from provision.model.secrets import redact
+from provision.remote.log import RunLog
+from provision.remote.pace import poll
+from provision.remote.ssh import pulse
+from provision.remote.ssh.channel import Collected, Sink, Terminal, TooMuchOutput
+from provision.remote.ssh.login import Link, Logins
+from provision.remote.ssh.root import NoStatus, Root
 
 _OUSTED = "while this run was out of touch, another took the host: "
 _WITH_PROXY = f"if [ -e {PROXY_SETTINGS} ]; then set -a; . {PROXY_SETTINGS}; set +a; fi"

@@ -4,9 +4,7 @@
 answer, a task decides only from facts that earlier tasks leave alone, or else yields a `Later` value.
 """
 
-from importlib import import_module
-from pkgutil import iter_modules
+from provision.engine.task import Task, TaskTable
+from provision.files.package import defined_in
 
-from provision.engine.task import TaskTable, tasks_in
-
-TASKS: TaskTable = tasks_in(*(import_module(f"{__name__}.{module.name}") for module in iter_modules(__path__)))
+TASKS: TaskTable = {task.name: task for task in defined_in(__name__, Task)}

@@ -7,16 +7,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from provision.addons import local_path, metallb
-from provision.cni.objects import CONTROL_PLANE_TAINTS
 from provision.engine.reporter import Reporter
 from provision.model.addons import AddonFacts
 from provision.model.documents import Document, dig
+from provision.model.objects import CONTROL_PLANE_TAINTS
 from provision.model.result import Check
 from provision.model.upstream import PROBE_IMAGE
 from provision.remote.kubectl import Kubectl
-from provision.remote.waiting import poll
-from provision.verify.probes import PORT
-from provision.verify.sweep import IN_NAMESPACE, LIFETIME_SECONDS, labels, sweep
+from provision.remote.pace import poll
+from provision.verify.probes import IN_NAMESPACE, LIFETIME_SECONDS, PORT, labels, sweep
 
 _LABEL = "provision-addon-probe"
 _PART = f"{_LABEL}-part"

@@ -8,14 +8,21 @@ from collections.abc import Collection, Mapping, Sequence
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
+from provision.decide.existing import Existing
+from provision.engine.reporter import Reporter
+from provision.facts.etcd import observe_etcd
+from provision.model import haproxy
+from provision.model.errors import ClusterError
 from provision.model.host_facts import HostFacts
-from provision.model.paths import CA_CERTIFICATE
+from provision.model.paths import CA_CERTIFICATE, HAPROXY_CONFIG
 from provision.model.result import Check
+from provision.model.snapshot import Snapshot
 from provision.model.vitals import EtcdMember
+from provision.remote.fleet import Fleet, in_parallel
+from provision.remote.pace import poll
 from provision.remote.shell import Shell
 
 ETCD_MEMBERS, API_SERVERS = "etcd-members", "api-servers"
-
 # curl hangs up on any key but the pinned one, and each API server has its own. A balancer takes them in turn.
 _TRY_EACH = f"""\
 while read -r name pin; do
@@ -24,6 +31,7 @@ while read -r name pin; do
             {{ echo "$name"; break; }} || [ $? = 90 ] || {{ echo "$said" >&2; break; }}
     done
 done"""
+_SECONDS = 30  # By now every API server is ready, and a balancer only has to notice.
 
 
 def check_etcd(members: Sequence[EtcdMember], planes: Sequence[HostFacts], down: Collection[str]) -> Check:
@@ -64,3 +72,27 @@ def check_api_servers(shell: Shell, server: str, pins: Mapping[str, str], takes_
         return Check(API_SERVERS, False, f"{server} does not lead to {', '.join(missed)}{why}", tuple(missed))
     unseen = f"; it led to none of {', '.join(missed)}" if missed else ""
     return Check(API_SERVERS, True, f"{server} leads to a ready API server on {', '.join(reached)}{unseen}")
+
+
+def prove_control_planes(fleet: Fleet, snapshot: Snapshot, existing: Existing, reporter: Reporter) -> None:
+    planes = [snapshot.hosts[name] for name in existing.members if snapshot.hosts[name].kubernetes.control_plane]
+    nodes = snapshot.cluster.nodes.values() if snapshot.cluster else ()
+    is_ours = any(haproxy.has_block(host.files.get(HAPROXY_CONFIG, "")) for host in snapshot.hosts.values())
+    if not (existing.endpoint and (is_ours or sum(node.is_control_plane for node in nodes) > 1)):
+        return
+    lead, plane = fleet[planes[0].name], planes[0].kubernetes.control_plane
+    assert plane
+    names = {member.node_name for member in existing.members.values()}
+    down = [node.name for node in nodes if node.name not in names and not node.ready]
+    with reporter.step("Try each control plane"):
+        pins = dict(in_parallel(lambda host: (host.name, key_pin(fleet[host.name])), planes))
+
+        def look() -> list[Check]:
+            etcd = [check_etcd(observe_etcd(lead), planes, down)] if plane.has_local_etcd else []
+            return [*etcd, check_api_servers(lead, f"https://{existing.endpoint}", pins, is_ours)]
+
+        checks = poll(look, lambda checks: all(check.ok for check in checks), _SECONDS, every=1)
+        reporter.record(checks=(*reporter.result.checks, *checks))
+        if failed := [check for check in checks if not check.ok]:
+            details = "\n".join(check.detail for check in failed)
+            raise ClusterError(f"The control planes do not all work: {details}", failed[0].hosts)

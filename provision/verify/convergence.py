@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from provision.cni.footprints import is_network_pod
-from provision.model.cluster_facts import (
+from provision.model.host_facts import HostFacts
+from provision.model.snapshot import (
     CONTROL_PLANE_PODS,
     FRESH_LEASE_SECONDS,
     ClusterFacts,
@@ -14,7 +15,6 @@ from provision.model.cluster_facts import (
     Pod,
     is_system,
 )
-from provision.model.host_facts import HostFacts
 
 NODES, WORKLOADS, STABILITY = "nodes-ready", "system-workloads", "stability"
 

@@ -1,31 +1,35 @@
-"""The short-lived pods and the Service that the traffic test uses."""
+"""The short-lived pods and the Service that the traffic test uses, and how they are removed."""
 
 import json
 import secrets
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from datetime import datetime
 
-from provision.cni.objects import CONTROL_PLANE_TAINTS
 from provision.facts.cluster import parse_pod
-from provision.model.cluster_facts import Pod
 from provision.model.documents import Document, dig
 from provision.model.errors import ClusterError
+from provision.model.objects import CONTROL_PLANE_TAINTS
+from provision.model.snapshot import Pod
 from provision.model.upstream import PROBE_IMAGE
 from provision.remote.kubectl import Kubectl
-from provision.remote.waiting import poll
-from provision.verify.sweep import IN_NAMESPACE, LIFETIME_SECONDS, labels, sweep
+from provision.remote.pace import poll
 
 PORT = 8080
 PAYLOAD_BYTES = 131072  # Many full-size packets.
 GREETING = "probe started"
-
 _LABEL = "provision-probe"
 _SERVES = "provision-probe-serves"
 _SERVE = (
     f"trap 'exit 0' TERM; head -c {PAYLOAD_BYTES} /dev/urandom > /tmp/payload; echo ok > /tmp/small; "
     f"echo {GREETING}; httpd -f -p {PORT} -h /tmp & wait"
 )
+# Every cluster has this namespace, and exercises leave it alone. One of our own would take seconds to delete.
+IN_NAMESPACE = "--namespace=kube-public"
+LIFETIME_SECONDS = 1800
+"""A probe ends by itself after this, in case its run is killed."""
+_EXCLUSIVE = "provision-exclusive"
 
 
 @dataclass(frozen=True)
@@ -147,3 +151,20 @@ def _pod(name: str, own: dict[str, str], placement: Document) -> Document:
             ],
         },
     }
+
+
+def labels(kubectl: Kubectl, key: str, run: str) -> dict[str, str]:
+    """Only one run holds the lock at a time, so the next to hold it knows that such probes are left over."""
+    return {key: run, **({_EXCLUSIVE: "yes"} if kubectl.shell.run_id else {})}
+
+
+def sweep(kubectl: Kubectl, kinds: str, key: str, run: str, *how: str) -> None:
+    listed = kubectl("get", kinds, IN_NAMESPACE, f"--selector={key}", "--output=json")
+    found = [item["metadata"] for item in json.loads(listed.stdout)["items"]] if listed.ok else []
+    times = [datetime.fromisoformat(metadata["creationTimestamp"]) for metadata in found]
+    runs = {run}
+    for metadata, created in zip(found, times, strict=True):
+        is_old = (max(times) - created).total_seconds() > LIFETIME_SECONDS  # By the cluster's clock, not this one's.
+        if is_old or (kubectl.shell.run_id and _EXCLUSIVE in metadata["labels"]):
+            runs.add(metadata["labels"][key])
+    kubectl("delete", kinds, IN_NAMESPACE, f"--selector={key} in ({','.join(runs)})", *how)

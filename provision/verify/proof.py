@@ -7,10 +7,10 @@ from typing import NoReturn
 
 from provision.engine.reporter import Reporter
 from provision.facts.observer import Observer
-from provision.model.cluster_facts import ClusterFacts
 from provision.model.errors import ClusterError
 from provision.model.result import Check
-from provision.remote.waiting import poll
+from provision.model.snapshot import ClusterFacts
+from provision.remote.pace import poll
 from provision.verify.convergence import (
     NODES,
     STABILITY,

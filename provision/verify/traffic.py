@@ -5,14 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from provision.model.cluster_facts import Pod
 from provision.model.result import Check
+from provision.model.snapshot import Pod
 from provision.remote.fleet import in_parallel
 from provision.remote.kubectl import Kubectl
-from provision.remote.waiting import poll
+from provision.remote.pace import poll
 from provision.verify.convergence import Expected
-from provision.verify.probes import GREETING, PAYLOAD_BYTES, PORT, Probes, ProbeState
-from provision.verify.sweep import IN_NAMESPACE
+from provision.verify.probes import GREETING, IN_NAMESPACE, PAYLOAD_BYTES, PORT, Probes, ProbeState
 
 TRAFFIC_CHECKS = ("probe-pods", "exec", "logs", "pod-to-pod", "service", "dns", "scheduler")
 

@@ -4,9 +4,9 @@ from check_upstream import web
 from check_upstream.images import check_image
 from check_upstream.report import CheckError, Report
 from provision.addons import metrics_server
-from provision.cni.objects import images_of
-from provision.decide.manifests import parse_manifest
+from provision.files.manifests import parse_manifest
 from provision.model.documents import Document
+from provision.model.objects import images_of
 from provision.model.upstream import CALICO, FLANNEL, LOCAL_PATH, METALLB, METRICS_SERVER, PROBE_IMAGE, Component
 
 

@@ -11,7 +11,7 @@ from check_upstream.images import ARCHITECTURES, check_image
 from check_upstream.report import CheckError, Report
 from provision.model import upstream
 from provision.model.upstream import DEFAULT_KUBERNETES, SITES, ReleaseFile
-from provision.tasks.distributions.base import KUBERNETES
+from provision.tasks.node.distributions.base import KUBERNETES
 
 _ARCHITECTURE_OF = {("Linux", "x86_64"): "amd64", ("Linux", "aarch64"): "arm64"}
 

@@ -7,7 +7,7 @@ from http.client import HTTPException
 from urllib.error import HTTPError
 
 from check_upstream.report import CheckError
-from provision.remote.downloads import open_url, retry_hiccups
+from provision.files.downloads import open_url, retry_hiccups
 
 # Sites that serve from a bucket answer 403 for a file that they lack.
 _NO_SUCH_FILE = (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN, HTTPStatus.GONE)

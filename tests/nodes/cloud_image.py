@@ -8,9 +8,9 @@ import hashlib
 
 from virtual_machine import FASTER_EMULATION
 
-from provision.machines.sandbox.mirror import MIRROR_NAME
-from provision.machines.sandbox.repositories import DEBIAN
-from provision.machines.sandbox.system import run, write_tree
+from provision.machines.computer import run, write_tree
+from provision.machines.mirror.repositories import DEBIAN
+from provision.machines.mirror.server import MIRROR_NAME
 from provision.model.upstream import BOX_SOURCES, CLOUD_IMAGES
 
 SWAP = "/dev/vda1"

@@ -9,11 +9,11 @@ from pathlib import Path
 import yaml
 from running import PROVISION, eventually
 
+from provision.inventory.settings import ClusterSettings, Inventory
+from provision.machines.computer import STATE, run, spawn
 from provision.machines.sandbox.container import kill
 from provision.machines.sandbox.lifecycle import Sandbox
 from provision.machines.sandbox.switch import OUTSIDE
-from provision.machines.sandbox.system import STATE, run, spawn
-from provision.model.inventory import ClusterSettings, Inventory
 
 
 @dataclass

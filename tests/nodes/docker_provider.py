@@ -8,13 +8,14 @@ from pathlib import Path
 from computer import isolated_computer
 from running import eventually
 
+from provision.files.package import script_in
+from provision.machines.computer import CACHE, STATE, building, write_tree
+from provision.machines.mirror.debian import NEWEST
+from provision.machines.mirror.repositories import DEBIAN
+from provision.machines.mirror.server import MIRROR_NAME
 from provision.machines.sandbox.container import runtime_config
-from provision.machines.sandbox.debian import NEWEST
-from provision.machines.sandbox.mirror import MIRROR_NAME
-from provision.machines.sandbox.repositories import DEBIAN
 from provision.machines.sandbox.switch import MIRROR_ADDRESS
-from provision.machines.sandbox.system import CACHE, FILES, STATE, building, write_tree
-from provision.model.inventory import Host, Role
+from provision.model.hosts import Host, Role
 
 NAME = "test-vagrant"
 CGROUP = f"provision-{NAME}@docker"
@@ -78,7 +79,7 @@ def _import_disk(computer, home):
     files = {
         "etc/apt/sources.list": f"deb http://{MIRROR_NAME}/debian ./\n",
         "etc/apt/trusted.gpg.d/sandbox.asc": (DEBIAN / "Release.key").read_text(),
-        "usr/local/lib/sandbox-init": (FILES / "init.sh").read_text(),
+        "usr/local/lib/sandbox-init": script_in("machines.sandbox", "init.sh"),
         "usr/local/lib/vagrant-boot": (SCRIPTS / "boot.sh").read_text(),
         "usr/local/lib/vagrant.pub": key.read_text(),
     }

@@ -3,9 +3,9 @@
 import shutil
 from contextlib import contextmanager
 
-from provision.machines.sandbox.debian import BUILT, in_toolbox
-from provision.machines.sandbox.repositories import REPOSITORIES, SIGNING_KEY, key_fingerprint
-from provision.machines.sandbox.system import write_tree
+from provision.machines.computer import write_tree
+from provision.machines.mirror.debian import BUILT, in_toolbox
+from provision.machines.mirror.repositories import REPOSITORIES, SIGNING_KEY, key_fingerprint
 
 # As upstream's story goes: the key signs the repository, expires, and is extended afterwards under its fingerprint.
 _EXPIRE_THEN_EXTEND = """

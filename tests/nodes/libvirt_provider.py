@@ -6,8 +6,8 @@ from pathlib import Path
 from computer import isolated_computer
 from running import eventually
 
+from provision.machines.computer import write_tree
 from provision.machines.sandbox.switch import MIRROR_ADDRESS
-from provision.machines.sandbox.system import write_tree
 
 NAME = "test-libvirt"
 PORT = 8000

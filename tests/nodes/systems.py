@@ -7,9 +7,9 @@ from pathlib import Path
 from running import changes, proven, provision
 from test_pasted_commands import paste
 
-from provision.machines.sandbox.debian import BUILT
-from provision.machines.sandbox.repositories import sign
-from provision.machines.sandbox.system import STATE, building
+from provision.machines.computer import STATE, building
+from provision.machines.mirror.debian import BUILT
+from provision.machines.mirror.repositories import sign
 
 APT_INSTALL = "apt-get update -qq; DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends"
 REMOVE_APT = "rm -rf /usr/bin/apt* /usr/bin/dpkg* /etc/apt /var/lib/apt /var/lib/dpkg"

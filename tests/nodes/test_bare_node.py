@@ -18,8 +18,8 @@ from recorded import ROOT
 from running import Machines, eventually, provision, provision_json, sandbox
 
 from provision import BusyError, Lab, Progress, TaskError, UnreachableError
-from provision.remote import pulse
-from provision.remote.scripts import READ_AND_RUN, as_line
+from provision.model.scripts import READ_AND_RUN, as_line
+from provision.remote.ssh import pulse
 
 PASSWORD = "it's $ecret"
 

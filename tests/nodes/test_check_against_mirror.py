@@ -13,8 +13,8 @@ from recorded import ROOT
 from running import sandbox
 from upstream_copy import CALICO_IMAGE, DEFAULT, Key, UpstreamCopy
 
+from provision.machines.computer import STATE
 from provision.machines.sandbox.switch import MIRROR_ADDRESS
-from provision.machines.sandbox.system import STATE
 from provision.model import upstream
 from provision.model.version import Version
 

@@ -16,8 +16,8 @@ from systems import (
     up_as_planned,
 )
 
-from provision.machines.sandbox.repositories import DEBIAN
-from provision.machines.sandbox.system import architecture, write_tree
+from provision.machines.computer import architecture, write_tree
+from provision.machines.mirror.repositories import DEBIAN
 from provision.model import upstream
 from provision.model.version import Version
 

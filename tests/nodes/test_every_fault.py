@@ -7,7 +7,7 @@ import pytest
 from loop import assert_healthy, diagnosed, named_and_repaired, repaired, whole_loop
 from running import eventually, hand_built, proven, sandbox
 
-from provision.faults import FAULTS
+from provision.doctor.causes import FAULTS
 
 pytestmark = [pytest.mark.long, pytest.mark.faults]
 

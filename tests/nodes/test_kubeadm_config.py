@@ -7,7 +7,7 @@ import yaml
 from recorded import decision, snapshot
 
 from provision.model.version import Version
-from provision.tasks.kubeadm_config import DISCOVERY_FILE, init_config, join_config
+from provision.tasks.cluster.kubeadm_config import DISCOVERY_FILE, init_config, join_config
 
 OVERRIDES = """\
 kubeadm:
@@ -22,7 +22,7 @@ kubeadm:
 
 @pytest.mark.parametrize("minor", ["1.24", "1.25", "1.29", "1.30", "1.31", "1.32", "1.33", "1.34"])
 def test_real_kubeadm_accepts_the_config(tmp_path, minor):
-    from provision.machines.sandbox import conda
+    from provision.machines.mirror import conda
 
     version = conda.cached_kubernetes(Version.parse(minor)) or conda.download_kubernetes(Version.parse(minor))
     cluster = decision(tmp_path, snapshot("bare"), f"kubernetes: {minor}, cni: bridge", extra=OVERRIDES).cluster

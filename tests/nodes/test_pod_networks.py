@@ -7,7 +7,7 @@ from running import changes, eventually, hand_built, proven, sandbox
 from systems import publish_deb
 from test_containerd_2 import UNIT
 
-from provision.machines.sandbox.system import architecture, write_tree
+from provision.machines.computer import architecture, write_tree
 
 INVENTORY = """\
 cluster: {{name: test-cni}}

@@ -19,7 +19,7 @@ from systems import (
     up_as_planned,
 )
 
-from provision.machines.sandbox.system import architecture, write_tree
+from provision.machines.computer import architecture, write_tree
 from provision.model import upstream
 from provision.model.upstream import PROBE_IMAGE
 from provision.model.version import Version

@@ -18,7 +18,7 @@ from running import changes, eventually, proven, provision_json, sandbox
 
 from provision import Lab
 from provision.model.upstream import PROBE_IMAGE
-from provision.tasks.kubeadm_patches import patient_patches
+from provision.tasks.cluster.kubeadm_patches import patient_patches
 
 INVENTORY = """\
 cluster: {name: test-three, cni: bridge}

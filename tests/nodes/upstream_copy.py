@@ -15,12 +15,12 @@ from check_upstream.boxes import BOX_SOURCES
 from check_upstream.images import ARCHITECTURES
 from recorded import ROOT
 
-from provision.cni.objects import images_of
-from provision.decide.manifests import read_component
-from provision.machines.sandbox.conda import cached_kubernetes, kubernetes_programs
-from provision.machines.sandbox.repositories import REPOSITORIES
+from provision.files.downloads import download
+from provision.files.manifests import read_component
+from provision.machines.mirror.conda import cached_kubernetes, kubernetes_programs
+from provision.machines.mirror.repositories import REPOSITORIES
 from provision.model import upstream
-from provision.remote.downloads import download
+from provision.model.objects import images_of
 
 DEFAULT = upstream.NEWEST_IN_SANDBOX
 """In the copy, so that the mirror's real kubeadm is the one that lists the images."""

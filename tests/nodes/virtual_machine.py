@@ -9,11 +9,11 @@ from recorded import ROOT
 from running import eventually
 
 from provision import Lab, ProvisionError
-from provision.machines.sandbox.debian import BUILT
-from provision.machines.sandbox.mirror import MIRROR_NAME
-from provision.machines.sandbox.repositories import DEBIAN
+from provision.machines.computer import CACHE, run, write_tree
+from provision.machines.mirror.debian import BUILT
+from provision.machines.mirror.repositories import DEBIAN
+from provision.machines.mirror.server import MIRROR_NAME
 from provision.machines.sandbox.switch import MIRROR_ADDRESS
-from provision.machines.sandbox.system import CACHE, run, write_tree
 
 NAME = "test-vm"
 BOOT_SECONDS = 900

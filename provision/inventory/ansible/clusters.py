@@ -16,7 +16,7 @@ from provision.inventory.ansible.kubespray import LOAD_BALANCER, endpoint
 from provision.inventory.ansible.roles import Roles
 from provision.inventory.ansible.templates import HostVariables, Unreadable
 from provision.inventory.ansible.tree import Tree
-from provision.model.inventory import Role
+from provision.model.hosts import Role
 
 _SAME_IN_A_CLUSTER = (
     LOAD_BALANCER,

@@ -5,8 +5,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from provision.files.text import read_settings
 from provision.inventory.ansible.tree import Variable, Variables
-from provision.inventory.text_file import read_settings
 from provision.model.errors import InputError
 
 _VARIABLES = {

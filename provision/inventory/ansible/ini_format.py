@@ -7,10 +7,10 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from provision.files.text import NO_BREAK_SPACE, read_settings
+from provision.files.yaml_file import suggestion
 from provision.inventory.ansible.patterns import expand
 from provision.inventory.ansible.tree import Tree, Variable
-from provision.inventory.text_file import NO_BREAK_SPACE, read_settings
-from provision.inventory.yaml_file import suggestion
 from provision.model.errors import InputError
 from provision.model.limits import LINE_LENGTH
 

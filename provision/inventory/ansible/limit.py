@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
 
+from provision.files.yaml_file import suggestion
 from provision.inventory.ansible.clusters import Cluster, Nodes
-from provision.inventory.yaml_file import suggestion
 from provision.model.errors import InputError
-from provision.model.inventory import Role
+from provision.model.hosts import Role
 
 
 def limited_to(limit: str, groups: Mapping[str, Iterable[str]]) -> set[str]:

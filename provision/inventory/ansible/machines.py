@@ -15,7 +15,7 @@ from provision.inventory.ansible.sources import Sources
 from provision.inventory.ansible.templates import HostVariables
 from provision.inventory.ansible.tree import Tree
 from provision.model.errors import InputError
-from provision.model.inventory import Hop, Role
+from provision.model.hosts import Hop, Role
 
 
 class AnsibleMachines:

@@ -10,7 +10,7 @@ from provision.inventory.ansible.tree import Tree
 from provision.inventory.ansible.words import OTHER_SOFTWARE, PRODUCT, ROLES, spaced
 from provision.model.errors import InputError
 from provision.model.events import Note
-from provision.model.inventory import Role
+from provision.model.hosts import Role
 
 _OWN_VARIABLES = ("kubernetes_role", "k8s_role", "kube_role")
 _ROLE_VARIABLES = (*_OWN_VARIABLES, "node_role", "node_type", "role")

@@ -10,13 +10,14 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from provision.files.yaml_file import explain
 from provision.inventory.ansible.kubespray import LOAD_BALANCER, endpoint
 from provision.inventory.ansible.sources import Sources
 from provision.inventory.ansible.ssh_arguments import ssh_settings
 from provision.inventory.ansible.templates import HostVariables, Unreadable
-from provision.inventory.yaml_file import explain
+from provision.inventory.settings import ClusterSettings
 from provision.model.errors import InputError
-from provision.model.inventory import ClusterSettings, HostSettings
+from provision.model.hosts import HostSettings
 
 # Of several names for one setting, the first that is given counts, wherever the others are set.
 _HOST = {

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from provision.files.text import read_settings
+from provision.files.yaml_file import read_yaml
 from provision.inventory.ansible.config import config_for, inventories_of
 from provision.inventory.ansible.ini_format import read_ini
 from provision.inventory.ansible.tree import Tree, Variable, Variables
 from provision.inventory.ansible.yaml_format import SAVE_IT, TAGS, read_groups, read_variables
-from provision.inventory.text_file import read_settings
-from provision.inventory.yaml_file import read_yaml
 from provision.model.errors import InputError
 
 _YAML = (".yml", ".yaml", ".json")

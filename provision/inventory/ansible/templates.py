@@ -15,9 +15,9 @@ from jinja2 import (
     meta,
 )
 
+from provision.files.jinja_limits import LimitedEnvironment, TooLarge, size_of
 from provision.inventory.ansible.sources import Sources
 from provision.inventory.ansible.yaml_format import Vaulted, Verbatim
-from provision.inventory.jinja_limits import LimitedEnvironment, TooLarge, size_of
 
 
 class Unreadable(Exception):

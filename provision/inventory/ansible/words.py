@@ -2,7 +2,7 @@
 
 import re
 
-from provision.model.inventory import Role
+from provision.model.hosts import Role
 
 ROLES = {
     Role.CONTROL_PLANE: "master|control-?plane|controller|control|ctrl|cp|server",

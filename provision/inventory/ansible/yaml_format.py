@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from provision.files.yaml_file import Place, Tags, YamlFile, read_yaml, suggestion
 from provision.inventory.ansible.patterns import expand
 from provision.inventory.ansible.tree import Tree, Variable, Variables
-from provision.inventory.yaml_file import Place, Tags, YamlFile, read_yaml, suggestion
 
 SAVE_IT = "Save its hosts with `ansible-inventory -i FILE --list --yaml`, and use that."
 _SECTIONS = ("hosts", "children", "vars")

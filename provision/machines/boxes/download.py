@@ -8,9 +8,9 @@ from http import HTTPStatus
 from http.client import HTTPException, IncompleteRead
 from pathlib import Path
 
+from provision.files.downloads import open_url
 from provision.model.errors import InputError
-from provision.remote.downloads import open_url
-from provision.remote.log import redact
+from provision.model.secrets import redact
 
 _MB = 2**20
 _REPORT_EVERY_MB = 50

@@ -3,8 +3,7 @@
 import shutil
 from pathlib import Path
 
-from provision.machines.boxes.maker import DISK_GB, run_tool
-from provision.machines.boxes.seed import write_seed
+from provision.machines.boxes.maker import DISK_GB, run_tool, write_seed
 from provision.model.documents import Document
 from provision.model.errors import InputError
 

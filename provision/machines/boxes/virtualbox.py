@@ -7,8 +7,7 @@ from pathlib import Path
 from string import Template
 from uuid import uuid4
 
-from provision.machines.boxes.maker import DISK_GB, run_tool
-from provision.machines.boxes.seed import SEED_BYTES, write_seed
+from provision.machines.boxes.maker import DISK_GB, SEED_BYTES, run_tool, write_seed
 from provision.model.documents import Document
 from provision.model.errors import InputError, TaskError
 from provision.model.version import Version

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from provision.machines.sandbox.system import CGROUPS, has_cgroup_v2
+from provision.machines.computer import CGROUPS, has_cgroup_v2
 from provision.model.documents import Document
 from provision.model.errors import TaskError
-from provision.model.inventory import Host
-from provision.remote.waiting import poll
+from provision.model.hosts import Host
+from provision.remote.pace import poll
 
 # In the order of their bits.
 _CAPABILITIES = """

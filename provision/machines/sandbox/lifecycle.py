@@ -9,21 +9,23 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from provision.machines.sandbox import binaries, conda, debian, repositories
-from provision.machines.sandbox.archives import archived_images
+from provision.inventory.settings import Inventory
+from provision.machines.computer import CACHE, STATE, check_requirements, locked
+from provision.machines.mirror import binaries, conda, debian, repositories
+from provision.machines.mirror.archives import archived_images
+from provision.machines.mirror.images import etcd_tag
+from provision.machines.mirror.server import MIRROR_NAME, REGISTRIES, Mirror
 from provision.machines.sandbox.container import end_containers, kill
-from provision.machines.sandbox.images import etcd_tag
-from provision.machines.sandbox.mirror import MIRROR_NAME, REGISTRIES, Mirror
 from provision.machines.sandbox.node import USER, Node, make_key
 from provision.machines.sandbox.switch import Switch, free_subnet, is_free
-from provision.machines.sandbox.system import CACHE, FILES, STATE, check_requirements, locked
 from provision.model.documents import Document, merged
 from provision.model.errors import InputError, UnreachableError
-from provision.model.inventory import Host, Inventory, Mirrors
+from provision.model.fields import Mirrors
+from provision.model.hosts import Host
 from provision.model.upstream import NEWEST_IN_SANDBOX, SITES
 from provision.model.version import Version
 from provision.remote.fleet import in_parallel
-from provision.remote.waiting import poll
+from provision.remote.pace import poll
 
 _NUMBERS = range(10, 250)  # The last part of a node's address.
 
@@ -124,7 +126,7 @@ class Sandbox:
                 "mirrors": Mirrors(**mirrors),
                 "default_kubernetes": record.kubernetes.without_patch,
                 "kubeadm": merged(_kubeadm_settings(record), inventory.kubeadm),  # type: ignore[arg-type]
-                "manifests": (str(FILES / "coredns.yml"), *inventory.manifests),
+                "manifests": (str(Path(__file__).with_name("coredns.yml")), *inventory.manifests),
             }
         )
 

@@ -13,15 +13,15 @@ from pathlib import Path
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from provision.machines.computer import building, run, spawn, write_tree
+from provision.machines.mirror.debian import TOOLBOX, Debian
+from provision.machines.mirror.repositories import DEBIAN
+from provision.machines.mirror.server import MIRROR_NAME
 from provision.machines.sandbox.container import end_containers, runtime_config
-from provision.machines.sandbox.debian import TOOLBOX, Debian
-from provision.machines.sandbox.mirror import MIRROR_NAME
-from provision.machines.sandbox.repositories import DEBIAN
 from provision.machines.sandbox.switch import MIRROR_ADDRESS, OUTSIDE, Switch
-from provision.machines.sandbox.system import FILES, building, run, spawn, write_tree
 from provision.model.errors import UnreachableError
-from provision.model.inventory import Host
-from provision.remote.waiting import poll
+from provision.model.hosts import Host
+from provision.remote.pace import poll
 
 USER = "lab"
 
@@ -95,7 +95,7 @@ class Node:
             "etc/apt/sources.list": f"deb http://{MIRROR_NAME}/{self.debian.repository} ./\n",
             "etc/apt/trusted.gpg.d/sandbox.asc": (DEBIAN / "Release.key").read_text(),
             "usr/local/share/ca-certificates/sandbox.crt": authority,
-            "usr/local/lib/sandbox-init": (FILES / "init.sh").read_text(),
+            "usr/local/lib/sandbox-init": Path(__file__).with_name("init.sh").read_text(),
             f"home/{USER}/.ssh/authorized_keys": login_key,
         }
 
@@ -103,7 +103,7 @@ class Node:
         if not self.is_running:
             end_containers(self._cgroup)  # If its machine was killed, the node itself may still be running.
             config = runtime_config(self.host, self.directory, self._cgroup, self.number)
-            machine = (FILES / "machine.sh").read_text()
+            machine = Path(__file__).with_name("machine.sh").read_text()
             write_tree(self.directory, {"config.json": json.dumps(config), "machine.sh": machine})
             (self.directory / "pid").unlink(missing_ok=True)
             spawn(

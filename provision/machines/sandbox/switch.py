@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ipaddress import IPv4Network
 from pathlib import Path
 
-from provision.machines.sandbox.system import run
+from provision.machines.computer import run
 from provision.model.errors import TaskError
 
 OUTSIDE = IPv4Network("203.0.113.0/24")  # Set aside for documentation, so it is nobody's.

@@ -1,0 +1,174 @@
+"""The commands that list machines, or make them."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from provision.cli.options import given_limit, inventory_argument, json_option, limit_option
+from provision.cli.output import SCHEMA, print_json, printable, report_error, result_json
+from provision.cli.perform import perform
+from provision.model.errors import ProvisionError
+from provision.model.events import Note
+from provision.model.result import Result
+
+if TYPE_CHECKING:
+    from provision.model.hosts import Host
+
+
+@click.command()
+@click.argument("folder", type=click.Path(path_type=Path, readable=False), default=".")
+@json_option
+def init(folder: Path, as_json: bool) -> None:
+    """Write a Vagrant lab: a Vagrantfile and its inventory.yml.
+
+    Beside a Vagrantfile of your own, write only an inventory.yml that lists its machines. Nothing is overwritten.
+    """
+    from provision.machines.vagrant.new_lab import write_lab
+
+    try:
+        written = write_lab(folder)
+    except ProvisionError as error:
+        report_error(error, as_json)
+        sys.exit(error.exit_code)
+    if as_json:
+        print_json(result_json(Result()) | {"files": written})
+        return
+    steps = [] if folder == Path() else [f'cd "{folder}"']
+    steps += ["vagrant up"] if folder / "Vagrantfile" in written else ["vagrant up", "provision up ."]
+    click.echo(printable(f"Wrote {', '.join(map(str, written))}.\nLook over inventory.yml, then run:"))
+    click.echo(printable("\n".join(f"  {step}" for step in steps)))
+
+
+@click.command()
+@click.argument("inventory", type=click.Path(path_type=Path, readable=False), required=False)
+@click.option(
+    "--provider",
+    metavar="NAME",
+    envvar="VAGRANT_DEFAULT_PROVIDER",
+    default="virtualbox",
+    show_default=True,
+    help="virtualbox or libvirt.",
+)
+@click.option(
+    "--architecture",
+    metavar="NAME",
+    envvar="VAGRANT_HOST_ARCHITECTURE",
+    help="amd64 or arm64.  [default: this computer's]",
+)
+@limit_option
+@json_option
+def box(inventory: Path | None, provider: str, architecture: str | None, as_json: bool) -> None:
+    """Get the Ubuntu box for a Vagrant lab, and print its path.
+
+    `vagrant up` does this by itself. Name an INVENTORY to download from its mirror.
+    """
+    from provision.lab.loading import load_inventory
+    from provision.machines.boxes.cache import default_box, this_architecture
+    from provision.model.fields import Mirrors
+
+    try:
+        loaded = load_inventory(inventory, {}, limit=given_limit(), find_machines=False) if inventory else None
+        mirrors = loaded.mirrors if loaded else Mirrors()
+        found = default_box(provider, architecture or this_architecture(), mirrors.cloud_images, _say)
+    except ProvisionError as error:
+        report_error(error, as_json)
+        sys.exit(error.exit_code)
+    if as_json:
+        print_json(result_json(Result()) | {"file": found.file, "release": found.release})
+    else:
+        click.echo(printable(str(found.file)))
+
+
+def _say(text: str) -> None:
+    click.echo(printable(text), err=True)
+
+
+@click.group()
+def sandbox() -> None:
+    """Start, reboot or remove machines on this computer. Needs Linux and root."""
+
+
+@sandbox.command("up")
+@inventory_argument
+@click.option("--kubernetes", metavar="VERSION", help="The version for the mirror to offer.")
+@json_option
+def sandbox_up(inventory: Path, kubernetes: str | None, as_json: bool) -> None:
+    """Start the machines, bare, and their mirror."""
+    perform(lambda lab: lab.sandbox_up(), inventory, as_json, kubernetes=kubernetes)
+
+
+@sandbox.command("down")
+@inventory_argument
+@click.argument("hosts", required=False)
+@click.option("--yes", "-y", is_flag=True, hidden=True, expose_value=False)
+@json_option
+def sandbox_down(inventory: Path, hosts: str | None, as_json: bool) -> None:
+    """Remove the machines, or only HOSTS, and their disks. Downloads stay cached."""
+    perform(lambda lab: lab.sandbox_down(hosts), inventory, as_json)
+
+
+@sandbox.command("reboot")
+@inventory_argument
+@click.argument("hosts", default="all")
+@json_option
+def sandbox_reboot(inventory: Path, hosts: str, as_json: bool) -> None:
+    """Reboot machines, and wait until they answer SSH."""
+    perform(lambda lab: lab.sandbox_reboot(hosts), inventory, as_json)
+
+
+@click.command()
+@inventory_argument
+@click.option("--check", is_flag=True, help="Only look for mistakes in the file, as `vagrant up` does before it boots.")
+@json_option
+def inventory(inventory: Path, check: bool, as_json: bool) -> None:
+    """Show the hosts as understood. Connects to nothing."""
+    from provision.lab.lab import Lab
+    from provision.lab.loading import check_inventory_file
+
+    try:
+        if check:
+            check_inventory_file(inventory, given_limit())
+            if as_json:
+                print_json(result_json(Result()))
+            else:
+                click.echo(printable(f"Found no mistake in {inventory}."))
+            return
+        lab = Lab.load(inventory, limit=given_limit())
+        groups = {group: lab.hosts(group) for group in ("control_planes", "workers", "load_balancer")}
+    except ProvisionError as error:
+        report_error(error, as_json)
+        sys.exit(error.exit_code)
+    for note in (*lab.notes, *(Note(why, warning=True) for why in lab.obstacles)):
+        click.echo(printable(f"{'Warning: ' if note.warning else ''}{note.text}"), err=True)
+    if as_json:
+        listed = {
+            group: [{"name": h.name, "address": h.address, "port": h.port or 22, "user": h.user} for h in hosts]
+            for group, hosts in groups.items()
+            if hosts or group != "load_balancer"
+        }
+        extras = {"left_alone": lab.left_alone, "obstacles": lab.obstacles}
+        print_json({"schema": SCHEMA, **listed, **{key: found for key, found in extras.items() if found}})
+        return
+    rows = [(host.name, _described(host)) for members in groups.values() for host in members]
+    rows += [(name, "left alone") for name in lab.left_alone]
+    for name, text in rows:
+        click.echo(printable(f"{name.ljust(max(len(other) for other, _ in rows))}  {text}"))
+
+
+def _described(host: "Host") -> str:
+    role = host.role.replace("-", " ") + (", worker" if host.also_worker else "")
+    if not host.address:
+        return f"{role:<14} {'address unknown' if host.obstacles else 'not started'}"
+    through = f" through {', '.join(hop.address for hop in host.jump)}" if host.jump else ""
+    node_ip = f", node_ip {host.node_ip}" if host.node_ip else ""
+    return f"{role:<14} {f'{host.user}@' if host.user else ''}{host.address}:{host.port or 22}{through}{node_ip}"
+
+
+@click.command()
+def schema() -> None:
+    """Print the JSON Schema of the inventory, for editors."""
+    from provision.inventory.schema import inventory_schema
+
+    print_json(inventory_schema())

@@ -1,0 +1,102 @@
+"""The options that commands share, and the prompts for passwords."""
+
+import shlex
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from provision.cli.timings import with_timings_option
+from provision.model.errors import InputError
+
+Decorated = TypeVar("Decorated", bound=Callable[..., Any])
+limit_option = click.option(
+    "--limit",
+    "-l",
+    metavar="PATTERN",
+    expose_value=False,
+    callback=lambda context, _, pattern: context.meta.update({"provision.limit": pattern}),
+    help="Of several clusters in the inventory, the one with these groups or hosts.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object on standard output.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Go ahead without asking.")
+no_save_option = click.option("--no-save", is_flag=True, help="Reset without saving the cluster first.")
+merge_option = click.option("--merge-kubeconfig", is_flag=True, help="Add the cluster to your own kubeconfig.")
+_FLAGS = {
+    "password": (("--ask-pass", "-k"), "SSH password"),
+    "sudo_password": (("--ask-become-pass", "-K"), "sudo password"),
+}
+
+
+def inventory_argument(command: Decorated) -> Decorated:
+    return click.argument("inventory", type=click.Path(path_type=Path, readable=False))(limit_option(command))
+
+
+def given_limit() -> str | None:
+    return click.get_current_context().meta.get("provision.limit")
+
+
+def limit_words() -> str:
+    """To follow the inventory in a command that the user is told to run."""
+    return f" --limit {shlex.quote(limit)}" if (limit := given_limit()) else ""
+
+
+def timeout_option(default: int) -> Callable[[Decorated], Decorated]:
+    return click.option(
+        "--timeout",
+        type=click.IntRange(min=1),
+        default=default,
+        show_default=True,
+        metavar="SECONDS",
+        help="How long the proof may wait for the cluster to make progress.",
+    )
+
+
+def cluster_options(command: Decorated) -> Decorated:
+    """Flags that override the inventory's `cluster` section."""
+    for flag, metavar, text in (
+        ("--runtime", "NAME", "The container runtime: containerd, cri-o or docker."),
+        ("--service-cidr", "RANGE", "The Services' address range, or auto."),
+        ("--pod-cidr", "RANGE", "The pods' address range, or auto."),
+        ("--cni", "NAME", "The pod network: calico, flannel, bridge or none."),
+        ("--kubernetes", "VERSION", "Such as 1.34 or 1.34.3."),
+    ):
+        command = click.option(flag, metavar=metavar, help=text)(command)
+    return command
+
+
+def with_password_options(command: click.Command) -> click.Command:
+    """Add the flags to a command that logs in; `secrets` acts on them. One that has steps gets --timings too."""
+
+    def remember(context: click.Context, option: click.Parameter, given: bool) -> None:
+        context.meta[f"provision.{option.name}"] = given
+
+    for key, (flags, what) in _FLAGS.items():
+        command.params.append(
+            click.Option(
+                [*flags, key], is_flag=True, expose_value=False, callback=remember, help=f"Ask for the {what}."
+            )
+        )
+    return command if command.name == "exec" else with_timings_option(command)
+
+
+def hidden_prompt(what: str) -> str:
+    try:
+        return str(click.prompt(what, default="", show_default=False, hide_input=True, err=True))
+    except click.Abort as abort:
+        if isinstance(abort.__context__, EOFError):
+            raise InputError(f"Nothing was typed at the prompt: {what}.") from None
+        raise
+
+
+def secrets(prompt: Callable[[str], str] = hidden_prompt) -> dict[str, Any]:
+    """The arguments for Lab.load."""
+
+    def ask_passphrase(key: Path) -> str:
+        return prompt(f"Passphrase for {key}")
+
+    meta = click.get_current_context().meta
+    given = {key: prompt(what) for key, (_, what) in _FLAGS.items() if meta.get(f"provision.{key}")}
+    return given | {"ask_passphrase": ask_passphrase if sys.stdin and sys.stdin.isatty() else None}

@@ -1,1 +1,0 @@
-"""Pure: an examination in, root causes out."""

@@ -1,0 +1,187 @@
+"""A cause: the rule that finds it, the repair that cures it, and the fault that plants it."""
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import wraps
+from typing import Any, Literal, TypedDict, Unpack
+
+from provision.doctor.case import Case, Machine
+from provision.inventory.settings import Inventory
+from provision.model.change import Change
+from provision.model.result import Severity
+
+FaultStep = str | Change
+"""A string is a script for the fault's host."""
+
+
+RepairFunction = Callable[["RepairContext"], Iterable[Change]]
+FaultFunction = Callable[[Machine], Iterable[FaultStep]]
+
+
+class Layer(IntEnum):
+    """Each rests on those before it."""
+
+    HOST = 1
+    RUNTIME = 2
+    KUBELET = 3
+    STATIC_POD = 4
+    API = 5
+    CNI = 6
+    DNS = 7
+    WORKLOAD = 8
+
+    def __str__(self) -> str:
+        return self.name if len(self.name) == 3 else self.name.lower().replace("_", " ")
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """What a rule found on one host."""
+
+    summary: str
+    evidence: Sequence[str]
+    severity: Severity = "error"
+    subject: Any = None
+    """What its repair has to know."""
+    advice: str = ""
+    """Takes the place of the cause's fix, and of its repair."""
+    host: str = ""
+
+
+class OutOfReachError(Exception):
+    """This needs a host, or an API server, that does not answer."""
+
+
+class DeletePods(Change):
+    """It waits until every host is mended, since a new pod may start on any of them."""
+
+
+@dataclass(frozen=True)
+class RepairContext:
+    """What a repair is given: one sighting, and the case around it."""
+
+    case: Case
+    sighting: Sighting
+    inventory: Inventory
+
+    @property
+    def machine(self) -> Machine:
+        if self.sighting.host not in self.case.machines:
+            raise OutOfReachError(f"{self.sighting.host} is not among the hosts")
+        return self.case.machines[self.sighting.host]
+
+
+@dataclass(frozen=True)
+class Repair:
+    """It resets nothing, and keeps a copy of each file and object before it changes it."""
+
+    changes: RepairFunction
+    part_of_up: bool
+    """It concerns only what `up` manages, so `up` applies it without asking."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    code: str
+    steps: FaultFunction
+    on: Literal["any", "worker", "control-plane"] = "any"
+    cni: tuple[str, ...] = ()
+    """The pod networks that can have it. Empty for all."""
+    nodes: int = 1
+    """How many the cluster needs."""
+    shares_kernel: bool = False
+    """From a container, it would reach the computer that runs it."""
+
+    @property
+    def description(self) -> str:
+        return inspect.getdoc(self.steps) or ""
+
+    def hosts(self, case: Case) -> list[Machine]:
+        """Where it can be planted, workers first."""
+        roles = {"any": (False, True), "worker": (False,), "control-plane": (True,)}[self.on]
+        return [machine for role in roles for machine in case.members if machine.is_control_plane is role]
+
+    def obstacle(self, machine: Machine) -> str | None:
+        if self.shares_kernel and machine.vitals.kernel.in_container:
+            return f"{machine.name} is a container, so this fault would reach the computer that runs it"
+        if self.cni and machine.case.cni not in self.cni:
+            return f"it needs {' or '.join(self.cni)}, and the cluster has {machine.case.cni}"
+        if len(machine.case.members) < self.nodes:
+            return f"it needs {self.nodes} nodes"
+        return None
+
+
+class _Traits(TypedDict, total=False):
+    explains: tuple[str, ...]
+    permanent: bool
+
+
+class _Needs(TypedDict, total=False):
+    on: Literal["any", "worker", "control-plane"]
+    cni: tuple[str, ...]
+    nodes: int
+    shares_kernel: bool
+
+
+@dataclass
+class Cause:
+    code: str
+    layer: Layer
+    fix: str
+    explanation: str
+    find: Callable[[Case], Iterable[Sighting]]
+    subject: str = ""
+    """The name of its module."""
+    explains: tuple[str, ...] = ()
+    """The codes that are only its symptoms, on the same host."""
+    permanent: bool = False
+    """Waiting cannot cure it, and a cluster that is merely starting never shows it."""
+    cure: Repair | None = None
+    exercise: Fault | None = None
+
+    def repair(self, part_of_up: bool = False) -> Callable[[RepairFunction], RepairFunction]:
+        """Decorates the function that cures it. A change runs on the sighting's host, unless it names another."""
+
+        def attach(changes: RepairFunction) -> RepairFunction:
+            self.cure = Repair(changes, part_of_up)
+            return changes
+
+        return attach
+
+    def fault(self, **needs: Unpack[_Needs]) -> Callable[[FaultFunction], FaultFunction]:
+        """Decorates the function that plants it. Its docstring says what it does."""
+
+        def attach(steps: FaultFunction) -> FaultFunction:
+            self.exercise = Fault(self.code, steps, **needs)
+            return steps
+
+        return attach
+
+
+def cluster_cause(
+    code: str, layer: Layer, fix: str, **traits: Unpack[_Traits]
+) -> Callable[[Callable[[Case], Iterable[Sighting]]], Cause]:
+    """For a rule that names each sighting's host itself. Its docstring is the code's explanation."""
+
+    def decorate(rule: Callable[[Case], Iterable[Sighting]]) -> Cause:
+        explanation = " ".join((inspect.getdoc(rule) or "").split())
+        return Cause(code, layer, fix, explanation, rule, rule.__module__.rpartition(".")[2], **traits)
+
+    return decorate
+
+
+def host_cause(
+    code: str, layer: Layer, fix: str, **traits: Unpack[_Traits]
+) -> Callable[[Callable[[Machine], Iterable[Sighting]]], Cause]:
+    """For a rule that judges one member of the cluster at a time."""
+
+    def decorate(rule: Callable[[Machine], Iterable[Sighting]]) -> Cause:
+        @wraps(rule)
+        def on_each(case: Case) -> Iterator[Sighting]:
+            return (replace(seen, host=machine.name) for machine in case.members for seen in rule(machine))
+
+        return cluster_cause(code, layer, fix, **traits)(on_each)
+
+    return decorate

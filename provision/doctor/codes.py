@@ -1,0 +1,41 @@
+"""What each finding code means, from the rules themselves."""
+
+from dataclasses import dataclass
+
+from provision.doctor.diagnose import CODES
+from provision.files.yaml_file import suggestion
+from provision.model.errors import InputError
+
+
+@dataclass(frozen=True)
+class Explanation:
+    code: str
+    cause: str
+    fix: str
+    repairable: bool
+    fault: str | None
+    """What `break` does to plant it."""
+
+
+def explain(code: str) -> Explanation:
+    if not (cause := CODES.get(code.lower())):
+        raise InputError(f"There is no code {code}.{suggestion(code, CODES)} `provision explain` lists them.")
+    fault = cause.exercise.description if cause.exercise else None
+    return Explanation(cause.code, cause.explanation, cause.fix, cause.cure is not None, fault)
+
+
+def explanations() -> list[Explanation]:
+    return [explain(code) for code in CODES]
+
+
+def codes_page() -> str:
+    intro = (
+        "# Finding codes\n\nIn the order in which [`doctor`](doctor.md) reports them, the deepest layer first. "
+        "`provision explain CODE` prints one;\n`provision explain --markdown` writes this page.\n"
+    )
+    sections = (
+        f"## {entry.code}\n\n{entry.cause}\n\n- Fix{' (`--fix` does it)' * entry.repairable}: {entry.fix}\n"
+        + (f"- `break`: {entry.fault}\n" if entry.fault else "")
+        for entry in explanations()
+    )
+    return "\n".join([intro, *sections])

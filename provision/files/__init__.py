@@ -1,0 +1,1 @@
+"""Files on this computer: text, YAML, templates, manifests and downloads."""

@@ -1,0 +1,28 @@
+"""What comes with the package: playbooks, shell scripts, and the modules that fill its tables."""
+
+import shlex
+from importlib import import_module
+from importlib.resources import files
+from pathlib import Path
+from pkgutil import walk_packages
+from typing import TypeVar
+
+Defined = TypeVar("Defined")
+
+
+def shipped(name: str) -> Path:
+    package = Path(str(files("provision")))
+    return package / name if (package / name).exists() else package.parent / name  # The second is a checkout.
+
+
+def script_in(package: str, *names: str, **settings: str) -> str:
+    """Scripts that are kept in a package, after the shell variables that they read."""
+    texts = (files(f"provision.{package}").joinpath(name).read_text(encoding="utf-8") for name in names)
+    return "\n".join([*(f"{key}={shlex.quote(value)}" for key, value in settings.items()), *texts])
+
+
+def defined_in(package: str, kind: type[Defined]) -> list[Defined]:
+    """The values of that kind in all of a package's modules, so that adding one takes only a new file."""
+    names = (module.name for module in walk_packages(import_module(package).__path__, f"{package}."))
+    values = (value for name in names for value in vars(import_module(name)).values() if isinstance(value, kind))
+    return list({id(value): value for value in values}.values())

@@ -1,0 +1,1 @@
+"""A stand-in for the internet, on this computer: packages, images and release files, and Debian's disks."""

@@ -1,0 +1,151 @@
+"""The mirror's signed apt repositories: a part of Debian, and Kubernetes laid out like pkgs.k8s.io."""
+
+import re
+import shutil
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from provision.machines.computer import architecture, run, write_tree
+from provision.machines.mirror.conda import kubernetes_programs
+from provision.machines.mirror.debian import BUILT, NEWEST, TOOLBOX, Debian, in_toolbox
+from provision.model.version import Version
+
+REPOSITORIES = BUILT / "repositories"
+DEBIAN = REPOSITORIES / NEWEST.repository
+SIGNING_KEY = BUILT / "signing-key"
+
+_USUAL_PACKAGES = (
+    "containerd",
+    "iptables",
+    "nftables",
+    "ipset",
+    "conntrack",
+    "ethtool",
+    "curl",
+    "gpg",
+    "ca-certificates",
+    "bash-completion",
+    "haproxy",
+)
+_ASKED_FOR = ".asked-for"
+
+_SIGN = """
+export GNUPGHOME=$1
+[ -e "$GNUPGHOME/made" ] || {
+    rm -rf "$GNUPGHOME"; mkdir -m 700 "$GNUPGHOME"
+    gpg --batch --passphrase '' --quick-generate-key 'provision sandbox' rsa3072 sign never
+    touch "$GNUPGHOME/made"
+}
+cd "$2"
+rm -f Release InRelease
+apt-ftparchive packages . | sed 's|^Filename: \\./|Filename: |' > Packages
+apt-ftparchive release . > /tmp/Release
+mv /tmp/Release Release
+gpg --armor --export > Release.key
+gpg --batch --clearsign --output InRelease Release
+"""
+
+# Dependencies are worked out against the nodes' own disk, so the mirror holds just what a node lacks.
+_DOWNLOAD = """
+disk=$1 pool=$2; shift 2
+mkdir -p "$pool/partial" /tmp/lists/partial
+as_a_node="-o Dir::Etc::sourcelist=$disk/etc/apt/sources.list -o Dir::State::status=$disk/var/lib/dpkg/status
+    -o Dir::State::lists=/tmp/lists -o Dir::Cache::archives=$pool -o APT::Sandbox::User=root -o Acquire::Retries=3"
+apt-get $as_a_node update --error-on=any
+apt-get $as_a_node install --yes --download-only --no-install-recommends "$@"
+for file in "$pool"/*%3a*; do [ ! -e "$file" ] || mv "$file" "$(echo "$file" | sed 's/%3a/_/')"; done
+"""
+
+_KUBELET_FILES = {
+    "usr/lib/systemd/system/kubelet.service": (
+        "[Unit]\nDescription=Kubernetes node agent\nWants=network-online.target\nAfter=network-online.target\n"
+        "StartLimitIntervalSec=0\n\n[Service]\nExecStart=/usr/bin/kubelet\nRestart=always\nRestartSec=10\n\n"
+        "[Install]\nWantedBy=multi-user.target\n"
+    ),
+    "etc/default/kubelet": "KUBELET_EXTRA_ARGS=\n",
+    "etc/kubernetes/manifests/.kubelet-keep": "",
+    "DEBIAN/conffiles": "/etc/default/kubelet\n",
+    "DEBIAN/postinst": "#!/bin/sh\nsystemctl daemon-reload || true\n",
+}
+_KUBEADM_FILES = {
+    "usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf": (
+        "[Service]\nEnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env\nEnvironmentFile=-/etc/default/kubelet\n"
+        "ExecStart=\nExecStart=/usr/bin/kubelet --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf "
+        "--kubeconfig=/etc/kubernetes/kubelet.conf --config=/var/lib/kubelet/config.yaml "
+        "$KUBELET_KUBEADM_ARGS $KUBELET_EXTRA_ARGS\n"
+    ),
+    "DEBIAN/postinst": _KUBELET_FILES["DEBIAN/postinst"],
+}
+
+
+def missing_debian_packages(release: Debian, extra: Iterable[str]) -> list[str]:
+    return sorted({*_USUAL_PACKAGES, *extra} - set(_asked_for(release)))
+
+
+def add_debian_packages(release: Debian, packages: list[str]) -> None:
+    repository = REPOSITORIES / release.repository
+    in_toolbox(_DOWNLOAD, release.disk, repository / "pool", *packages)
+    sign(repository)
+    (repository / _ASKED_FOR).write_text("\n".join([*_asked_for(release), *packages]))
+
+
+def _asked_for(release: Debian) -> list[str]:
+    file = REPOSITORIES / release.repository / _ASKED_FOR
+    return file.read_text().split() if file.exists() else []
+
+
+def has_kubernetes(version: Version) -> bool:
+    return (_repository(version) / f".has-{version}").exists()
+
+
+def add_kubernetes(version: Version) -> None:
+    repository, programs = _repository(version), kubernetes_programs(version)
+    needs = "iptables, kubernetes-cni, iproute2, mount, conntrack, util-linux, ethtool"
+    _package(repository, "kubelet", version, {"usr/bin/kubelet": programs / "kubelet"}, _KUBELET_FILES, needs)
+    _package(repository, "kubeadm", version, {"usr/bin/kubeadm": programs / "kubeadm"}, _KUBEADM_FILES)
+    _package(repository, "kubectl", version, {"usr/bin/kubectl": programs / "kubectl"}, {})
+    plugins = {f"opt/cni/bin/{plugin.name}": plugin for plugin in (TOOLBOX / "usr/lib/cni").iterdir()}
+    plugins_version = Version.find(in_toolbox("dpkg-query --show containernetworking-plugins"))
+    assert plugins_version
+    _package(repository, "kubernetes-cni", plugins_version, plugins, {"etc/cni/net.d/.kubernetes-cni-keep": ""})
+    sign(repository)
+    (repository / f".has-{version}").touch()
+
+
+def _repository(version: Version) -> Path:
+    return REPOSITORIES / "core:" / "stable:" / f"v{version.without_patch}" / "deb"
+
+
+def _package(
+    repository: Path,
+    name: str,
+    version: Version,
+    programs: Mapping[str, Path],
+    files: Mapping[str, str],
+    depends: str = "libc6",
+) -> None:
+    stage = BUILT / "stage"
+    shutil.rmtree(stage, ignore_errors=True)
+    control = (
+        f"Package: {name}\nVersion: {version}-1.1\nArchitecture: {architecture()}\nDepends: {depends}\n"
+        f"Maintainer: provision sandbox\nDescription: {name}, packed for the sandbox\n"
+    )
+    write_tree(stage, {"DEBIAN/control": control, **files})
+    for target, program in programs.items():
+        run("install", "-D", program, stage / target)
+    pool = repository / architecture()
+    in_toolbox('mkdir -p "$2"; dpkg-deb --root-owner-group -Zzstd -z1 --build "$1" "$2"', stage, pool)
+    shutil.rmtree(stage)
+
+
+def sign(repository: Path) -> None:
+    in_toolbox(_SIGN, SIGNING_KEY, repository)
+
+
+def key_fingerprint() -> str:
+    """Of the key that signs every repository."""
+    file = SIGNING_KEY / "fingerprint"
+    if not file.exists():
+        listed = in_toolbox('gpg --homedir "$1" --list-keys --with-colons', SIGNING_KEY)
+        file.write_text(re.findall(r"(?m)^fpr:+(\w+)", listed)[0])
+    return file.read_text()

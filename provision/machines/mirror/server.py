@@ -1,0 +1,116 @@
+"""The resolver, the apt repositories and the registry behind the nodes' default route."""
+
+import json
+import shutil
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from string import Template
+
+from provision.machines.computer import run, spawn, write_tree
+from provision.machines.mirror import images
+from provision.machines.mirror.archives import ArchivedImage
+from provision.machines.mirror.debian import BUILT, toolbox_command
+from provision.machines.mirror.repositories import REPOSITORIES
+from provision.machines.sandbox.switch import MIRROR_ADDRESS, Switch
+from provision.model.errors import TaskError
+from provision.model.upstream import SITES
+from provision.model.version import Version
+from provision.remote.pace import poll
+
+MIRROR_NAME = "mirror.sandbox.test"
+REGISTRIES = ("registry.k8s.io", "docker.io", "ghcr.io", "quay.io")
+
+_UPSTREAM_NAMES = (
+    *(url.removeprefix("https://") for url in SITES.values()),
+    *("registry.k8s.io", "ghcr.io", "quay.io", "registry-1.docker.io"),
+    *("raw.githubusercontent.com", "cloud-images.ubuntu.com"),
+)
+_STORAGE = BUILT / "registry"
+_PUSHED = BUILT / "pushed"
+
+
+@dataclass(frozen=True)
+class Mirror:
+    directory: Path
+    switch: Switch
+
+    @property
+    def authority(self) -> str:
+        """The certificate that nodes must trust to reach the mirror over HTTPS."""
+        return (self.directory / "ca.crt").read_text()
+
+    def start(self) -> None:
+        pid_file, log = self.directory / "pid", self.directory / "log"
+        if self.switch.holds(pid_file):
+            return
+        nginx = Template(Path(__file__).with_name("nginx.conf").read_text()).substitute(
+            directory=self.directory,
+            address=MIRROR_ADDRESS,
+            repositories=REPOSITORIES,
+            name=MIRROR_NAME,
+            upstream_names=" ".join(_UPSTREAM_NAMES),
+        )
+        registry = {
+            "version": "0.1",
+            "log": {"level": "error", "accesslog": {"disabled": True}},
+            "storage": {"filesystem": {"rootdirectory": str(_STORAGE)}},
+            "http": {"addr": "127.0.0.1:5000"},
+        }
+        script = Path(__file__).with_name("mirror.sh").read_text()
+        write_tree(self.directory, {"nginx.conf": nginx, "registry.yml": json.dumps(registry), "mirror.sh": script})
+        spawn(
+            *toolbox_command("sh", self.directory / "mirror.sh", namespace=self.switch.namespace),
+            log=log,
+            pid_file=pid_file,
+            env={
+                "DIRECTORY": str(self.directory),
+                "ADDRESS": str(MIRROR_ADDRESS),
+                "NAMES": " ".join((MIRROR_NAME, *_UPSTREAM_NAMES)),
+            },
+        )
+        if not poll(self._is_listening, bool, seconds=120, every=0.1):
+            raise TaskError(f"The sandbox's mirror did not start:\n{log.read_text()[-1000:]}")
+
+    def _is_listening(self) -> bool:
+        sockets = subprocess.run(
+            ["ss", "--net", self.switch.namespace, "-Hltn"], capture_output=True, text=True, check=False
+        ).stdout
+        return all(f":{port} " in sockets for port in (53, 443, 5000))
+
+    def serve_files(self, folder: Path | None) -> None:
+        """The user's own, which take the place of the cache's at the same path."""
+        shutil.rmtree(self.directory / "files", ignore_errors=True)
+        if folder:
+            shutil.copytree(folder, self.directory / "files")
+
+    def serve(self, version: Version, archived: list[ArchivedImage], progress: Callable[[str], None]) -> None:
+        """Put in the registry what it lacks. An archive takes the place of a built image of the same name."""
+        for archive in archived:
+            if _stamp(archive.name) != archive.stamp:
+                progress(f"loading {archive.name}")
+                source = f"{archive.transport}:/mnt/{archive.file.name}:{archive.reference}".removesuffix(":")
+                self._push(source, archive.name, archive.stamp, archive.file.parent)
+        given = {_path(archive.name) for archive in archived}
+        for image in images.images_for(version):
+            if _path(image.name) not in given and _stamp(image.name) != image.stamp:
+                progress(f"packing {image.name}")
+                with images.packed(image) as file:
+                    self._push(f"docker-archive:{file}", image.name, image.stamp)
+
+    def _push(self, source: str, name: str, stamp: str, folder: Path | None = None) -> None:
+        copy = ("skopeo", "--insecure-policy", "copy", "--dest-tls-verify=false", "--format=oci", source)
+        target = f"docker://127.0.0.1:5000/{_path(name)}"
+        run(*toolbox_command(*copy, target, namespace=self.switch.namespace, folder=folder))
+        write_tree(_PUSHED, {_path(name): stamp})
+
+
+def _path(image: str) -> str:
+    """One registry stands in for all, so an image is kept without its registry's name."""
+    return image.partition("/")[2]
+
+
+def _stamp(image: str) -> str | None:
+    file = _PUSHED / _path(image)
+    return file.read_text() if file.exists() else None

@@ -1,0 +1,1 @@
+"""The machines of a Vagrant project, and the box that they boot."""

@@ -1,0 +1,62 @@
+"""Kubernetes objects, as a parsed manifest has them."""
+
+from collections.abc import Iterable, Iterator
+
+from provision.model.documents import Document, dig
+
+# 1.24 sets both.
+CONTROL_PLANE_TAINTS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+WORKLOADS = ("Deployment", "DaemonSet", "StatefulSet")
+
+
+def identity(item: Document) -> tuple[str, str, str]:
+    """Its kind, namespace and name."""
+    return item["kind"], dig(item, "metadata", "namespace", default="default"), item["metadata"]["name"]
+
+
+def named(objects: Iterable[Document], kind: str, name: str) -> Document:
+    return next(item for item in objects if (item["kind"], item["metadata"]["name"]) == (kind, name))
+
+
+def pod_specs(objects: Iterable[Document]) -> Iterator[Document]:
+    places = {"Pod": ("spec",), "CronJob": ("spec", "jobTemplate", "spec", "template", "spec")}
+    specs = (dig(item, *places.get(item["kind"], ("spec", "template", "spec"))) for item in objects)
+    return (spec for spec in specs if isinstance(spec, dict))
+
+
+def container(workload: Document, name: str) -> Document:
+    containers: list[Document] = workload["spec"]["template"]["spec"]["containers"]
+    return next(entry for entry in containers if entry["name"] == name)
+
+
+def set_environment(target: Document, **values: str) -> None:
+    kept = [entry for entry in target.get("env", ()) if entry["name"] not in values]
+    target["env"] = kept + [{"name": name, "value": value} for name, value in values.items()]
+
+
+def tolerate_control_planes(objects: Iterable[Document]) -> None:
+    """The pod network has to start before there is a worker, and under either name of the taint."""
+    for spec in pod_specs(objects):
+        tolerations = spec.setdefault("tolerations", [])
+        tolerated = {entry.get("key") for entry in tolerations if entry.get("effect") in (None, "NoSchedule")}
+        if None not in tolerated:  # With no key, it tolerates every taint.
+            tolerations += [
+                {"key": key, "effect": "NoSchedule"} for key in CONTROL_PLANE_TAINTS if key not in tolerated
+            ]
+
+
+def images_of(objects: Iterable[Document]) -> list[str]:
+    containers = (
+        c for spec in pod_specs(objects) for key in ("initContainers", "containers") for c in spec.get(key) or ()
+    )
+    return list(dict.fromkeys(qualified(entry["image"]) for entry in containers if "image" in entry))
+
+
+def qualified(image: str) -> str:
+    """An image's name as the runtime stores it: with its registry and a tag."""
+    first, slash, _ = image.partition("/")
+    if not slash or not ("." in first or ":" in first or first == "localhost"):
+        image = f"docker.io/{image}"
+    if image.startswith("docker.io/") and image.count("/") == 1:
+        image = image.replace("/", "/library/")
+    return image if ":" in image.rpartition("/")[2] else f"{image}:latest"

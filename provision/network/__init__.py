@@ -1,1 +1,0 @@
-"""Choose node addresses and ranges. Pure."""

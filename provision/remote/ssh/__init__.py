@@ -1,0 +1,1 @@
+"""The SSH connection: the way to a host, the login, and becoming root."""

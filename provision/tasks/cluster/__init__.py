@@ -1,0 +1,1 @@
+"""Tasks that build, change, save and reset the cluster."""

@@ -1,0 +1,136 @@
+"""The inventory's `addons` and `manifests`."""
+
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from provision.engine.task import task
+from provision.model.addons import ADDON_LABEL
+from provision.model.change import API_IS_STARTING, Apply, Change
+from provision.model.documents import Document, dig
+from provision.model.objects import identity
+from provision.model.paths import KUBECTL
+from provision.model.snapshot import Snapshot
+from provision.model.spec import ClusterSpec, Manifest
+from provision.tasks.cluster.readiness import WEBHOOKS, definitions_ready, running, webhooks_ready
+
+# A webhook comes last, since it would be asked about the rest before its pod runs.
+_ORDER = {"Namespace": -1, **dict.fromkeys(WEBHOOKS, 1)}
+# What the API server calls goes while its pods still answer. Until the Deployment goes, its label shows work to do.
+_REMOVAL_ORDER = {**dict.fromkeys((*WEBHOOKS, "APIService"), -1), "Deployment": 1, "Namespace": 2}
+
+
+@task
+def apply_system_settings(cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Change]:
+    """ConfigMaps in kube-system, such as CoreDNS's, have to be in place before the pods that read them start."""
+    latest = {
+        item["metadata"]["name"]: item
+        for manifest in cluster.manifests
+        for item in manifest.objects
+        if _is_system_setting(item)
+    }
+    if latest:
+        yield applying(latest.values(), f"set the ConfigMap {', '.join(latest)}", cluster, snapshot, public=True)
+
+
+@task
+def remove_addons(cluster: ClusterSpec) -> Iterator[Change]:
+    """An add-on that has left the inventory leaves the cluster."""
+    for addon in cluster.retired_addons:
+        lines = (
+            shlex.join([f"{kind.lower()}/{name}", *(["-n", namespace] if "namespace" in item["metadata"] else [])])
+            for item in sorted(addon.objects, key=lambda item: _REMOVAL_ORDER.get(item["kind"], 0))
+            for kind, namespace, name in [identity(item)]
+        )
+        script = "\n".join(f"{KUBECTL} delete --ignore-not-found {line}" for line in lines)
+        yield Change(script, f"remove {addon.name}", retry_on=API_IS_STARTING, outdates="cluster")
+
+
+@task
+def install_addons(cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Change]:
+    """All are started before any is waited for."""
+    addons = _each_object_once(cluster)[: len(cluster.addon_manifests)]
+    for addon in sorted(addons, key=lambda addon: any(item["kind"] in WEBHOOKS for item in addon.objects)):
+        yield from _in_stages(addon, cluster, snapshot, public=True)
+    for addon in addons:
+        yield from running(addon.objects, cluster.first_control_plane.host)
+
+
+@task
+def apply_manifests(cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Change]:
+    """Your own manifests, in the order given."""
+    for manifest in _each_object_once(cluster)[len(cluster.addon_manifests) :]:
+        yield from _in_stages(manifest, cluster, snapshot)
+        if cluster.cni != "none":  # Or no pod could start.
+            yield from running(manifest.objects, cluster.first_control_plane.host)
+
+
+def applying(
+    objects: Iterable[Document],
+    summary: str,
+    cluster: ClusterSpec,
+    snapshot: Snapshot,
+    public: bool = False,
+    why: str | None = None,
+) -> Change:
+    first = cluster.first_control_plane
+    may_be_there = snapshot.cluster is not None and not first.joining
+    return Apply(objects, summary, on=first.host, compare=may_be_there, public=public, why=why)
+
+
+def _is_system_setting(item: Document) -> bool:
+    return identity(item)[:2] == ("ConfigMap", "kube-system")
+
+
+def _each_object_once(cluster: ClusterSpec) -> list[Manifest]:
+    """The add-ons, then the manifests. An object's last definition takes the place of its first.
+
+    Two definitions would otherwise undo each other on every run.
+    """
+
+    def key(item: Document) -> tuple[str, ...]:
+        return _group(item), *identity(item)
+
+    manifests = [*cluster.addon_manifests.values(), *cluster.manifests]
+    last = {key(item): item for manifest in manifests for item in manifest.objects if not _is_system_setting(item)}
+    return [
+        replace(
+            manifest,
+            objects=tuple(_in_place_of(item, last.pop(key(item))) for item in manifest.objects if key(item) in last),
+        )
+        for manifest in manifests
+    ]
+
+
+def _in_place_of(first: Document, last: Document) -> Document:
+    """An add-on keeps its label, by which later runs and its check know it."""
+    if not (addon := dig(first, "metadata", "labels", ADDON_LABEL)):
+        return last
+    labels = {**(last["metadata"].get("labels") or {}), ADDON_LABEL: addon}
+    return {**last, "metadata": {**last["metadata"], "labels": labels}}
+
+
+def _in_stages(manifest: Manifest, cluster: ClusterSpec, snapshot: Snapshot, public: bool = False) -> Iterator[Change]:
+    """Objects of the kinds that a manifest itself defines go in once those kinds, and its webhooks, are served."""
+    on, defined = cluster.first_control_plane.host, _defined_kinds(manifest.objects)
+    custom = [item for item in manifest.objects if (_group(item), item["kind"]) in defined]
+    rest = [item for item in manifest.objects if (_group(item), item["kind"]) not in defined]
+    if rest:
+        rest.sort(key=lambda item: _ORDER.get(item["kind"], 0))
+        yield applying(rest, f"apply {manifest.name}", cluster, snapshot, public, manifest.why)
+    yield from definitions_ready(rest, on)
+    if cluster.cni != "none":
+        yield from webhooks_ready(rest, on)
+    if custom:
+        kinds = ", ".join(dict.fromkeys(item["kind"] for item in custom))
+        why = f"Now the API server can take the rest of {manifest.name}: {kinds}."
+        yield applying(custom, f"apply the custom resources of {manifest.name}", cluster, snapshot, public, why)
+
+
+def _defined_kinds(objects: Sequence[Document]) -> set[tuple[str, str]]:
+    definitions = (item for item in objects if item["kind"] == "CustomResourceDefinition")
+    return {(dig(item, "spec", "group"), dig(item, "spec", "names", "kind")) for item in definitions}
+
+
+def _group(item: Document) -> str:
+    return str(item["apiVersion"]).rpartition("/")[0]

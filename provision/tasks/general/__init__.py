@@ -1,0 +1,1 @@
+"""Tasks for users' playbooks. The manual lists them all, from their docstrings."""

@@ -1,0 +1,1 @@
+"""Tasks that make a machine fit to be a node: its settings, packages, runtime, firewall and images."""

@@ -1,0 +1,178 @@
+"""Pull every image before it is needed, on all nodes at once."""
+
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+
+import yaml
+
+from provision.engine.task import task
+from provision.files.package import script_in
+from provision.model.change import Change, Later, NotYetError, now_or_later
+from provision.model.documents import Document, dig
+from provision.model.fields import mirror_location
+from provision.model.host_facts import HostFacts
+from provision.model.hosts import Role
+from provision.model.objects import WORKLOADS, identity, images_of, pod_specs, qualified
+from provision.model.paths import CONTAINERD_CONFIG
+from provision.model.runtimes import SOCKETS, Runtime
+from provision.model.scripts import heredoc
+from provision.model.snapshot import Snapshot
+from provision.model.spec import ClusterSpec, Manifest, NodeSpec, Teardown
+from provision.model.upstream import PROBE_IMAGE
+from provision.model.version import Version
+from provision.tasks.cluster.kubeadm_config import INSTALLED_VERSION, cluster_configuration, exact_version
+from provision.tasks.node.containerd_config import hosts_directory
+from provision.tasks.node.downloads import NETWORK_HICCUP
+
+_ON_WORKERS = ("kube-proxy", "pause", "coredns")
+
+
+def kubeadm_images(cluster: ClusterSpec, snapshot: Snapshot) -> dict[str, str]:
+    """By component. The tags are the installed kubeadm's, since they change between patches."""
+    version = exact_version(cluster, snapshot)
+    config = cluster_configuration(cluster, version)
+    images = {}
+    for default in snapshot.hosts[cluster.first_control_plane.host].kubeadm_images:
+        name, _, tag = default.rpartition("/")[2].partition(":")
+        own = dig(config, *{"etcd": ("etcd", "local"), "coredns": ("dns",)}.get(name, (name,)), default={})
+        tag = f"v{version}" if name.startswith("kube-") else own.get("imageTag", tag)
+        images[name] = qualified(f"{own.get('imageRepository', config['imageRepository'])}/{name}:{tag}")
+    if not images:
+        raise NotYetError
+    return images
+
+
+@task
+def pull_images(
+    host: HostFacts, node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot, teardown: Teardown
+) -> Iterator[Change]:
+    """Images that are pulled now, on all nodes at once, keep nothing waiting later."""
+    is_member = teardown.spares(host)
+
+    def script(now: Snapshot) -> str:
+        facts = now.hosts[host.name]
+        missing = [i for i in _wanted(node, cluster, now, is_member) if i not in facts.images_in(node.runtime)]
+        return _pull(facts, cluster, missing) if missing else ""
+
+    if pull := now_or_later("the list of images", script, snapshot):
+        advice = "The node has to reach that image's registry, directly or through `proxy` or `mirrors`."
+        advice += " `cni: bridge` needs no image for the pod network." if cluster.cni_manifest else ""
+        by_hand = None if isinstance(pull, str) else _pull_by_hand(host, node, cluster, snapshot, is_member)
+        yield Change(
+            pull, "pull images", timeout=3600, use_proxy=True, retry_on=NETWORK_HICCUP, advice=advice, by_hand=by_hand
+        )
+
+
+@task
+def pull_upgrade_images(host: HostFacts, node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Change]:
+    """The new version's images, before anything is stopped."""
+    if missing := [image for image in _own(node, cluster, snapshot) if image not in host.images_in(node.runtime)]:
+        pull = _pull(host, cluster, missing)
+        yield Change(pull, "pull images", timeout=3600, use_proxy=True, retry_on=NETWORK_HICCUP)
+
+
+@task
+def pull_workload_images(
+    host: HostFacts, cluster: ClusterSpec, snapshot: Snapshot, teardown: Teardown
+) -> Iterator[Change]:
+    """With the images of your manifests on every node, their pods need no download."""
+    objects = _to_come(cluster.manifests, snapshot, teardown.spares(host))
+    objects = [item for item in objects if not any(map(_is_the_kubelets_to_pull, pod_specs([item])))]
+    stored = host.images_in(cluster.node(host.name).runtime)
+    pulled_before = _beyond_kubeadm(cluster, snapshot, teardown.spares(host))
+    if images := [i for i in map(_stored_as, images_of(objects)) if i not in (*stored, *pulled_before)]:
+        yield Change(
+            Later("the way to pull", lambda now: _pull(now.hosts[host.name], cluster, images)),
+            "pull the manifests' images",
+            timeout=3600,
+            use_proxy=True,
+            retry_on=NETWORK_HICCUP,
+            optional=True,  # Their registry may be one that only the finished cluster can reach.
+            advice="The kubelet tries again when a pod needs the image.",
+            by_hand=_pull(host, cluster, images),
+        )
+
+
+def _is_the_kubelets_to_pull(spec: Document) -> bool:
+    never = any(container.get("imagePullPolicy") == "Never" for container in spec.get("containers") or ())
+    return never or bool(spec.get("imagePullSecrets"))
+
+
+def _to_come(manifests: Iterable[Manifest], snapshot: Snapshot, is_member: bool) -> list[Document]:
+    """A member may have dropped the images of what runs elsewhere, so it gets only those of new workloads."""
+    objects = [item for manifest in manifests for item in manifest.objects]
+    if not is_member:
+        return objects
+    running = {(w.kind, w.namespace, w.name) for w in snapshot.cluster.workloads} if snapshot.cluster else set()
+    return [item for item in objects if item["kind"] in WORKLOADS and identity(item) not in running]
+
+
+def _wanted(node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot, is_member: bool) -> list[str]:
+    # A member's kubelet looks after what already runs there.
+    own = [kubeadm_images(cluster, snapshot)["pause"]] if is_member else _own(node, cluster, snapshot)
+    return [*own, *_beyond_kubeadm(cluster, snapshot, is_member)]
+
+
+def _own(node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot) -> list[str]:
+    images = kubeadm_images(cluster, snapshot)
+    return [image for name, image in images.items() if node.role is Role.CONTROL_PLANE or name in _ON_WORKERS]
+
+
+def _beyond_kubeadm(cluster: ClusterSpec, snapshot: Snapshot, is_member: bool) -> list[str]:
+    network = cluster.cni_manifest.objects if cluster.cni_manifest else ()
+    addons = _to_come(cluster.addon_manifests.values(), snapshot, is_member)
+    return [PROBE_IMAGE, *map(_stored_as, images_of([*network, *addons]))]
+
+
+def _stored_as(image: str) -> str:
+    """The runtime drops the tag from a name that also has a digest."""
+    return re.sub(r":[^/@]*@", "@", image)
+
+
+def _pull(host: HostFacts, cluster: ClusterSpec, images: list[str]) -> str:
+    return f"printf '%s\\n' {shlex.join(images)} |\n    {_pull_each_line(host, cluster)}"
+
+
+def _pull_each_line(host: HostFacts, cluster: ClusterSpec) -> str:
+    pull = pull_command(host, cluster.node(host.name).runtime, cluster.mirrors.registries)
+    return f"xargs -n 1 -P 3 {pull} > /dev/null"
+
+
+def _pull_by_hand(host: HostFacts, node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot, is_member: bool) -> str:
+    """kubeadm pulls the images that only it can name, unless that would pass the mirrors by."""
+    if node.runtime != "docker" or not cluster.mirrors.registries:
+        return _pull(host, cluster, _beyond_kubeadm(cluster, snapshot, is_member))
+    stand_in = Version(*cluster.kubernetes.series, 999)
+    config = yaml.safe_dump(cluster_configuration(cluster, stand_in))
+    listing = heredoc("kubeadm config images list --config /dev/stdin", config, {f"v{stand_in}": INSTALLED_VERSION})
+    others = shlex.join(_beyond_kubeadm(cluster, snapshot, is_member))
+    return f"images=$({listing}\n)\nprintf '%s\\n' $images {others} |\n    {_pull_each_line(host, cluster)}"
+
+
+def pull_command(host: HostFacts, runtime: Runtime, mirrors: Mapping[str, str]) -> str:
+    """It takes one image as its last argument."""
+    socket = SOCKETS[runtime]
+    if runtime == "docker":
+        return _docker_pull(mirrors)
+    if "crictl" in host.programs:
+        return f"crictl --runtime-endpoint {socket} --image-endpoint {socket} pull"
+    if runtime == "cri-o":
+        return f"sh -ec {shlex.quote(script_in('tasks.node', 'pull.sh', SOCKET=socket.removeprefix('unix://')))}"
+    directory = hosts_directory(host.files.get(CONTAINERD_CONFIG, ""))
+    return f"ctr --namespace k8s.io images pull --hosts-dir {shlex.quote(directory)}"
+
+
+def _docker_pull(mirrors: Mapping[str, str]) -> str:
+    """Docker knows no mirrors of other registries, so an image is pulled under the mirror's name and then renamed."""
+    if not mirrors:
+        return "docker pull"
+    cases = "".join(
+        f"{name}/*) copy={shlex.quote(mirror_location(url))}/${{0#*/}} ;;\n" for name, url in mirrors.items()
+    )
+    script = (
+        f"copy=\ncase $0 in\n*@*) ;; # A digest cannot be renamed.\n{cases}esac\n"
+        'if [ -n "$copy" ] && docker pull "$copy"; then docker tag "$copy" "$0"; docker rmi "$copy"\n'
+        'else docker pull "$0"; fi'
+    )
+    return f"sh -ec {shlex.quote(script)}"

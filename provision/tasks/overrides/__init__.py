@@ -1,1 +1,0 @@
-"""The inventory's `kubeadm` overrides, on a cluster that runs already. The task `reconfigure` applies the edits."""
