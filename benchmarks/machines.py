@@ -11,7 +11,7 @@ import yaml
 from provision import Lab
 from provision.inventory.settings import Inventory
 from provision.lab.loading import load_inventory
-from provision.machines import sandbox_of
+from provision.machines import provider_of
 from provision.model.documents import Document, merged
 
 _SERIES, _KUBERNETES, _PAUSE = "1.34", "1.34.3", "registry.k8s.io/pause:3.10.1"
@@ -50,7 +50,7 @@ def bare_machines(folder: Path) -> Iterator[Lab]:
     try:
         sandbox.sandbox_up()
         written = load_inventory(path, {})
-        _write_files(folder, sandbox_of(written, print).located(written.hosts))
+        _write_files(folder, provider_of(written, print).located(written.hosts))
         yield Lab.load(folder / "inventory.yml")
     finally:
         sandbox.sandbox_down()

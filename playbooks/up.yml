@@ -1,4 +1,5 @@
-# From bare or dirty machines to a running cluster. `provision up` runs this, and then proves the result.
+# From bare or dirty machines to a running cluster. `provision up` runs this. It then fetches the kubeconfig, proves the
+# cluster, repairs what it can, tries the add-ons and runs proven.yml.
 - version: 1
 
 - import_playbook: prepare.yml    # A rebuild has everything in hand before it destroys anything.
@@ -29,20 +30,14 @@
   tasks: [reconfigure]
 
 - name: Clear the way
-  hosts: control_planes
+  hosts: nodes
   quiet: true
-  tasks: &clear
+  tasks:
     - reset_node
     - finish_installing_kubernetes
     - make_way_for_pod_network
     - open_firewall
     - record_overrides
-
-- name: Clear the workers
-  hosts: workers
-  quiet: true
-  background: true    # kubeadm init mostly waits, and needs no worker.
-  tasks: *clear
 
 - name: Start control plane
   hosts: first_control_plane
@@ -69,7 +64,6 @@
 - name: Label workers
   hosts: first_control_plane
   quiet: true
-  background: true
   tasks: [label_workers]
 
 - name: Connect pods

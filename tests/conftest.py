@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 from running import seed_manifests
 
-from provision.machines import can_run_sandbox
+from provision.machines.computer import can_run_sandbox
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
 settings.load_profile("seeded")

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from provision.addons.base import AddonFacts
 from provision.decide.addons import AddonChooser
 from provision.decide.cluster import decide
 from provision.doctor.report import from_json
 from provision.lab.loading import load_inventory
-from provision.model.addons import AddonFacts
 from provision.model.host_facts import Link, Route
 from provision.model.snapshot import Snapshot
 from provision.model.upstream import NEWEST_IN_SANDBOX

@@ -13,11 +13,12 @@ import pytest
 import yaml
 
 from provision import InputError, Lab
+from provision.addons.metrics_server import METRICS_SERVER
 from provision.files.downloads import cached_copy, download
 from provision.files.text import write_private
 from provision.lab.loading import load_inventory
-from provision.machines import sandbox_of
-from provision.model.upstream import METRICS_SERVER, NEWEST_IN_SANDBOX, PROBE_IMAGE, release_for
+from provision.machines import provider_of
+from provision.model.upstream import NEWEST_IN_SANDBOX, PROBE_IMAGE, release_for
 from provision.remote.pace import poll
 
 PROVISION = (sys.executable, "-m", "provision")
@@ -108,7 +109,7 @@ class Machines:
     def as_own_machines(self, name, **ssh):
         """An inventory that does not know of the sandbox, so that `up` starts nothing, not even the mirror."""
         written = load_inventory(self.inventory, {})
-        found = sandbox_of(written, print).located(written.hosts)
+        found = provider_of(written, print).located(written.hosts)
         settings = yaml.safe_load(self.inventory.read_text()) | {
             "machines": None,
             "ssh": {"user": found.hosts[0].user, "key": str(found.hosts[0].key), **ssh},
@@ -165,7 +166,7 @@ def changes(result):
 def needs_metrics_server():
     """Its manifests come in several files, which a folder of copies may lack."""
     try:
-        for release in release_for(METRICS_SERVER, NEWEST_IN_SANDBOX).manifests:
+        for release in release_for(METRICS_SERVER.releases, NEWEST_IN_SANDBOX).manifests:
             download(release.url, release.sha256, release.file_name)
     except InputError as error:
         if "Cannot download" not in error.message:

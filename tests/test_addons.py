@@ -8,14 +8,14 @@ from recorded import HOSTS, addon_decision, inventory, snapshot, with_host
 from running import needs_metrics_server
 
 from provision import InputError
+from provision.addons.base import ADDON_LABEL, AddonFacts
 from provision.addons.metallb import candidates, free_pool
 from provision.files.manifests import parse_manifest
-from provision.model.addons import ADDON_LABEL, AddonFacts
 from provision.model.objects import images_of, named
 from provision.model.records import BuildSettings
 from provision.model.snapshot import Workload
 from provision.model.spec import Teardown
-from provision.tasks.cluster.manifests import _each_object_once
+from provision.tasks.cluster.manifests import install_addons
 from provision.tasks.node.firewall import openings
 from provision.tasks.node.images import pull_images
 
@@ -65,9 +65,10 @@ def test_the_pool_is_the_highest_free_run_and_then_stays(tmp_path):
     assert pool(addon_decision(tmp_path, BARE, "[metallb]")) == [f"{NET}.240-{NET}.249"]
     in_use = [IPv4Address(f"{NET}.241")]
     assert pool(addon_decision(tmp_path, BARE, "[metallb]", in_use=in_use)) == [f"{NET}.231-{NET}.240"]
-    found = AddonFacts(ours=("metallb",), pool=(f"{NET}.240-{NET}.249",))
+    ours = [f"{NET}.240-{NET}.249"]
+    found = AddonFacts(("metallb",), {"metallb": [{"metadata": {"name": "provision"}, "spec": {"addresses": ours}}]})
     running = with_deployment(RUNNING, "metallb-system", "controller")
-    assert pool(addon_decision(tmp_path, running, "[metallb]", found, in_use)) == list(found.pool)
+    assert pool(addon_decision(tmp_path, running, "[metallb]", found, in_use)) == ours
     named_one = f"{{metallb: {{pool: {NET}.64/28}}}}"
     assert pool(addon_decision(tmp_path, running, named_one, found)) == [f"{NET}.64-{NET}.79"]
 
@@ -83,7 +84,9 @@ def test_a_pool_or_a_default_class_of_the_users_own_is_respected(tmp_path):
     (tmp_path / "own.yml").write_text("{apiVersion: metallb.io/v1beta1, kind: IPAddressPool, metadata: {name: own}}")
     assert pool(addon_decision(tmp_path, BARE, "[metallb]", extra="manifests: [own.yml]\n")) is None
     for classes, is_default in ((("nfs",), False), (("local-path",), True), ((), True)):
-        cluster = addon_decision(tmp_path, RUNNING, "[local-path]", AddonFacts(default_classes=classes)).cluster
+        mark = {"storageclass.kubernetes.io/is-default-class": "true"}
+        found = AddonFacts((), {"local-path": [{"metadata": {"name": name, "annotations": mark}} for name in classes]})
+        cluster = addon_decision(tmp_path, RUNNING, "[local-path]", found).cluster
         storage = named(cluster.addon_manifests["local-path"].objects, "StorageClass", "local-path")
         assert ("annotations" in storage["metadata"]) == is_default
 
@@ -145,5 +148,5 @@ def test_a_redefined_addon_keeps_its_label(tmp_path, written, labels):
     metadata = f"{{name: local-path-provisioner, namespace: local-path-storage, labels: {written}}}"
     (tmp_path / "own.yml").write_text(f"{{apiVersion: apps/v1, kind: Deployment, metadata: {metadata}, spec: {{}}}}")
     cluster = addon_decision(tmp_path, BARE, "[local-path]", extra="manifests: [own.yml]\n").cluster
-    deployment = named(_each_object_once(cluster)[0].objects, "Deployment", "local-path-provisioner")
+    deployment = named(next(iter(install_addons(cluster, BARE))).objects, "Deployment", "local-path-provisioner")
     assert (deployment["metadata"]["labels"], deployment["spec"]) == ({**labels, ADDON_LABEL: "local-path"}, {})

@@ -4,7 +4,7 @@ import pytest
 from recorded import decision, examination, snapshot, with_changes, with_file
 
 from provision import InputError
-from provision.decide.capacity import calico_version
+from provision.cni.networks.calico import CALICO
 from provision.model.host_facts import FileSystem
 from provision.model.paths import KUBELET_CONFIG
 from provision.model.version import Version
@@ -87,5 +87,5 @@ def test_a_joining_host_is_judged_by_the_clusters_own_threshold(tmp_path, config
 
 def test_the_calico_that_runs_counts_and_not_the_one_that_would_be_installed():
     running = examination("healthy.calico").snapshot.cluster
-    assert calico_version(Version(1, 30), running) == Version(3, 32, 1)
-    assert calico_version(Version(1, 30), None) == Version(3, 29, 7)
+    assert CALICO.version(Version(1, 30), running) == Version(3, 32, 1)
+    assert CALICO.version(Version(1, 30), None) == Version(3, 29, 7)

@@ -16,7 +16,7 @@ from provision.engine.playbook import built_in_playbook
 from provision.engine.runner import Runner
 from provision.lab.commands import CommandWriter
 from provision.lab.loading import load_inventory
-from provision.lab.session import read_plays
+from provision.lab.session import read_plays, task_parameters
 from provision.model.scripts import edit, write
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux" or not shutil.which("bash"), reason="needs GNU's tools")
@@ -34,7 +34,7 @@ def commands(folder, seen, addons=None, **options):
     decided = addon_decision(folder, seen, addons, **options)
     inventory = load_inventory(folder / "inventory.yml", {})
     teardown = plan_teardown(inventory, seen, decided.to_reset, True)
-    runner = EveryChangeIsNeeded(seen.hosts, None, None, decided.cluster, teardown, None)
+    runner = EveryChangeIsNeeded(seen.hosts, None, None, None, task_parameters(decided.cluster, teardown))
     plan = runner.plan(read_plays(inventory, built_in_playbook("up.yml")), seen)
     return list(CommandWriter(inventory.path, folder / "out", bool(inventory.proxy)).commands(plan))
 

@@ -4,7 +4,7 @@ import pytest
 from recorded import snapshot
 
 from provision.verify.convergence import (
-    Expected,
+    ProofScope,
     excused_restarts,
     is_time_up,
     pending,
@@ -15,7 +15,7 @@ from provision.verify.convergence import (
 from provision.verify.traffic import Attempt, judge
 
 RUNNING = snapshot("running")
-CLUSTER, EXPECTED = RUNNING.cluster, Expected(RUNNING.hosts)
+CLUSTER, EXPECTED = RUNNING.cluster, ProofScope(RUNNING.hosts)
 NOW = max(node.lease_renewed for node in CLUSTER.nodes.values()) + 1
 DNS = next(pod for pod in CLUSTER.pods if pod.name.startswith("coredns"))
 ALL = frozenset({"exec", "logs", "small", "payload", "service", "dns"})
@@ -40,7 +40,7 @@ def test_a_healthy_cluster_has_settled():
 
 def test_only_a_dead_node_that_the_run_does_not_expect_is_overlooked():
     pods = tuple(replace(pod, ready=pod.node != "w2") for pod in CLUSTER.pods)
-    dead, rest = replace(with_node("w2", ready=False), pods=pods), Expected({"cp1": RUNNING.hosts["cp1"]})
+    dead, rest = replace(with_node("w2", ready=False), pods=pods), ProofScope({"cp1": RUNNING.hosts["cp1"]})
     assert pending(without_the_dead(dead, rest), rest, NOW) == []
     assert pending(without_the_dead(replace(CLUSTER, pods=pods), rest), rest, NOW)
     assert without_the_dead(dead, EXPECTED) == dead

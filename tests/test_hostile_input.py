@@ -19,7 +19,7 @@ from provision.doctor.report import diagnose_report
 from provision.engine.playbook import built_in_playbook
 from provision.engine.templates import render
 from provision.files.manifests import parse_manifest
-from provision.inventory.ansible.settings import _CLUSTER, _HOST, _SSH_ARGUMENTS
+from provision.inventory.ansible.settings import CLUSTER_VARIABLES, HOST_VARIABLES, SSH_ARGUMENTS
 from provision.inventory.own_format import InventoryFile
 from provision.lab.loading import load_inventory
 from provision.lab.session import read_plays
@@ -68,7 +68,7 @@ def scripts_of(loaded):
     cluster = decide(loaded, BARE, []).cluster
     for play in read_plays(loaded, built_in_playbook("up.yml")):
         for step in play.steps:
-            for name, arguments in step.arguments.items():
+            for name, arguments in ((name, step.arguments(known)) for name, known in play.variables.items()):
                 given = {"host": BARE.hosts[name], "node": cluster.node(name), "cluster": cluster}
                 given |= {"snapshot": BARE, "teardown": Teardown()}
                 for change in step.task(**{need: given[need] for need in step.task.needs}, **arguments):
@@ -109,7 +109,7 @@ def test_metacharacters_in_any_field_are_refused_or_stay_text(tmp_path):
 
 @pytest.mark.parametrize("form", ["ini", "yaml"])
 def test_metacharacters_in_an_ansible_inventory_are_refused_or_stay_text(tmp_path, form):
-    names = [name for names in (*_HOST.values(), *_CLUSTER.values(), _SSH_ARGUMENTS) for name in names]
+    names = [name for names in (*HOST_VARIABLES.values(), *CLUSTER_VARIABLES.values(), SSH_ARGUMENTS) for name in names]
     passwords = 0
     for name, text in product(names, (f"a{attack}" for attack in ATTACKS)):
         variables = {"kube_network_plugin": "bridge", name: text}
@@ -121,7 +121,7 @@ def test_metacharacters_in_an_ansible_inventory_are_refused_or_stay_text(tmp_pat
             loaded = load_inventory(path, {})
         except InputError:
             continue
-        if any(name in names for names in _CLUSTER.values()):
+        if any(name in names for names in CLUSTER_VARIABLES.values()):
             assert any(name in obstacle for obstacle in loaded.obstacles), (name, text)
         if password := loaded.hosts[0].password:
             assert password.get_secret_value() == text

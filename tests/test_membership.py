@@ -7,7 +7,7 @@ import pytest
 from recorded import HOSTS, decision, inventory, snapshot, varied, with_changes, with_file, with_host
 
 from provision import InputError
-from provision.decide.cluster import harmless
+from provision.decide.cluster import without_resets
 from provision.decide.membership import choose_lead
 from provision.decide.removal import plan_removal
 from provision.decide.teardown import named_save, plan_teardown
@@ -213,14 +213,14 @@ def test_the_port_that_the_nodes_use_is_moved_only_by_a_rebuild(tmp_path):
     for settings in ("", "endpoint: 'api.test:8443'"):
         decided = decision(tmp_path, seen, settings, hosts)
         assert "8443" in str(decided.conflicts)
-        assert harmless(decided, seen).balancer is None
+        assert without_resets(decided, seen).balancer is None
     with pytest.raises(InputError, match="would listen on 9443"):
         decision(tmp_path, BARE, f"cni: bridge, endpoint: '{address('w2')}:8443'", hosts)
 
 
 def test_preparing_for_another_runtime_leaves_the_members_theirs(tmp_path):
     decided = decision(tmp_path, afresh(RUNNING, "w2"), "runtime: docker")
-    assert [node.runtime for node in harmless(decided, RUNNING).nodes] == ["containerd", "containerd", "docker"]
+    assert [node.runtime for node in without_resets(decided, RUNNING).nodes] == ["containerd", "containerd", "docker"]
 
 
 def test_a_save_needs_all_of_etcds_members(tmp_path):

@@ -20,7 +20,7 @@ def test_serial_splits_hosts_into_batches(tmp_path):
 def contents(folder, play_variables, **variables):
     text = f"- hosts: workers\n  vars: {play_variables}\n  tasks: [copy: {{dest: /a, content: '{{{{ a }}}}'}}]\n"
     (play,) = read(folder, text, **variables)
-    return [arguments["content"] for arguments in play.steps[0].arguments.values()]
+    return [play.steps[0].arguments(variables)["content"] for variables in play.variables.values()]
 
 
 @pytest.mark.parametrize(

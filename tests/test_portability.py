@@ -14,7 +14,6 @@ from provision.inventory.schema import inventory_schema
 
 UNIX_ONLY = {"crypt", "curses", "fcntl", "grp", "posix", "pty", "pwd", "readline", "resource", "syslog", "termios"}
 UNIX_ONLY |= {"tty", "rattler"}
-SANDBOX = ROOT / "provision/machines/sandbox"
 FORMS = {
     "own": "# 실습\ncontrol_planes:\n  cp1: {address: 192.0.2.10, user: me}\n",
     "ini": "; 실습\n[masters]\ncp1\tansible_host=192.0.2.10\n[all:vars]\nansible_user=me\n",
@@ -38,11 +37,11 @@ def on_windows(node):
         yield from on_windows(child)
 
 
-def test_only_the_sandbox_imports_what_only_unix_has():
-    for path in set((ROOT / "provision").rglob("*.py")) - set(SANDBOX.rglob("*.py")):
+def test_nothing_that_only_unix_has_is_imported_elsewhere():
+    for path in (ROOT / "provision").rglob("*.py"):
         module = ast.parse(path.read_text(encoding="utf-8"))
-        assert not UNIX_ONLY & {name.partition(".")[0] for name in imported(on_windows(module))}, path
-        assert not [name for name in imported(module.body) if name.startswith("provision.machines.sandbox.")], path
+        reached = module.body if path.name == "conda.py" else on_windows(module)  # Only the sandbox calls into that.
+        assert not UNIX_ONLY & {name.partition(".")[0] for name in imported(reached)}, path
 
 
 @pytest.mark.parametrize("console", ["cp949", "ascii"])

@@ -1,24 +1,25 @@
 """How the proof spends its timeout, on recorded facts and a clock that the test moves."""
 
-import time
 from contextlib import nullcontext
 from dataclasses import replace
 from itertools import count
 from unittest.mock import MagicMock
 
 import pytest
+from clock import Clock
 from recorded import snapshot
 
 from provision.model.errors import ClusterError
 from provision.model.result import Check
+from provision.remote.pace import Pace
 from provision.verify import proof
-from provision.verify.convergence import Expected
+from provision.verify.convergence import ProofScope
 
 RUNNING = snapshot("running")
 START = max(node.lease_renewed for node in RUNNING.cluster.nodes.values())
 
 
-class Story:
+class Story(Clock):
     """A settled cluster. `during_traffic` may change it, and says which checks fail."""
 
     kubectl = MagicMock()
@@ -26,16 +27,16 @@ class Story:
     def __init__(self, monkeypatch):
         self.now, self.look_seconds, self.pods, self.allowed = START, 0, RUNNING.cluster.pods, []
         self.traffic_seconds, self.during_traffic = 1, lambda: ()
-        monkeypatch.setattr(proof, "time", MagicMock(time=lambda: self.now, monotonic=lambda: self.now))
-        monkeypatch.setattr(time, "sleep", lambda _: None)
+        self.pace = Pace(self)
         monkeypatch.setattr(proof, "EarlyProbes", MagicMock())
         monkeypatch.setattr(proof, "send_traffic", self.send_traffic)
 
     def prove(self, seconds):
-        proof.Proof(self, Expected(RUNNING.hosts), MagicMock(), seconds, lambda: None, _started=self.now).run()
+        proof.Proof(self, ProofScope(RUNNING.hosts), MagicMock(), seconds, lambda: None).run()
 
     def snapshot(self):
         self.now += self.look_seconds or 1
+        self.pace.api_answered(self.now - self.look_seconds)
         nodes = {name: replace(node, lease_renewed=self.now) for name, node in RUNNING.cluster.nodes.items()}
         return replace(RUNNING, cluster=replace(RUNNING.cluster, nodes=nodes, pods=self.pods))
 
@@ -58,7 +59,8 @@ class Story:
     def outdate(self):
         pass
 
-    rest = outdate
+    def sleep(self, _):
+        pass
 
 
 @pytest.fixture

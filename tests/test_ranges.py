@@ -20,7 +20,7 @@ def networks(shortest, longest):
     )
 
 
-claims = st.lists(st.builds(Claim, networks(8, 32), st.just("something"), on_laptop=st.booleans()), max_size=12)
+claims = st.lists(st.builds(Claim, networks(8, 32), st.just("something"), is_local=st.booleans()), max_size=12)
 
 
 @given(claims, st.integers(1, 200))

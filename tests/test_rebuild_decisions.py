@@ -12,7 +12,7 @@ from provision.decide.teardown import plan_teardown
 from provision.model.host_facts import NetworkState, Route
 from provision.model.objects import container, images_of, named
 from provision.model.records import Save
-from provision.model.snapshot import CalicoPool, Workload
+from provision.model.snapshot import PodPool, Workload
 from provision.model.version import Version
 
 BARE, RUNNING = snapshot("bare"), snapshot("running")
@@ -55,7 +55,7 @@ def test_the_smallest_card_sets_the_mtu(tmp_path):
 
 
 def test_a_hand_built_calico_with_its_own_range_is_adopted_as_it_is(tmp_path):
-    seen = running("calico-node", calico_pool=CalicoPool(IPv4Network("172.20.0.0/16"), ipip=True))
+    seen = running("calico-node", pools=(PodPool("default", IPv4Network("172.20.0.0/16"), {"ipipMode": "Always"}),))
     seen = with_kubernetes(
         seen, "cp1", control_plane=replace(seen.hosts["cp1"].kubernetes.control_plane, pod_cidr=None)
     )

@@ -8,7 +8,7 @@ from running import provision, provision_json
 from provision.doctor.diagnose import diagnose
 from provision.doctor.report import as_json, as_markdown, from_json
 from provision.facts.components import proxy_variables
-from provision.model.vitals import Unit
+from provision.model.host_facts import Service
 
 SECRET = "Zq7hunter2Zq7"
 KEY = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7"
@@ -33,8 +33,8 @@ LINES = [
 
 
 def with_kubelet_log(*lines):
-    dead = Unit("auto-restart", "enabled", crashed=True)
-    return with_changes(examination(), {"vitals|w1|units|kubelet": dead, "vitals|w1|logs|kubelet": lines})
+    dead = Service("enabled", state="auto-restart", crashed=True)
+    return with_changes(examination(), {"snapshot|hosts|w1|services|kubelet": dead, "vitals|w1|logs|kubelet": lines})
 
 
 def everything_shown(seen):
@@ -57,7 +57,7 @@ def test_no_secret_in_a_config_or_an_environment_is_shown():
         "snapshot|hosts|w1|files|/etc/containerd/config.toml": f"x = '{SECRET}'",
         "snapshot|hosts|w1|network_state|iptables": {"iptables-nft": SECRET},
         "vitals|w1|files|/etc/default/kubelet": SECRET,
-        "vitals|w1|units|kubelet|proxy": proxy_variables({"HTTPS_PROXY": f"http://me:a/{SECRET}@proxy.test:3128"}),
+        "vitals|w1|proxies|kubelet": proxy_variables({"HTTPS_PROXY": f"http://me:a/{SECRET}@proxy.test:3128"}),
         "details|settings|Corefile": f"forward . /etc/resolv.conf\nroute53 {SECRET}",
     }
     shown = everything_shown(with_changes(examination(), planted))
@@ -109,7 +109,7 @@ def test_a_class_gets_one_table_even_if_a_file_is_damaged(reports):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("[]", "not a JSON report"), ('{"report": 2}', "version 2"), ('{"report": 1, "snapshot": {}}', "damaged at")],
+    [("[]", "not a JSON report"), ('{"report": 3}', "version 3"), ('{"report": 1, "snapshot": {}}', "damaged at")],
 )
 def test_a_bad_report_is_refused_with_the_cause(tmp_path, text, message):
     (tmp_path / "bad.json").write_text(text)
@@ -136,3 +136,23 @@ def test_bad_arguments_are_refused_before_any_connection(tmp_path, arguments, me
 
 def test_doctor_exits_3_when_no_host_answers():
     assert provision_json("doctor", "me@127.0.0.1:1", expect=3)["error"]["hosts"] == ["127.0.0.1:1"]
+
+
+@pytest.mark.parametrize("name", ["healthy.calico", "calico-cni-token-expired.w1", "proxy-captures-cluster-traffic.w1"])
+def test_a_report_of_version_1_loses_no_fact(name):
+    document = json.loads(report_text(name))
+    old, new = document["snapshot"], examination(name)
+    assert document["report"] == 1
+    assert [(pool.name, str(pool.network), pool.modes) for pool in new.snapshot.cluster.pools] == [
+        (pool["name"], pool["network"], pool["modes"]) for pool in old["details"]["calico_pools"]
+    ]
+    for host, vitals in old["vitals"].items():
+        assert new.vitals[host].cni_token_is_refused == vitals["calico_is_unauthorized"]
+        for unit, was in vitals["units"].items():
+            service = new.snapshot.hosts[host].service(unit)
+            assert (service.state, service.file_state) == (was["state"], was["file_state"])
+            assert new.vitals[host].proxies[unit] == was["proxy"]
+        for unit, was in old["snapshot"]["hosts"][host]["services"].items():
+            service = new.snapshot.hosts[host].service(unit)
+            assert (service.enabled, service.active) == (was["enabled"], was["active"])
+    assert from_json("again", as_json(diagnose(new))).snapshot.cluster == new.snapshot.cluster

@@ -72,7 +72,7 @@ def folder(tmp_path_factory):
 def change_of(folder, arguments, **variables):
     (folder / "play.yml").write_text(json.dumps([{"hosts": "all", "tasks": [{"shell": arguments}]}]))
     (play,) = PlaybookReader(inventory(folder, "control_planes: [cp1]"), TASKS, variables).read(folder / "play.yml")
-    (change,) = play.steps[0].task(**play.steps[0].arguments["cp1"])
+    (change,) = play.steps[0].task(**play.steps[0].arguments(play.variables["cp1"]))
     return change
 
 

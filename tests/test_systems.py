@@ -22,7 +22,6 @@ from provision.model.paths import (
 )
 from provision.model.spec import Teardown
 from provision.model.version import Version
-from provision.model.vitals import Unit
 from provision.tasks.cluster.kubeadm_config import cluster_configuration
 from provision.tasks.cluster.pod_network import make_way_for_pod_network
 from provision.tasks.node import crio_config, docker_config
@@ -62,9 +61,9 @@ def chosen(decided):
         (having(CRIO), ["cri-o"] * 3),
         (having(CONTAINERD, having(CRIO), "w1"), ["cri-o", "containerd", "cri-o"]),
         (having(DOCKER), ["containerd"] * 3),
-        (having(DOCKER | ADAPTER, services={"containerd": Service(True, True)}), ["docker"] * 3),
+        (having(DOCKER | ADAPTER, services={"containerd": Service("enabled", active=True)}), ["docker"] * 3),
         (having(DOCKER, having(DOCKER | ADAPTER), "w1"), ["docker"] * 3),
-        (having(CONTAINERD | CRIO, services={"crio": Service(True, True)}), ["cri-o"] * 3),
+        (having(CONTAINERD | CRIO, services={"crio": Service("enabled", active=True)}), ["cri-o"] * 3),
         (having(CONTAINERD | CRIO, crictl_runtime="cri-o"), ["cri-o"] * 3),
         (having(DOCKER | ADAPTER, crictl_runtime="containerd"), ["containerd"] * 3),
         (having(CRIO, RUNNING), ["containerd"] * 3),
@@ -183,10 +182,10 @@ def test_crio_keeps_its_other_plugin_folders_and_follows_a_mirrors_path():
 
 def test_doctor_looks_below_cri_dockerd():
     changes = {
-        "vitals|w1|runtime": "cri-docker",
+        "snapshot|hosts|w1|kubernetes|runtime": "docker",
         "vitals|w1|cri_sockets": lambda old: (*old, "/run/cri-dockerd.sock"),
-        "vitals|w1|units|cri-docker": Unit("running", "enabled"),
-        "vitals|w1|units|docker": Unit("dead", "enabled"),
+        "snapshot|hosts|w1|services|cri-docker": Service("enabled", state="running"),
+        "snapshot|hosts|w1|services|docker": Service("enabled", state="dead"),
     }
     (finding,) = diagnose(with_changes(examination(), changes)).findings
     assert (finding.code, finding.summary) == ("service-not-enabled", "docker is stopped")

@@ -59,7 +59,7 @@ def test_a_second_run_touches_only_the_nodes_that_are_left(tmp_path, changes, be
     done = {f"cluster|nodes|{name}|kubelet": V("1.34.3") for name in ("cp1", "w1", "w2")}
     seen = with_changes(snapshot("running"), done | changes)
     cluster = aimed_at(decision(tmp_path, seen).cluster, V("1.34.3"), seen)
-    assert [node.name for node in cluster.nodes if node.behind] == behind
+    assert [node.name for node in cluster.nodes if node.needs_upgrade] == behind
 
 
 def test_programs_that_no_package_owns_are_not_upgraded_behind_their_back():

@@ -3,11 +3,12 @@
 from pathlib import Path
 
 import pytest
-from recorded import HOSTS, ROOT, inventory, snapshot, with_host, with_link
+from recorded import HOSTS, ROOT, snapshot, with_host, with_link
 from running import provision, provision_json
 
 from provision import InputError, Lab
 from provision.decide.cluster import decide
+from provision.lab.loading import load_inventory
 from provision.machines.vagrant.command import Answer, read_login
 from provision.machines.vagrant.roles import guess_roles
 from provision.model.hosts import Host, Role
@@ -136,7 +137,8 @@ def test_the_providers_own_network_does_not_become_the_clusters(tmp_path):
     for number, name in enumerate(bare.hosts, 1):
         seen = with_link(seen, name, "eth0", f"192.168.121.{number}/24")
         seen = with_host(seen, name, ssh_address=f"192.168.121.{number}")
-    lab = inventory(tmp_path, f"cluster: {{cni: bridge}}\n{HOSTS}").model_copy(update={"machines": "vagrant"})
+    (tmp_path / "inventory.yml").write_text(f'machines: vagrant\ncluster: {{cni: bridge, kubernetes: "1.34"}}\n{HOSTS}')
+    lab = load_inventory(tmp_path / "inventory.yml", {}, find_machines=False)
     chosen = [str(node.node_ip) for node in decide(lab, seen, []).cluster.nodes]
     assert chosen == [host.ssh_address for host in bare.hosts.values()]
 

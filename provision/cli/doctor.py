@@ -175,8 +175,8 @@ def _list(as_json: bool) -> None:
         print_json({"schema": SCHEMA, "faults": faults})
         return
     for fault in FAULTS.values():
-        needs = ", ".join([*fault.cni, *["not on containers"] * fault.shares_kernel])
-        click.echo(f"{fault.code:<32} {fault.description}" + f" ({needs})" * bool(needs))
+        needs = ", ".join([*fault.cni, "not on containers"] if fault.shares_kernel else fault.cni)
+        click.echo(f"{fault.code:<32} {fault.description}" + (f" ({needs})" if needs else ""))
 
 
 @click.command()
@@ -200,6 +200,8 @@ def explain(code: str | None, markdown: bool, as_json: bool) -> None:
     else:
         (entry,) = entries
         paragraphs = [entry.code, entry.cause, f"Fix: {entry.fix}"]
-        paragraphs += ["`provision doctor --fix` does that."] * entry.repairable
-        paragraphs += [f"To practise it, `provision break` can plant it: {entry.fault}"] * bool(entry.fault)
+        if entry.repairable:
+            paragraphs.append("`provision doctor --fix` does that.")
+        if entry.fault:
+            paragraphs.append(f"To practise it, `provision break` can plant it: {entry.fault}")
         click.echo("\n\n".join(textwrap.fill(text, _WIDTH, break_on_hyphens=False) for text in paragraphs))

@@ -60,7 +60,7 @@ def cluster_options(command: Decorated) -> Decorated:
         ("--runtime", "NAME", "The container runtime: containerd, cri-o or docker."),
         ("--service-cidr", "RANGE", "The Services' address range, or auto."),
         ("--pod-cidr", "RANGE", "The pods' address range, or auto."),
-        ("--cni", "NAME", "The pod network: calico, flannel, bridge or none."),
+        ("--cni", "NAME", "The pod network, such as calico, flannel, bridge or none."),
         ("--kubernetes", "VERSION", "Such as 1.34 or 1.34.3."),
     ):
         command = click.option(flag, metavar=metavar, help=text)(command)

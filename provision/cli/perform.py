@@ -34,7 +34,8 @@ class _Interrupted(ProvisionError):
         else:
             lines.append("Done: no change so far.")
         lines += [f"May still be running on {host}: {summary}" for host, summary in stood.unfinished]
-        lines.append(f"Run the same command again to carry on{'; it waits for that first' * bool(stood.unfinished)}.")
+        waits = "; it waits for that first" if stood.unfinished else ""
+        lines.append(f"Run the same command again to carry on{waits}.")
         error = cls("\n".join(lines), dict.fromkeys(host for host, _ in stood.unfinished))
         error.result = stood.result
         return error
@@ -67,7 +68,7 @@ def perform(
                 load = inventory if callable(inventory) else partial(Lab.load, inventory, limit=given_limit())
                 with display.timeline.timing("other", "read the inventory"):
                     lab = load(on_event=display, ask=ask, **options)
-                result = action(lab)
+                result = action(lab.with_timeline(display.timeline))
         except KeyboardInterrupt as interrupt:
             raise _Interrupted.by(interrupt) from None
         except OSError as error:  # A full disk here, say.

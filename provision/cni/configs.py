@@ -6,8 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import IPv4Network
 
-from provision.cni import bridge
-from provision.cni.footprints import FOOTPRINTS, matches
+from provision.cni.base import matches
+from provision.cni.footprints import FOOTPRINTS
+from provision.cni.networks import bridge
 from provision.model.host_facts import HostFacts
 from provision.model.paths import CNI_CONFIGS
 from provision.model.snapshot import Snapshot
@@ -50,8 +51,8 @@ def cni_configs(host: HostFacts) -> list[CniConfig]:
 def _parse(path: str, text: str) -> CniConfig:
     # By pattern and by file name, so that a config which is not valid JSON is still recognised.
     types = re.findall(r'"type"\s*:\s*"([^"]+)"', text)
-    by_plugin = (f.name for f in FOOTPRINTS if any(matches(kind, f.plugins) for kind in types))
-    by_name = (f.name for f in FOOTPRINTS if f.plugins and re.search(rf"/\d+-{f.name}[^/]*$", path))
+    by_plugin = (name for name, f in FOOTPRINTS.items() if any(matches(kind, f.plugins) for kind in types))
+    by_name = (name for name, f in FOOTPRINTS.items() if f.plugins and re.search(rf"/\d+-{name}[^/]*$", path))
     owner = "bridge" if json.dumps(bridge.NETWORK_NAME) in text else next(by_plugin, None) or next(by_name, None)
     subnets = []
     for subnet in re.findall(r'"subnet"\s*:\s*"([^"]+)"', text):
@@ -68,9 +69,9 @@ def running_cni(snapshot: Snapshot, control_plane: HostFacts) -> str:
         unknown = "custom" if configs and configs[0].shadows else "none"
         return next((config.owner for config in configs if config.owner), unknown)
     daemon_sets = {workload.name for workload in snapshot.cluster.workloads if workload.kind == "DaemonSet"}
-    for footprint in FOOTPRINTS:
+    for network, footprint in FOOTPRINTS.items():
         if any(matches(name, footprint.daemon_sets) for name in daemon_sets):
-            return footprint.name
+            return network
     if any(config.owner == "bridge" for host in snapshot.hosts.values() for config in cni_configs(host)):
         return "bridge"
     if not configs or configs[0].owner:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from provision.cni.footprints import every, matches
+from provision.cni.base import matches
+from provision.cni.footprints import every
 
 # The reference plugins' chains, which Podman's networks use as well.
 _OF_ONE_CONTAINER = r"CNI-(DN-|SN-)?[0-9a-f]+"

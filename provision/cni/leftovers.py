@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from ipaddress import IPv4Network
 
-from provision.cni import bridge
+from provision.cni.base import matches
 from provision.cni.configs import HIDDEN_BY_CILIUM, cni_configs
-from provision.cni.footprints import FOOTPRINTS, every, is_cni_link, is_cni_route, matches, network_of
+from provision.cni.footprints import FOOTPRINTS, every, is_cni_link, is_cni_route, network_of
 from provision.cni.iptables import stale_rules
+from provision.cni.networks import bridge
+from provision.cni.networks.flannel import SUBNET_FILE
 from provision.model.host_facts import HostFacts, Route
 
 
@@ -71,7 +73,7 @@ def _routing(host: HostFacts) -> Iterator[Leftover]:
         restore = "" if (0, "local") in rules else "ip rule add pref 0 table local && "
         yield Leftover("ip rule 100 to table local", f"{restore}ip rule del pref 100 table local")
     had_calico = _had_calico(host)
-    flannel = re.search(r"FLANNEL_NETWORK=([\d./]+)", host.files.get("/run/flannel/subnet.env", ""))
+    flannel = re.search(r"FLANNEL_NETWORK=([\d./]+)", host.files.get(SUBNET_FILE, ""))
     for route in host.routes:
         if is_cni_link(host, route.link) and route.link != "tunl0":
             continue  # It goes with its link.
@@ -98,8 +100,8 @@ def _networks_seen(host: HostFacts) -> set[str | None]:
         *(network_of(link) for link in host.links.values() if link.name != "tunl0"),
         *(config.owner for config in cni_configs(host)),
         *(
-            f.name
-            for f in FOOTPRINTS
+            network
+            for network, f in FOOTPRINTS.items()
             for kind, names in traces.items()
             if any(matches(n, getattr(f, kind)) for n in names)
         ),

@@ -5,13 +5,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from provision.cni.networks import pod_network
 from provision.model.documents import Document, dig
 from provision.model.fields import KubeadmKind
 from provision.model.host_facts import HostFacts
 from provision.model.paths import KUBELET_CONFIG
 from provision.model.runtimes import Runtime
-from provision.model.snapshot import ClusterFacts
-from provision.model.upstream import CALICO, CALICO_NEEDS_X86_64_V2, release_for
 from provision.model.version import Version
 
 MORE_DISK = "Grow the disk and its file system, or free that much."
@@ -23,7 +22,6 @@ NEWER_CPU = (
 # In MB, and on the low side, so that no machine that would do is refused. An image is stored packed and unpacked.
 _PROGRAMS_MB, _ETCD_MB = 400, 200
 _NODE_IMAGES_MB, _CONTROL_PLANE_IMAGES_MB = 200, 400
-_POD_NETWORK_MB = {"calico": 900, "flannel": 100}
 _DEFAULT_EVICTION = {"nodefs.available": "10%", "imagefs.available": "15%"}
 _BYTES = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30}
 
@@ -89,8 +87,8 @@ def _still_to_store(host: HostFacts, load: Load) -> dict[str, int]:
     images = _NODE_IMAGES_MB if lacks(f"/kube-proxy{tag}") else 0
     if load.is_control_plane and lacks(f"/kube-apiserver{tag}"):
         images += _CONTROL_PLANE_IMAGES_MB
-    if load.cni in _POD_NETWORK_MB and lacks(f"/{load.cni}"):
-        images += _POD_NETWORK_MB[load.cni]
+    if lacks(f"/{load.cni}"):
+        images += pod_network(load.cni).image_mb
     return {
         "programs": 0 if load.kubernetes.accepts(host.programs.get("kubelet")) else _PROGRAMS_MB,
         "etcd": _ETCD_MB if load.is_control_plane and not host.kubernetes.has_etcd_data else 0,
@@ -106,17 +104,3 @@ def _megabytes(limit: str, size_mb: int) -> int:
     if unit == "%":
         return 0 if number == 100 else int(size_mb * number / 100)  # 100% is how a threshold is turned off.
     return int(number * _BYTES[unit]) >> 20
-
-
-def calico_version(kubernetes: Version, running: ClusterFacts | None) -> Version:
-    """A cluster keeps the Calico that it has, through upgrades too."""
-    pods = (pod for pod in (running.pods if running else ()) if pod.name.startswith("calico-node-"))
-    tags = (Version.find(container.image.rpartition("/")[2]) for pod in pods for container in pod.containers)
-    return next(filter(None, tags), None) or release_for(CALICO, kubernetes).version
-
-
-def cpu_shortfall(host: HostFacts, calico: Version) -> str | None:
-    missing = host.system.missing_cpu_flags
-    if missing and not calico.is_older_than(CALICO_NEEDS_X86_64_V2):
-        return f"Calico {calico} needs an x86-64-v2 processor, and this one lacks {', '.join(missing)}"
-    return None

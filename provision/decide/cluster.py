@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from datetime import date
 from ipaddress import IPv4Address
 
-from provision.addons.running import running_addons
+from provision.addons import running_addons
 from provision.cni.footprints import is_container_link
+from provision.cni.networks import pod_network
 from provision.decide.addresses import choose_addresses
 from provision.decide.endpoint import choose_endpoint, endpoint_conflicts, endpoint_remarks
-from provision.decide.existing import Existing, Member, existing_cluster, is_abandoned
+from provision.decide.existing import Existing, Member, existing_cluster, for_running_cluster, is_abandoned
 from provision.decide.membership import (
     doubt_about_cluster,
     lost_quorum,
@@ -19,7 +20,7 @@ from provision.decide.membership import (
     unlisted_remarks,
 )
 from provision.decide.pod_network import choose_cni, cni_conflicts, cni_manifest
-from provision.decide.ranges import Ranges, choose_ranges, laptop_claims, node_claims
+from provision.decide.ranges import Ranges, choose_ranges, local_claims, node_claims
 from provision.decide.refusals import check_fit, check_systems
 from provision.decide.runtimes import choose_runtime, runtime_conflicts, runtime_remarks
 from provision.decide.teardown import at_stake
@@ -53,7 +54,7 @@ class Decision:
 
 
 def decide(
-    inventory: Inventory, snapshot: Snapshot, laptop: Sequence[Route], rebuild: bool = False, may_downgrade: bool = True
+    inventory: Inventory, snapshot: Snapshot, local: Sequence[Route], rebuild: bool = False, may_downgrade: bool = True
 ) -> Decision:
     """With `rebuild`, the cluster that is there only supplies what the inventory omits."""
     wanted = inventory.cluster
@@ -67,7 +68,7 @@ def decide(
     staying = live.members if live else {}
 
     nodes, address_notes = _nodes(inventory, snapshot, existing.members if existing else {}, staying)
-    ranges = _ranges(inventory, snapshot, laptop, current, existing, live is not None)
+    ranges = _ranges(inventory, snapshot, local, current, existing, live is not None)
     version, version_notes = choose_version(
         wanted.kubernetes,
         existing.version if existing else None,
@@ -93,7 +94,7 @@ def decide(
         addons=running_addons(snapshot) if live else (),
         # The old cluster's, since its runtime has to go on working until the reset, and again after a restore.
         cgroup_driver=(existing and hosts[0].kubernetes.cgroup_driver) or "systemd",
-        laptop_ip=next((route.source for route in laptop if route.source and route.source in nodes[0].network), None),
+        laptop_ip=next((route.source for route in local if route.source and route.source in nodes[0].network), None),
         endpoint=endpoint,
         balancer=balancer,
         others=other_nodes(nodes, snapshot) if live else (),
@@ -126,7 +127,12 @@ def decide(
     )
 
 
-def harmless(decision: Decision, snapshot: Snapshot) -> ClusterSpec:
+def running_cluster(inventory: Inventory, snapshot: Snapshot, local: Sequence[Route]) -> Decision:
+    """The cluster as it is, whatever else the inventory asks for."""
+    return decide(for_running_cluster(inventory, snapshot), snapshot, local)
+
+
+def without_resets(decision: Decision, snapshot: Snapshot) -> ClusterSpec:
     """Until it is rebuilt, a cluster that conflicts needs its balancer and its runtimes as they are."""
     if not decision.conflicts:
         return decision.cluster
@@ -141,7 +147,7 @@ def _nodes(
     inventory: Inventory, snapshot: Snapshot, members: Mapping[str, Member], staying: Mapping[str, Member]
 ) -> tuple[tuple[NodeSpec, ...], list[Note]]:
     hosts = [snapshot.hosts[host.name] for host in inventory.nodes]
-    if inventory.machines == "vagrant":  # Nobody chose its SSH addresses: they are the provider's, and may change.
+    if not inventory.has_chosen_ssh_addresses:
         hosts = [replace(host, ssh_address=None) for host in hosts]
     fixed = {name: m.node_ip for name, m in members.items() if m.node_ip and _is_its_own(name, m.node_ip, snapshot)}
     explicit = {host.name: host.node_ip for host in inventory.nodes if host.node_ip}
@@ -190,7 +196,7 @@ def _untaint(inventory: Inventory, host: Host, keeps_workers: bool) -> bool | No
 def _ranges(
     inventory: Inventory,
     snapshot: Snapshot,
-    laptop: Sequence[Route],
+    local: Sequence[Route],
     current: BuildSettings | Existing | None,
     existing: Existing | None,
     live: bool,
@@ -202,7 +208,7 @@ def _ranges(
         for claim in node_claims(host, existing.pod_cidr if existing and host.name in existing.members else None)
     ]
     return choose_ranges(
-        [*claims, *laptop_claims(laptop)],
+        [*claims, *local_claims(local)],
         len(inventory.nodes),
         explicit=(pods.network if pods else None, services.network if services else None),
         current=(current.pod_cidr, current.service_cidr) if current else (None, None),
@@ -234,8 +240,7 @@ def _conflicts(cluster: ClusterSpec, snapshot: Snapshot, live: Existing) -> Iter
             yield f"{node.host} is a worker, not a control plane"
         if member:
             yield from runtime_conflicts(node, snapshot.hosts[node.host])
-    # Only the bridge network and Flannel need kubeadm to have been given a pod range.
-    pods_matter = live.pod_cidr or cluster.cni in ("bridge", "flannel")
+    pods_matter = live.pod_cidr or pod_network(cluster.cni).uses_bridge  # Others need no pod range from kubeadm.
     for what, has, wants in (
         ("Kubernetes", live.version, cluster.kubernetes),
         ("pod range", live.pod_cidr if pods_matter else cluster.pod_cidr, cluster.pod_cidr),

@@ -48,8 +48,7 @@ def choose_endpoint(
         raise InputError(
             "Several control planes need one address that stands for all of them. Add a host under load_balancer "
             "(in an Ansible inventory, the group lb), or give a balancer of your own as cluster.endpoint."
-            + " A cluster that was built with neither has to be rebuilt."
-            * live
+            + (" A cluster that was built with neither has to be rebuilt." if live else "")
         )
     return endpoint, None
 
@@ -105,7 +104,7 @@ def endpoint_remarks(cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Note]
     if (number := len(cluster.control_planes)) % 2 == 0:
         yield Note(
             f"{number} control planes survive no more failures than {number - 1}, since etcd needs more than half of "
-            f"its members. {'With either down, the API is down. ' * (number == 2)}Use an odd number.",
+            f"its members. {'With either down, the API is down. ' if number == 2 else ''}Use an odd number.",
             warning=True,
         )
     if (balancer := cluster.balancer) and balancer.is_the_users:

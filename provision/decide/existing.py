@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network
 
 from provision.cni.configs import running_cni
-from provision.inventory.settings import Inventory
+from provision.cni.networks import pod_network
+from provision.inventory.settings import ClusterSettings, Inventory
+from provision.model.errors import ClusterError
 from provision.model.fields import Encapsulation, Endpoint
 from provision.model.host_facts import HostFacts
+from provision.model.hosts import Host, Role
 from provision.model.snapshot import Snapshot
 from provision.model.version import Version
 
@@ -34,7 +37,7 @@ class Existing:
 
 
 def existing_cluster(inventory: Inventory, snapshot: Snapshot) -> Existing | None:
-    first = snapshot.hosts[inventory.control_planes[0].name]
+    first = snapshot.hosts[inventory.lead.name]
     if not (control_plane := first.kubernetes.control_plane):
         return None
     hosts = [snapshot.hosts[host.name] for host in inventory.nodes]
@@ -45,14 +48,13 @@ def existing_cluster(inventory: Inventory, snapshot: Snapshot) -> Existing | Non
         and host.kubernetes.ca_certificate == first.kubernetes.ca_certificate
         and (host is first or not is_abandoned(host, snapshot))
     }
-    cni, pool = running_cni(snapshot, first), snapshot.cluster.calico_pool if snapshot.cluster else None
-    uses_ipip = pool.ipip if pool else bool("tunl0" in first.links and first.links["tunl0"].addresses) or None
+    cni, pools = running_cni(snapshot, first), snapshot.cluster.pools if snapshot.cluster else ()
     return Existing(
         version=control_plane.version,
-        pod_cidr=control_plane.pod_cidr or (pool.network if pool else None),
+        pod_cidr=control_plane.pod_cidr or (pools[0].network if pools else None),
         service_cidr=control_plane.service_cidr,
         cni=cni,
-        encapsulation=None if cni != "calico" or uses_ipip is None else "ipip" if uses_ipip else "vxlan",
+        encapsulation=pod_network(cni).encapsulation_in_use(pools, first),
         members=members,
         is_whole=_is_whole(first, snapshot),
         endpoint=_endpoint(host for host in hosts if host.name in members),
@@ -95,3 +97,24 @@ def _member(host: HostFacts, snapshot: Snapshot) -> Member:
     node = snapshot.cluster.nodes.get(name) if snapshot.cluster else None
     advertised = kubernetes.control_plane.address if kubernetes.control_plane else None
     return Member(name, kubernetes.node_ip or (node.address if node else None) or advertised)
+
+
+def for_running_cluster(inventory: Inventory, snapshot: Snapshot) -> Inventory:
+    """With only the members and no settings of its own, an inventory means the cluster as it now is."""
+    if not (existing := existing_cluster(inventory, snapshot)):
+        raise no_cluster_error(inventory)
+
+    def unset(host: Host) -> Host:
+        if host.role is not Role.LOAD_BALANCER:
+            return host.model_copy(update={"node_ip": None})
+        return host if inventory.cluster.endpoint else host.model_copy(update={"listen_port": None})
+
+    inventory = inventory.without([host.name for host in inventory.nodes if host.name not in existing.members])
+    kept = {"name": inventory.cluster.name, "untaint": inventory.cluster.untaint, "endpoint": existing.endpoint}
+    cluster = ClusterSettings().model_copy(update=kept)
+    return inventory.model_copy(update={"cluster": cluster, "hosts": tuple(map(unset, inventory.hosts))})
+
+
+def no_cluster_error(inventory: Inventory) -> ClusterError:
+    first = inventory.lead.name
+    return ClusterError(f"There is no cluster: {first} has no control plane. `provision up` builds one.", [first])

@@ -23,13 +23,15 @@ def choose_lead(candidates: Sequence[str], hosts: Mapping[str, HostFacts]) -> st
     running = [name for name in planes if hosts[name].service("kubelet").active]
 
     def merit(name: str) -> tuple[bool, int, bool, bool]:
-        host, is_one = hosts[name], name in planes
+        host, is_plane = hosts[name], name in planes
         # On a machine that was reset by hand, a marker says nothing of the cluster that runs now.
-        markers = (*[UNFINISHED_BUILD, UNFINISHED_RESTORE] * (is_one or not running), *[UNFINISHED_UPGRADE] * is_one)
+        markers = [UNFINISHED_BUILD, UNFINISHED_RESTORE] if is_plane or not running else []
+        if is_plane:
+            markers.append(UNFINISHED_UPGRADE)
         return (
             any(marker in host.files for marker in markers),
-            votes[host.kubernetes.ca_certificate] * is_one,
-            is_one and not host.kubernetes.interrupted,
+            votes[host.kubernetes.ca_certificate] if is_plane else 0,
+            is_plane and not host.kubernetes.interrupted,
             name in running,
         )
 
@@ -90,7 +92,7 @@ def unlisted_nodes(inventory: Inventory, snapshot: Snapshot, listed: Iterable[st
 
 def other_name(inventory: Inventory, snapshot: Snapshot) -> str | None:
     """The cluster's name, if the inventory gives another. kubeadm's default is no name that anybody chose."""
-    name = snapshot.hosts[inventory.control_planes[0].name].kubernetes.cluster_name
+    name = snapshot.hosts[inventory.lead.name].kubernetes.cluster_name
     return name if name not in (None, "kubernetes", inventory.cluster.name) else None
 
 
@@ -108,6 +110,6 @@ def doubt_about_cluster(inventory: Inventory, snapshot: Snapshot, listed: Iterab
         return None
     return (
         f"{inventory.path.name} seems to mean another cluster. It says {inventory.cluster.name}, but "
-        f"{inventory.control_planes[0].name} is in the cluster {name}, together with {', '.join(more)}, which it does "
+        f"{inventory.lead.name} is in the cluster {name}, together with {', '.join(more)}, which it does "
         f"not list. Going on changes {name}."
     )

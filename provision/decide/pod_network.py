@@ -2,20 +2,17 @@
 
 from collections.abc import Iterator
 
-from provision.cni import calico, flannel
+from provision.cni.networks import DEFAULT_CNI, pod_network
 from provision.decide.existing import Existing
 from provision.files.manifests import read_component, read_manifest
-from provision.inventory.settings import CniSettings
-from provision.model import upstream
+from provision.inventory.settings import CNI_NAMES, CniSettings
 from provision.model.errors import InputError
 from provision.model.fields import Encapsulation
 from provision.model.objects import tolerate_control_planes
 from provision.model.records import BuildSettings
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, Manifest
-
-DEFAULT_CNI = "calico"
-_INSTALLABLE = ("calico", "flannel", "bridge", "none")
+from provision.model.upstream import release_for
 
 
 def choose_cni(
@@ -23,29 +20,28 @@ def choose_cni(
 ) -> tuple[str, Encapsulation | None]:
     if wanted is None:
         name = current.cni if current else DEFAULT_CNI
-        if name not in _INSTALLABLE and not live:
+        if name not in CNI_NAMES and not live:
             raise InputError(
                 f"The cluster's pod network ({name}) is not one that provision can install again. Set cluster.cni: "
-                "calico, flannel, bridge, none, or {manifest: ...}."
+                f"{', '.join(CNI_NAMES)}, or {{manifest: ...}}."
             )
-    elif live and current and current.cni != "bridge" and wanted.name == "none":
+    elif live and current and not pod_network(current.cni).own_config and wanted.name == "none":
         name = current.cni  # `none` leaves the network to the user, who may have installed one since.
     else:
         name = wanted.name or "custom"
-    if name != "calico":
+    if not (choices := pod_network(name).encapsulations):
         return name, None
-    return name, (wanted and wanted.encapsulation) or (current and current.encapsulation) or "vxlan"
+    return name, (wanted and wanted.encapsulation) or (current and current.encapsulation) or choices[0]
 
 
 def cni_manifest(cluster: ClusterSpec, wanted: CniSettings | None) -> Manifest | None:
     if wanted and wanted.manifest:
         return read_manifest(wanted.manifest, wanted.sha256)
-    if cluster.cni not in ("calico", "flannel"):
+    if not (network := pod_network(cluster.cni)).releases:
         return None
-    is_calico = cluster.cni == "calico"
-    release = upstream.release_for(upstream.CALICO, cluster.kubernetes) if is_calico else upstream.FLANNEL
+    release = release_for(network.releases, cluster.kubernetes)
     objects = read_component(release)
-    (calico if is_calico else flannel).configure(objects, cluster)
+    network.configure(objects, cluster)
     tolerate_control_planes(objects)
     return Manifest(release.manifests[0].file_name, tuple(objects))
 
@@ -60,4 +56,4 @@ def cni_conflicts(cluster: ClusterSpec, existing: Existing, snapshot: Snapshot) 
     elif existing.cni != cluster.cni:
         yield f"the cluster's pod network is {existing.cni}, not {cluster.cni}"
     elif existing.encapsulation not in (None, cluster.encapsulation):
-        yield f"the cluster's Calico uses {existing.encapsulation}, not {cluster.encapsulation}"
+        yield f"the cluster's {cluster.cni.title()} uses {existing.encapsulation}, not {cluster.encapsulation}"

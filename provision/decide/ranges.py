@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from ipaddress import IPv4Network
 
+from provision.cni.base import matches
 from provision.cni.configs import cni_configs
-from provision.cni.footprints import every, is_cni_link, is_cni_route, matches
+from provision.cni.footprints import every, is_cni_link, is_cni_route
 from provision.model.errors import InputError
 from provision.model.events import Note
 from provision.model.host_facts import HostFacts, Route
@@ -23,11 +24,11 @@ class Claim:
     network: IPv4Network
     by: str
     host: str | None = None
-    on_laptop: bool = False
+    is_local: bool = False
 
 
 @dataclass(frozen=True)
-class Request:
+class RangeRequest:
     key: str
     default: IPv4Network
     longest_prefix: int
@@ -51,8 +52,10 @@ def choose_ranges(
 ) -> Ranges:
     """Each pair is (pods, Services). A `live` cluster stays up, so it cannot move off its `current` ranges."""
     # Each node takes a /24 of the pod range.
-    pods = Request("pod_cidr", IPv4Network("10.244.0.0/16"), 24 - (nodes - 1).bit_length(), explicit[0], current[0])
-    services = Request("service_cidr", IPv4Network("10.96.0.0/16"), 24, explicit[1], current[1])
+    pods = RangeRequest(
+        "pod_cidr", IPv4Network("10.244.0.0/16"), 24 - (nodes - 1).bit_length(), explicit[0], current[0]
+    )
+    services = RangeRequest("service_cidr", IPv4Network("10.96.0.0/16"), 24, explicit[1], current[1])
     if pods.explicit and pods.explicit.prefixlen > pods.longest_prefix:
         raise InputError(
             f"pod_cidr {pods.explicit} is too small for {nodes} nodes, which take a /24 each. "
@@ -74,14 +77,14 @@ def choose_ranges(
     return Ranges(chosen[pods.key], chosen[services.key], (summary, *warnings))
 
 
-def _choose(request: Request, claims: Sequence[Claim], live: bool) -> tuple[IPv4Network, str, str]:
+def _choose(request: RangeRequest, claims: Sequence[Claim], live: bool) -> tuple[IPv4Network, str, str]:
     """The range, why it is not the usual one, and a warning."""
     network = request.explicit or request.current or request.default
-    hits = sorted((claim for claim in claims if claim.network.overlaps(network)), key=lambda claim: claim.on_laptop)
+    hits = sorted((claim for claim in claims if claim.network.overlaps(network)), key=lambda claim: claim.is_local)
     if not hits:
         return network, "", ""
     hit = hits[0]
-    if network == request.current and (hit.on_laptop or (live and not request.explicit)):
+    if network == request.current and (hit.is_local or (live and not request.explicit)):
         return network, "", f"The cluster's {request.key} {network} now overlaps {hit.by}, {hit.network}."
     free = next((c for c in _candidates(request) if not any(c.overlaps(claim.network) for claim in claims)), None)
     if free and not request.explicit:
@@ -93,7 +96,7 @@ def _choose(request: Request, claims: Sequence[Claim], live: bool) -> tuple[IPv4
     )
 
 
-def _candidates(request: Request) -> Iterator[IPv4Network]:
+def _candidates(request: RangeRequest) -> Iterator[IPv4Network]:
     """From the default upwards, then everything private; smaller ranges only when no /16 is free."""
     start = request.default.network_address
     for prefix in sorted({16, min(20, request.longest_prefix), request.longest_prefix}):
@@ -127,11 +130,11 @@ def node_claims(host: HostFacts, own_pod_cidr: IPv4Network | None) -> Iterator[C
                 yield Claim(subnet, f"a CNI config on {host.name} ({config.path})", host.name)
 
 
-def laptop_claims(routes: Iterable[Route]) -> Iterator[Claim]:
+def local_claims(routes: Iterable[Route]) -> Iterator[Claim]:
     """This computer may be a node too. Only the names of its links are known."""
     for route in _claiming(routes):
         if not (matches(route.link, every("links")) or route.protocol in every("route_protocols")):
-            yield Claim(route.network, f"a network of this computer ({route.link or 'blackhole'})", on_laptop=True)
+            yield Claim(route.network, f"a network of this computer ({route.link or 'blackhole'})", is_local=True)
 
 
 def _claiming(routes: Iterable[Route]) -> Iterator[Route]:

@@ -4,6 +4,7 @@ import json
 import tomllib
 from collections.abc import Collection, Iterator
 
+from provision.cni.networks import pod_network
 from provision.decide import capacity
 from provision.decide.endpoint import ENDPOINT_OVERRIDE
 from provision.decide.runtimes import runtime_misfits
@@ -64,14 +65,14 @@ def check_fit(cluster: ClusterSpec, snapshot: Snapshot, members: Collection[str]
     """`members` are the hosts that stay as they are."""
     first = cluster.first_control_plane
     lead = None if first.joining else snapshot.hosts[first.host]
-    calico = capacity.calico_version(cluster.kubernetes, snapshot.cluster if lead else None)
+    network, running = pod_network(cluster.cni), snapshot.cluster if lead else None
     problems: dict[str, list[str]] = {}
     for node in cluster.nodes:
         host = snapshot.hosts[node.host]
         found = problems[node.host] = [] if node.host in members else list(_misfits(cluster, node, host, lead))
         found += _unusable_settings(cluster, node, host)
-        gets_calico = cluster.cni == "calico" and (node.joining or cluster.cni_manifest)
-        if gets_calico and (why := capacity.cpu_shortfall(host, calico)):
+        gets_network = node.joining or cluster.cni_manifest
+        if gets_network and (why := network.cpu_shortfall(host, cluster.kubernetes, running)):
             found.append(f"{why}. {capacity.NEWER_CPU}")
     if cluster.balancer and (balancer := snapshot.hosts.get(cluster.balancer.host)):
         problems.setdefault(balancer.name, []).extend(_missing_tools(balancer, ["haproxy"]))
@@ -124,8 +125,10 @@ def _misfits(cluster: ClusterSpec, node: NodeSpec, host: HostFacts, lead: HostFa
     kind = "JoinConfiguration" if joins else "InitConfiguration"
     listed = dig(cluster.kubeadm, kind, "nodeRegistration", "ignorePreflightErrors", default=())
     ignored = {str(name).lower() for name in listed}
-    # kubeadm asks for conntrack until 1.32.
-    yield from _missing_tools(host, ["curl", "tar", "iptables", *["conntrack"] * (cluster.kubernetes.series < (1, 32))])
+    tools = ["curl", "tar", "iptables"]
+    if cluster.kubernetes.series < (1, 32):  # Until then kubeadm asks for it.
+        tools.append("conntrack")
+    yield from _missing_tools(host, tools)
     yield from runtime_misfits(cluster, node, host, lead)
     is_control_plane = node.role is Role.CONTROL_PLANE
     eviction = capacity.eviction_on(lead) if lead else capacity.eviction_in(cluster.kubeadm)
@@ -149,5 +152,5 @@ def _misfits(cluster: ClusterSpec, node: NodeSpec, host: HostFacts, lead: HostFa
             "or keep to Kubernetes 1.34."
         )
     first = cluster.first_control_plane
-    if cluster.cni == "bridge" and node.node_ip not in first.network:
-        yield f"the bridge network needs all nodes on one subnet, and {node.node_ip} is outside {first.network}."
+    if pod_network(cluster.cni).needs_one_subnet and node.node_ip not in first.network:
+        yield f"the {cluster.cni} network needs all nodes on one subnet, and {node.node_ip} is outside {first.network}."

@@ -14,7 +14,7 @@ from provision.model.version import Version
 def save_to_restore(inventory: Inventory, snapshot: Snapshot, name: str | None) -> Save:
     """The save of that name, or else the one from the last reset, if these hosts can take it back."""
     saves = all_saves(snapshot)
-    if not name and (unfinished := snapshot.hosts[inventory.control_planes[0].name].unfinished_restore):
+    if not name and (unfinished := snapshot.hosts[inventory.lead.name].unfinished_restore):
         name = unfinished.name
     candidates = [save for save in saves if (save.name == name if name else save.kind == "auto")]
     if not candidates:

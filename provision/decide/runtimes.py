@@ -77,7 +77,7 @@ def needs_docker_gate(kubernetes: Version) -> bool:
 def runtime_remarks(cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Note]:
     """What upstream has announced and may or may not have done, so that it is no ground for a refusal."""
     minor = cluster.kubernetes.without_patch
-    for node in (node for node in cluster.nodes if node.joining or node.behind):
+    for node in (node for node in cluster.nodes if node.joining or node.needs_upgrade):
         containerd = snapshot.hosts[node.host].programs.get("containerd") if node.runtime == "containerd" else None
         if containerd and containerd.major < 2 and not minor.is_older_than(_MAY_NEED_CONTAINERD_2):
             yield Note(f"Kubernetes {minor} may refuse containerd {containerd}. If so, install 2.0 or newer.", True)

@@ -59,7 +59,7 @@ def plan_teardown(
 
 
 def _is_good(inventory: Inventory, snapshot: Snapshot, with_data: list[str]) -> bool:
-    first = snapshot.hosts[inventory.control_planes[0].name]
+    first = snapshot.hosts[inventory.lead.name]
     if first.name not in with_data or first.unfinished_build or first.unfinished_restore:
         return False
     if etcd_beyond(with_data, snapshot):
@@ -86,7 +86,7 @@ def _authority(host: HostFacts) -> str | None:
 def named_save(inventory: Inventory, snapshot: Snapshot, name: str) -> Save:
     existing = existing_cluster(inventory, snapshot)
     if not (existing and existing.is_whole):
-        first = inventory.control_planes[0].name
+        first = inventory.lead.name
         raise ClusterError(f"There is no cluster to save: {first} has no finished control plane.", [first])
     if beyond := [member.name for member in etcd_beyond(existing.members, snapshot)]:
         raise InputError(

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import date
 
+from provision.cni.networks import pod_network
 from provision.model.errors import InputError
 from provision.model.events import Note
 from provision.model.host_facts import HostFacts
@@ -12,7 +13,7 @@ from provision.model.paths import DRAINED_LABEL, UNFINISHED_UPGRADE
 from provision.model.records import UpgradeSettings
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, NodeSpec
-from provision.model.upstream import CALICO, END_OF_LIFE, NEWEST_KUBERNETES, OLDEST_KUBERNETES, release_for
+from provision.model.upstream import END_OF_LIFE, NEWEST_KUBERNETES, OLDEST_KUBERNETES, release_for
 from provision.model.version import Version
 
 
@@ -29,13 +30,14 @@ def choose_version(
 
 def version_remarks(version: Version, cni: str, today: date) -> Iterator[Note]:
     """For a version that is about to be installed."""
-    minor, calico = version.without_patch, release_for(CALICO, version)
+    minor, network = version.without_patch, pod_network(cni)
     if minor not in END_OF_LIFE:
         yield Note(f"Kubernetes {minor} is newer than {NEWEST_KUBERNETES}, the newest that provision knows.")
     elif END_OF_LIFE[minor] < today:
         yield Note(f"Kubernetes {minor} has had no security fixes since {END_OF_LIFE[minor]}, its end of life.")
-    if cni == "calico" and (newest := calico.newest_kubernetes) and newest.is_older_than(minor):
-        yield Note(f"Calico {calico.version} is tested only up to Kubernetes {newest}.", warning=True)
+    release = release_for(network.releases, version) if network.releases else None
+    if release and (newest := release.newest_kubernetes) and newest.is_older_than(minor):
+        yield Note(f"{network.title} {release.version} is tested only up to Kubernetes {newest}.", warning=True)
 
 
 def unfinished_upgrade(lead: HostFacts) -> Version | None:
@@ -104,5 +106,5 @@ def aimed_at(cluster: ClusterSpec, target: Version, snapshot: Snapshot) -> Clust
         kubelet = kubelets.get(node.name)
         return not seen or DRAINED_LABEL in seen.labels or server != target or kubelet != target
 
-    nodes = tuple(replace(node, behind=is_behind(node)) for node in cluster.nodes)
+    nodes = tuple(replace(node, needs_upgrade=is_behind(node)) for node in cluster.nodes)
     return replace(cluster, kubernetes=target, suitable_kubernetes=target, nodes=nodes)

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from ipaddress import IPv4Address, IPv4Network
 
+from provision.cni.base import PodNetwork
 from provision.cni.configs import PLACEHOLDER, CniConfig, cni_configs, running_cni
 from provision.cni.footprints import is_container_link, is_network_pod
+from provision.cni.networks import pod_network
 from provision.decide.addresses import choose_addresses
 from provision.facts.examiner import is_control_plane
 from provision.model.documents import Document
@@ -19,7 +21,8 @@ from provision.model.examination import ClusterDetails, Examination
 from provision.model.host_facts import ControlPlane, HostFacts, Link
 from provision.model.paths import BOOTSTRAP_CONF, KUBELET_CONF
 from provision.model.result import Check
-from provision.model.snapshot import ClusterFacts, NodeFacts, Pod
+from provision.model.runtimes import SERVICES
+from provision.model.snapshot import ClusterFacts, NodeFacts, Pod, PodPool
 from provision.model.vitals import Vitals
 
 _STALE_LEASE_SECONDS = 40
@@ -71,10 +74,18 @@ class Case:
         """One of the known names, "custom" or "none"; "unknown" while the API is silent."""
         return running_cni(self.examination.snapshot, self.lead.facts) if self.lead and self.cluster else "unknown"
 
+    @property
+    def network(self) -> PodNetwork:
+        return pod_network(self.cni)
+
+    @property
+    def pools(self) -> tuple[PodPool, ...]:
+        return self.cluster.pools if self.cluster else ()
+
     @cached_property
     def pod_ranges(self) -> list[IPv4Network]:
         """Those that the pod network really hands out."""
-        pools = [pool.network for pool in self.details.calico_pools]
+        pools = [pool.network for pool in self.pools]
         plane = self.control_plane
         return pools or ([plane.pod_cidr] if plane and plane.pod_cidr else [])
 
@@ -119,6 +130,15 @@ class Machine:
         return is_control_plane(self.facts)
 
     @property
+    def runtime_units(self) -> tuple[str, ...]:
+        """Lowest first. The last is the one that answers the kubelet."""
+        return SERVICES[self.facts.kubernetes.runtime]
+
+    @property
+    def runtime(self) -> str:
+        return self.runtime_units[-1]
+
+    @property
     def is_load_balancer(self) -> bool:
         return self.case.examination.expected.roles.get(self.name) == "load-balancer"
 
@@ -148,9 +168,9 @@ class Machine:
 
     @property
     def has_ready_agent(self) -> bool:
-        """The pod network has finished setting this node up. The bridge network has no pod to wait for."""
+        """The pod network has finished setting this node up. One that provision sets up has no pod to wait for."""
         agents = self.pods_where(lambda pod: is_network_pod(pod) and pod.owner == "DaemonSet")
-        return self.case.cni == "bridge" or any(pod.ready for pod in agents)
+        return bool(self.case.network.own_config) or any(pod.ready for pod in agents)
 
     @property
     def server(self) -> str:

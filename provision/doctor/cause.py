@@ -7,10 +7,14 @@ from enum import IntEnum
 from functools import wraps
 from typing import Any, Literal, TypedDict, Unpack
 
+from provision.decide.cluster import running_cluster
 from provision.doctor.case import Case, Machine
+from provision.facts.networking import local_routes
 from provision.inventory.settings import Inventory
 from provision.model.change import Change
+from provision.model.hosts import Role
 from provision.model.result import Severity
+from provision.model.spec import ClusterSpec
 
 FaultStep = str | Change
 """A string is a script for the fault's host."""
@@ -72,6 +76,19 @@ class RepairContext:
             raise OutOfReachError(f"{self.sighting.host} is not among the hosts")
         return self.case.machines[self.sighting.host]
 
+    def cluster_spec(self) -> ClusterSpec:
+        """The cluster as it runs, in the form that tasks take. Roles are the hosts' own: there may be no inventory."""
+        case = self.case
+        if not (case.lead and case.control_plane and case.pod_ranges):
+            raise OutOfReachError("the cluster's ranges are not known")
+        roles = {m.name: Role.CONTROL_PLANE if m.is_control_plane else Role.WORKER for m in case.members}
+        reached = (host for host in self.inventory.hosts if host.name in case.machines)
+        hosts = tuple(host.model_copy(update={"role": roles.get(host.name, host.role)}) for host in reached)
+        inventory = self.inventory.model_copy(update={"hosts": hosts, "manifests": ()}).led_by(case.lead.name)
+        cluster = running_cluster(inventory, case.examination.snapshot, local_routes()).cluster
+        port = {"localAPIEndpoint": {"bindPort": case.control_plane.port}}
+        return replace(cluster, pod_cidr=case.pod_ranges[0], kubeadm={"InitConfiguration": port})
+
 
 @dataclass(frozen=True)
 class Repair:
@@ -115,6 +132,7 @@ class Fault:
 
 class _Traits(TypedDict, total=False):
     explains: tuple[str, ...]
+    explained_by: tuple[str, ...]
     permanent: bool
 
 
@@ -136,10 +154,15 @@ class Cause:
     """The name of its module."""
     explains: tuple[str, ...] = ()
     """The codes that are only its symptoms, on the same host."""
+    explained_by: tuple[str, ...] = ()
+    """The same, the other way round."""
     permanent: bool = False
     """Waiting cannot cure it, and a cluster that is merely starting never shows it."""
     cure: Repair | None = None
     exercise: Fault | None = None
+
+    def is_behind(self, other: "Cause") -> bool:
+        return other.code in self.explains or self.code in other.explained_by
 
     def repair(self, part_of_up: bool = False) -> Callable[[RepairFunction], RepairFunction]:
         """Decorates the function that cures it. A change runs on the sighting's host, unless it names another."""

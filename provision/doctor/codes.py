@@ -34,7 +34,7 @@ def codes_page() -> str:
         "`provision explain CODE` prints one;\n`provision explain --markdown` writes this page.\n"
     )
     sections = (
-        f"## {entry.code}\n\n{entry.cause}\n\n- Fix{' (`--fix` does it)' * entry.repairable}: {entry.fix}\n"
+        f"## {entry.code}\n\n{entry.cause}\n\n- Fix{' (`--fix` does it)' if entry.repairable else ''}: {entry.fix}\n"
         + (f"- `break`: {entry.fault}\n" if entry.fault else "")
         for entry in explanations()
     )

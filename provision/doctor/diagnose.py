@@ -93,8 +93,12 @@ def diagnose(examination: Examination) -> Diagnosis:
             sightings += [(cause, seen) for seen in cause.find(case)]
         except (ValueError, LookupError, TypeError) as error:  # A broken host can say anything; the rest still counts.
             failed.append(scrubbed(f"{cause.code}: the facts made no sense to this rule ({error!r})"))
-    explained = {(code, seen.host) for cause, seen in sightings if seen.severity == "error" for code in cause.explains}
-    roots = [(cause, seen) for cause, seen in sightings if (cause.code, seen.host) not in explained]
+    errors = [(cause, seen) for cause, seen in sightings if seen.severity == "error"]
+    roots = [
+        (cause, seen)
+        for cause, seen in sightings
+        if not any(error.host == seen.host and deeper.is_behind(cause) for deeper, error in errors)
+    ]
     found = [
         (cause.layer, FoundCause(cause, own))
         for cause in CAUSES.values()
@@ -143,7 +147,7 @@ def _unchecked(case: Case) -> Iterator[str]:
     for machine in case.members:
         if unread := [*machine.facts.unknown, *machine.vitals.unknown]:
             yield scrubbed(f"{machine.name}: {', '.join(unread)}, which could not be read")
-        if machine.facts.containerd_is_stale and machine.vitals.runtime == "containerd":
+        if machine.facts.containerd_is_stale and machine.runtime == "containerd":
             yield f"{machine.name}: what containerd runs with, since its config changed after it started"
-        if machine.vitals.runtime != "containerd":
-            yield f"{machine.name}: the settings of {machine.vitals.runtime}"
+        if machine.runtime != "containerd":
+            yield f"{machine.name}: the settings of {machine.runtime}"

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -12,15 +13,16 @@ from pydantic_core import to_jsonable_python
 
 from provision.doctor.diagnose import Diagnosis, diagnose
 from provision.files.text import read_text, write_private
+from provision.model.documents import Document
 from provision.model.errors import InputError
 from provision.model.examination import Examination
 from provision.model.host_facts import Docker, HostFacts, NetworkState
 from provision.model.paths import CNI_CONFIGS
 from provision.model.result import Result
-from provision.model.runtimes import PROGRAMS
+from provision.model.runtimes import PROGRAMS, SERVICES
 from provision.model.secrets import scrubbed, without_secrets
 
-_VERSION = 1
+_VERSION = 2
 _CONFIG_KEYS = (
     *("cniVersion", "cniVersions", "name", "type", "plugins", "bridge", "ipam", "subnet", "ranges", "mtu"),
     *("Network", "Backend", "Type", "MTU"),
@@ -45,8 +47,11 @@ def from_json(source: str, text: str) -> Examination:
         version = document["report"]
     except (ValueError, LookupError, TypeError, RecursionError):
         raise InputError(f"{source} is not a JSON report. `doctor --report NAME.json` writes one.") from None
-    if version != _VERSION:
-        raise InputError(f"{source} is a report of version {version}. This provision reads version {_VERSION}.")
+    if version not in (1, _VERSION):
+        raise InputError(f"{source} is a report of version {version}. This provision reads versions 1 and {_VERSION}.")
+    if version == 1:
+        with suppress(LookupError, TypeError, AttributeError):  # What is damaged is named below.
+            _migrate_from_version_1(document["snapshot"])
     try:
         examination = TypeAdapter(Examination).validate_python(document.get("snapshot"))
     except ValidationError as error:
@@ -55,6 +60,22 @@ def from_json(source: str, text: str) -> Examination:
     if set(examination.vitals) != set(examination.snapshot.hosts):
         raise InputError(f"{source} is damaged: its parts list different hosts.")
     return examination
+
+
+def _migrate_from_version_1(examination: Document) -> None:
+    """It had two forms of a service and of a pool, and Calico's name in two keys."""
+    snapshot = examination["snapshot"]
+    if snapshot.get("cluster"):
+        snapshot["cluster"]["pools"] = examination["details"]["calico_pools"]
+    for name, vitals in examination["vitals"].items():
+        host, units = snapshot["hosts"][name], vitals["units"]
+        for unit, service in host["services"].items():
+            file_state = "enabled" if service["enabled"] else "disabled" if service.get("exists") else ""
+            service.update({"file_state": file_state, **units.get(unit, {})})
+        host["services"] = units | host["services"]
+        host["kubernetes"].setdefault("runtime", next(r for r, names in SERVICES.items() if vitals["runtime"] in names))
+        vitals["proxies"] = {unit: found["proxy"] for unit, found in units.items()}
+        vitals["cni_token_is_refused"] = vitals["calico_is_unauthorized"]
 
 
 def as_markdown(diagnosis: Diagnosis) -> str:

@@ -7,9 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from ipaddress import IPv4Address
 from posixpath import dirname
 
-from provision.cni import bridge
-from provision.cni.footprints import is_network_pod
-from provision.cni.paths import pod_path
+from provision.cni.footprints import is_network_pod, pod_path
 from provision.doctor.case import Case, Machine
 from provision.doctor.cause import DeletePods, FaultStep, OutOfReachError
 from provision.model.change import API_IS_STARTING, Change, Text, WriteFile, backup_script
@@ -23,7 +21,6 @@ from provision.model.paths import (
 )
 from provision.model.snapshot import Pod
 
-CONFIG_MAPS = {"flannel": "kube-flannel-cfg", "calico": "calico-config"}
 _API_IS_BACK_SOON = f"{API_IS_STARTING}|has been modified|Forbidden|x509|connection reset"
 
 
@@ -69,7 +66,7 @@ def edit_config_map(case: Case, namespace: str, name: str, expression: str, summ
 
 def agent_of(case: Case) -> Agent:
     if not case.details.agent:
-        raise OutOfReachError("the cluster runs neither Flannel nor Calico")
+        raise OutOfReachError("the pod network's DaemonSet is not one that provision knows")
     return case.details.agent
 
 
@@ -77,6 +74,10 @@ def patch_agent(case: Case, container: dict[str, object], summary: str) -> Chang
     agent = agent_of(case)
     pod = {"spec": {"containers": [{"name": agent.container, **container}]}}
     return patch(case, agent.namespace, f"daemonset/{agent.name}", {"spec": {"template": pod}}, summary)
+
+
+def patch_agent_settings(case: Case, data: Mapping[str, str], summary: str) -> Change:
+    return patch(case, agent_of(case).namespace, f"configmap/{case.network.agent.config_map}", {"data": data}, summary)
 
 
 def restart_workload(case: Case, namespace: str, workload: str) -> Change:
@@ -100,7 +101,9 @@ def recreate(case: Case, pods: Iterable[Pod]) -> Iterator[Change]:
     replaceable = [pod for pod in pods if pod.workload]
     for namespace in dict.fromkeys(pod.namespace for pod in replaceable):
         names = [pod.name for pod in replaceable if pod.namespace == namespace]
-        summary = f"recreate {', '.join(names[:3])}" + f" and {len(names) - 3} more" * (len(names) > 3)
+        summary = f"recreate {', '.join(names[:3])}"
+        if len(names) > 3:
+            summary += f" and {len(names) - 3} more"
         yield delete_pods(case, namespace, *names, summary=summary)
 
 
@@ -157,7 +160,7 @@ def set_kubelet_setting(machine: Machine, key: str, value: str) -> Change:
 
 
 def pids(*programs: str) -> str:
-    """By command line: a process's name is cut at 15 letters, where Calico's controllers look like Kubernetes' own."""
+    """By command line: a process's name is cut at 15 letters, where other controllers look like Kubernetes' own."""
     return f"$(pgrep -f '^([^ ]*/)?({'|'.join(programs)}) ')"
 
 
@@ -229,12 +232,12 @@ def set_flags(machine: Machine, pod: str, flags: Mapping[str, object]) -> Change
 
 
 def write_config(machine: Machine) -> Iterator[Change]:
-    """Flannel and Calico write theirs whenever their pod starts."""
-    if machine.case.cni != "bridge":
+    """A pod network's agent writes it whenever it starts."""
+    if not (network := machine.case.network).own_config:
         yield from recreate(machine.case, agent_pods(machine))
     elif machine.node and machine.node.pod_cidr and machine.lab_link:
         mtu = min(other.lab_link.mtu for other in machine.case.members if other.lab_link)
-        yield WriteFile(bridge.CONFIG, bridge.config(machine.node.pod_cidr, mtu), backup=True)
+        yield WriteFile(network.own_config, network.node_config(machine.node.pod_cidr, mtu), backup=True)
 
 
 def with_kubeadm_config(machine: Machine, script: str, summary: str, address: IPv4Address | None = None) -> Change:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from provision.cni.footprints import is_network_pod
 from provision.doctor.case import Case, Machine
 from provision.doctor.cause import Layer, Sighting
+from provision.facts.cluster import is_system
 from provision.model.runtimes import PROGRAMS
-from provision.model.snapshot import CONTROL_PLANE_PODS, Container, Pod, is_system
+from provision.model.snapshot import CONTROL_PLANE_PODS, Container, Pod
 from provision.model.upstream import PROBE_IMAGE
 
 Symptom = tuple[Layer, Sighting]
@@ -58,8 +59,8 @@ def local_symptom(machine: Machine) -> Symptom | None:
         return Layer.HOST, Sighting("it is in no cluster", evidence, advice="Run: provision up", host=name)
     if machine.lab_link and not machine.lab_link.up:
         return _symptom(Layer.HOST, name, f"{machine.lab_link.name} is down", [])
-    for layer, unit in (*((Layer.RUNTIME, unit) for unit in vitals.runtime_units), (Layer.KUBELET, "kubelet")):
-        state = vitals.unit(unit).state
+    for layer, unit in (*((Layer.RUNTIME, unit) for unit in machine.runtime_units), (Layer.KUBELET, "kubelet")):
+        state = machine.facts.service(unit).state
         if vitals.processes.get(unit) == "T":
             return _symptom(layer, name, f"{unit} is frozen", ["its process was stopped by a signal"], unit)
         if state != "running":

@@ -2,15 +2,14 @@
 
 import importlib.util
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 
 from pydantic import Field, ValidationError
 
-from provision.engine.shell_places import ShellText
 from provision.engine.task import Task, TaskTable, tasks_in
 from provision.engine.templates import render, render_shell, with_variables
 from provision.files.package import shipped
@@ -18,7 +17,7 @@ from provision.files.yaml_file import Place, YamlFile, explain, read_yaml, sugge
 from provision.inventory.settings import Inventory
 from provision.model.errors import InputError
 from provision.model.fields import LocalPath, Settings
-from provision.model.hosts import Host, Role
+from provision.model.hosts import Host
 from provision.model.limits import DEPTH, PLAYS
 
 _FORMAT = "1"
@@ -28,8 +27,18 @@ _FORMAT = "1"
 class Step:
     name: str
     task: Task
-    arguments: Mapping[str, Mapping[str, Any]]
-    """By host, since variables differ between hosts."""
+    written: Mapping[str, Any] = field(default_factory=dict)
+    """Its arguments, with their templates."""
+    folder: Path = Path()
+    """What a relative path in them starts from."""
+
+    def arguments(self, variables: Mapping[str, Any]) -> dict[str, Any]:
+        """Rendered for one host, and converted to the task's types. A template can raise anything."""
+        rendered = {
+            key: (render_shell if key in self.task.scripts and value is not None else render)(value, variables)
+            for key, value in self.written.items()
+        }
+        return dict(self.task.arguments.model_validate(rendered, context={"folder": self.folder}))
 
 
 @dataclass(frozen=True)
@@ -38,7 +47,9 @@ class Play:
     batches: tuple[tuple[str, ...], ...]
     """The hosts, in the groups that run at the same time."""
     steps: tuple[Step, ...]
-    quiet: bool
+    quiet: bool = False
+    variables: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """By host."""
     background: bool = False
     """It runs at the same time as the next play that has hosts."""
 
@@ -79,6 +90,8 @@ class PlaybookReader:
     tasks: TaskTable
     variables: Mapping[str, Any]
     """These win over all others."""
+    misfit: Callable[[Task, Host], str | None] = lambda task, host: None
+    """Says why a task cannot run on a host."""
     _entries: Iterator[int] = field(default_factory=count, init=False)
 
     def read(self, path: Path, importers: tuple[Path, ...] = ()) -> Iterator[Play]:
@@ -109,10 +122,10 @@ class PlaybookReader:
         )
         names, size = [host.name for host in hosts], entry.serial or len(hosts) or 1
         batches = tuple(tuple(names[start : start + size]) for start in range(0, len(names), size))
-        return Play(entry.name or f"Tasks on {entry.hosts}", batches, steps, entry.quiet, entry.background)
+        return Play(entry.name or f"Tasks on {entry.hosts}", batches, steps, entry.quiet, variables, entry.background)
 
     def _variables(self, file: YamlFile, place: Place, entry: _PlayEntry, host: Host) -> Mapping[str, Any]:
-        known = {"inventory_hostname": host.name, **self.inventory.vars, **host.vars, **self.variables}
+        known = self.inventory.variables_of(host).new_child(dict(self.variables))
         try:
             return with_variables(known, {key: value for key, value in entry.vars.items() if key not in self.variables})
         except ValueError as error:
@@ -136,28 +149,22 @@ class PlaybookReader:
         if name not in tasks:
             raise file.error(place, f"there is no task {name}.{suggestion(name, tasks)}")
         task = tasks[name]
-        if "node" in task.needs and (others := [host.name for host in hosts if host.role is Role.LOAD_BALANCER]):
-            raise file.error(place, f"{name} is for nodes, and {others[0]} is not one")
+        if misfit := next(filter(None, (self.misfit(task, host) for host in hosts)), None):
+            raise file.error(place, misfit)
         fields = task.arguments.model_fields
         if not isinstance(given, dict):  # A lone value is the first argument.
             if given is not None and not fields:
                 raise file.error(place, f"{name} takes no arguments")
             given = {} if given is None else {next(iter(fields)): given}
-        scripts = [key for key, info in fields.items() if ShellText in (info.annotation, *get_args(info.annotation))]
-        arguments = {}
-        for host in hosts:
+        step = Step(str(label or name), task, given, file.path.absolute().parent)
+        for host in hosts:  # Only to find mistakes before anything runs.
             try:
-                rendered = {
-                    key: (render_shell if key in scripts and value is not None else render)(value, variables[host.name])
-                    for key, value in given.items()
-                }
-                context = {"folder": file.path.absolute().parent}
-                arguments[host.name] = dict(task.arguments.model_validate(rendered, context=context))
+                step.arguments(variables[host.name])
             except ValidationError as error:
                 raise file.error(place, f"{name}: {explain(error, task.arguments)[1]}") from None
             except Exception as error:  # A template can raise anything.
                 raise file.error(place, f"{name}, for {host.name}: {error}") from None
-        return Step(str(label or name), task, arguments)
+        return step
 
 
 def _library(file: YamlFile, place: Place, path: Path) -> TaskTable:

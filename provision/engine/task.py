@@ -4,10 +4,11 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, get_type_hints
+from typing import Any, get_args, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, create_model
 
+from provision.engine.shell_places import ShellText
 from provision.model.change import Change
 
 # A task asks for these by naming a parameter so. Its other parameters come from the playbook.
@@ -47,6 +48,12 @@ class Task:
         }
         config = ConfigDict(extra="forbid", arbitrary_types_allowed=True, coerce_numbers_to_str=True)
         return create_model(self.name, __config__=config, **fields)
+
+    @cached_property
+    def scripts(self) -> frozenset[str]:
+        """Its arguments that are shell code."""
+        fields = self.arguments.model_fields.items()
+        return frozenset(key for key, info in fields if ShellText in (info.annotation, *get_args(info.annotation)))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Iterable[Change]:
         return self.function(*args, **kwargs) or ()

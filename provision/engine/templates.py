@@ -1,6 +1,7 @@
 """{{ variables }} in a playbook's arguments."""
 
 import re
+from collections import ChainMap
 from collections.abc import Callable, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -22,6 +23,7 @@ def render(value: Any, variables: Mapping[str, Any]) -> Any:
         return [render(item, variables) for item in value]
     if not _is_template(value):
         return value
+    variables = _used_in(value, variables)
     if alone := re.fullmatch(r"\{\{([^{}]*)\}\}", value):  # Keep a list a list.
         result = _environment().compile_expression(alone[1], undefined_to_none=False)(variables)
         return str(result) if isinstance(result, Undefined) else result
@@ -48,13 +50,13 @@ def render_shell(script: object, variables: Mapping[str, Any]) -> ShellText:
         environment = _environment(code=_Code, _set_aside=set_aside)
         template = environment.parse(script)
         _filter_what_is_printed(template)
-        script = environment.text(template, variables)
+        script = environment.text(template, _used_in(script, variables))
     return ShellText.of(script, values)
 
 
-def with_variables(known: Mapping[str, Any], written: Mapping[str, Any]) -> dict[str, Any]:
+def with_variables(known: ChainMap[str, Any], written: Mapping[str, Any]) -> ChainMap[str, Any]:
     """Add variables that may refer to each other. In its own value, a name means what it meant in `known`."""
-    needs, variables, name = {}, dict(known), ""
+    needs, variables, name = {}, known.new_child(), ""
     try:
         for name, value in written.items():
             needs[name] = _names_in(value)
@@ -69,6 +71,11 @@ def with_variables(known: Mapping[str, Any], written: Mapping[str, Any]) -> dict
             raise ValueError(f"{name} refers to itself: {error}") from None
         raise ValueError(f"{name}: {error}") from None
     return variables
+
+
+def _used_in(template: str, variables: Mapping[str, Any]) -> dict[str, Any]:
+    """Jinja would read them all, and an Ansible inventory's are worked out only when they are read."""
+    return {name: variables[name] for name in _names_in(template) if name in variables}
 
 
 def _is_template(value: object) -> bool:

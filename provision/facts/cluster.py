@@ -3,36 +3,47 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import datetime
 from ipaddress import IPv4Address, IPv4Network
 
+from provision.addons import ADDONS
+from provision.cni.footprints import network_of_agent
+from provision.cni.networks import NETWORKS
 from provision.model.documents import Document, dig
-from provision.model.snapshot import CalicoPool, ClusterFacts, Container, NodeFacts, Pod, Workload
+from provision.model.snapshot import ClusterFacts, Container, NodeFacts, Pod, Workload
 from provision.model.version import Version
 from provision.remote.kubectl import Kubectl
 
 _KINDS = "nodes,leases.coordination.k8s.io,daemonsets.apps,deployments.apps,statefulsets.apps,pods"
-_ANNOUNCEMENTS = (
-    "flannel.alpha.coreos.com/public-ip",
-    "flannel.alpha.coreos.com/backend-data",
-    "projectcalico.org/IPv4Address",
-)
+_ANNOUNCEMENTS = {name for network in NETWORKS.values() for name in network.agent.annotations}
+_SYSTEM_NAMESPACES = {
+    "kube-system",
+    *(name for network in NETWORKS.values() for name in network.namespaces),
+    *(name for addon in ADDONS.values() for name in addon.namespaces),
+}
 
 
-def observe_cluster(kubectl: Kubectl, seconds: int | None = None) -> ClusterFacts | str:
+def is_system(namespace: str) -> bool:
+    """Whether kubeadm, a pod network or an add-on installs its parts there. Every other namespace is the user's."""
+    return namespace in _SYSTEM_NAMESPACES
+
+
+def observe_cluster(kubectl: Kubectl) -> ClusterFacts | str:
     """The cluster, or why the API did not answer."""
-    output = kubectl("get", _KINDS, "--all-namespaces", "--output=json", seconds=seconds)
+    asked = kubectl.shell.pace.clock.monotonic()
+    output = kubectl("get", _KINDS, "--all-namespaces", "--output=json")
     if not output.ok:
         return (output.complaint.splitlines() or ["kubectl failed"])[-1]
+    kubectl.shell.pace.api_answered(asked)
     return parse_cluster(json.loads(output.stdout)["items"])
 
 
-def observe_calico_pool(kubectl: Kubectl) -> CalicoPool | None:
-    """Calico keeps its own range, which need not be the one that kubeadm was given."""
-    output = kubectl("get", "ippools.crd.projectcalico.org", "--output=json")
-    pools = [pool["spec"] for pool in json.loads(output.stdout)["items"]] if output.ok else []
-    pool = next((pool for pool in pools if ":" not in pool["cidr"] and not pool.get("disabled")), None)
-    return CalicoPool(IPv4Network(pool["cidr"]), pool.get("ipipMode", "Never") != "Never") if pool else None
+def with_pools(kubectl: Kubectl, cluster: ClusterFacts) -> ClusterFacts:
+    for network in (network_of_agent(workload.name) for workload in cluster.workloads):
+        if network and network.pool_kind and (output := kubectl("get", network.pool_kind, "--output=json")).ok:
+            return replace(cluster, pools=network.read_pools(json.loads(output.stdout)["items"]))
+    return cluster
 
 
 def parse_cluster(objects: Iterable[Document]) -> ClusterFacts:

@@ -4,23 +4,27 @@ import base64
 import json
 import time
 from datetime import datetime
-from ipaddress import IPv4Network
 
-from provision.cni.footprints import matches
+from provision.cni.footprints import network_of_agent
+from provision.cni.networks import NETWORKS
+from provision.facts.cluster import is_system
 from provision.model.documents import Document, dig
-from provision.model.examination import Agent, ClusterDetails, PodWarning, Pool
+from provision.model.examination import Agent, ClusterDetails, PodWarning
 from provision.model.result import Output
-from provision.model.snapshot import is_system
+from provision.model.snapshot import ClusterFacts
 from provision.remote.fleet import in_parallel
 from provision.remote.kubectl import Kubectl
 
 _WARNINGS_KEPT = 200
-_SETTINGS = ("net-conf.json", "cni-conf.json", "cni_network_config", "Corefile")
-_VARIABLES = ("IP_AUTODETECTION_METHOD", "FELIX_IPTABLESBACKEND")
+_AGENTS = [network.agent for network in NETWORKS.values()]
+_SETTINGS = ("Corefile", *(key for agent in _AGENTS for key in (agent.config_key, *agent.other_keys)))
+_VARIABLES = {name for agent in _AGENTS for name in agent.variables}
 _TOKENS = r'-o=jsonpath={range .items[*]}{.metadata.name} {.data.expiration}{"\n"}{end}'
 
 
-def observe_details(kubectl: Kubectl, agent_namespace: str, has_calico: bool, seconds: int) -> ClusterDetails:
+def observe_details(kubectl: Kubectl, cluster: ClusterFacts) -> ClusterDetails:
+    namespaces = (w.namespace for w in cluster.workloads if w.kind == "DaemonSet" and network_of_agent(w.name))
+    agent_namespace, seconds = next(namespaces, "kube-system"), 2 * kubectl.patience  # They are all asked at once.
     queries = {
         "warnings": ("get", "events", "-A", "--field-selector=type=Warning,involvedObject.kind=Pod", "-o=json"),
         "agent": ("get", "daemonsets,configmaps", f"--namespace={agent_namespace}", "-o=json"),
@@ -29,8 +33,6 @@ def observe_details(kubectl: Kubectl, agent_namespace: str, has_calico: bool, se
     }
     if agent_namespace != "kube-system":
         queries["dns"] = ("get", "configmaps", "-n=kube-system", "--field-selector=metadata.name=coredns", "-o=json")
-    if has_calico:
-        queries["pools"] = ("get", "ippools.crd.projectcalico.org", "-o=json")
     answers = dict(
         zip(queries, in_parallel(lambda query: kubectl(*query, seconds=seconds), queries.values()), strict=True)
     )
@@ -43,24 +45,11 @@ def observe_details(kubectl: Kubectl, agent_namespace: str, has_calico: bool, se
     data = {key: text for item in (*items("agent"), *items("dns")) for key, text in item.get("data", {}).items()}
     return ClusterDetails(
         warnings=tuple(sorted(warnings, key=lambda warning: warning.time)[-_WARNINGS_KEPT:]),
-        agent=next((_agent(a) for a in agents if is_agent(a["metadata"]["name"])), None),
+        agent=next((_agent(a) for a in agents if network_of_agent(a["metadata"]["name"])), None),
         settings={key: data[key] for key in _SETTINGS if key in data},
-        calico_pools=tuple(
-            Pool(pool["metadata"]["name"], IPv4Network(spec["cidr"]), _modes(spec))
-            for pool in items("pools")
-            if ":" not in (spec := pool["spec"])["cidr"] and not spec.get("disabled")
-        ),
         api_versions=tuple(answers["versions"].text.split()),
         token_ids=_token_ids(answers["tokens"]),
     )
-
-
-def is_agent(daemon_set: str) -> bool:
-    return matches(daemon_set, ("calico-node", "kube-flannel-ds", "kube-flannel-ds-amd64", "kube-flannel"))
-
-
-def _modes(pool: Document) -> dict[str, str]:
-    return {key: pool.get(key, "Never") for key in ("ipipMode", "vxlanMode")}
 
 
 def _concerns_the_cluster(event: Document) -> bool:

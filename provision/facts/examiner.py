@@ -1,14 +1,12 @@
 """Examine whichever hosts answer, with the API server up or dead."""
 
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import TypeVar
 
-from provision.cni.paths import pod_mtu, pod_path
-from provision.facts.cluster import observe_cluster
-from provision.facts.details import is_agent, observe_details
+from provision.cni.footprints import pod_mtu, pod_path
+from provision.facts.cluster import observe_cluster, with_pools
+from provision.facts.details import observe_details
 from provision.facts.host import observe_host
 from provision.facts.vitals import Targets, observe_vitals
 from provision.model.errors import ProvisionError
@@ -17,16 +15,13 @@ from provision.model.host_facts import HostFacts
 from provision.model.paths import ADMIN_CONF
 from provision.model.snapshot import ClusterFacts, Snapshot
 from provision.model.vitals import Vitals
-from provision.remote.fleet import Fleet, in_parallel, meanwhile
+from provision.remote.fleet import Fleet, in_parallel
 from provision.remote.kubectl import Kubectl
 
 Seen = TypeVar("Seen")
-Answer = tuple[ClusterFacts, ClusterDetails] | str
+ApiAnswer = tuple[ClusterFacts, ClusterDetails] | str
 """Or why the API gave none."""
 
-_API_SECONDS = 15
-_MOST_API_SECONDS = 90
-_FRESH_SECONDS = 5
 _KUBELET_PORT = 10250
 
 
@@ -49,36 +44,20 @@ class Examiner:
 
             return {name: seen for name, seen in zip(names, in_parallel(attempt, names), strict=True) if seen}
 
-        started = time.monotonic()
         hosts = on_each(list(self.fleet), lambda name: observe_host(self.fleet[name]))
-        # Where the facts come slowly, so do the vitals and the API's answer.
-        took = int(time.monotonic() - started)
-        ask = partial(self._ask, seconds=min(max(_API_SECONDS, 3 * took), _MOST_API_SECONDS))
-        # The first control plane nearly always answers, so it is asked before the vitals say whether it can.
-        # On a slow machine that answer would be too old by then.
-        planes = [name for name, host in hosts.items() if is_control_plane(host) and took < _FRESH_SECONDS]
-        early, asked = {name: meanwhile(partial(ask, name)) for name in planes[:1]}, time.monotonic()
         vitals = on_each(list(hosts), lambda name: observe_vitals(self.fleet[name], hosts[name], _targets(name, hosts)))
-        hosts = {name: hosts[name] for name in vitals}
-        # By the clocks in the vitals, the leases in an old answer would seem to have lapsed.
-        if time.monotonic() - asked > _FRESH_SECONDS:
-            early = {}
-        lead, snapshot, details = _first_answer(
-            hosts, vitals, lambda name: early[name]() if name in early else ask(name)
-        )
+        lead, snapshot, details = _first_answer({name: hosts[name] for name in vitals}, vitals, self._ask)
         return Examination(snapshot, vitals, lead, details, self.expected, lost)
 
-    def _ask(self, control_plane: str, seconds: int) -> Answer:
+    def _ask(self, control_plane: str) -> ApiAnswer:
         kubectl = Kubectl(self.fleet[control_plane])
-        if isinstance(cluster := observe_cluster(kubectl, seconds), str):
+        if isinstance(cluster := observe_cluster(kubectl), str):
             return cluster
-        agent = next((w for w in cluster.workloads if w.kind == "DaemonSet" and is_agent(w.name)), None)
-        has_calico = bool(agent and agent.name == "calico-node")
-        return cluster, observe_details(kubectl, agent.namespace if agent else "kube-system", has_calico, 2 * seconds)
+        return with_pools(kubectl, cluster), observe_details(kubectl, cluster)
 
 
 def _first_answer(
-    hosts: Mapping[str, HostFacts], vitals: Mapping[str, Vitals], ask: Callable[[str], Answer]
+    hosts: Mapping[str, HostFacts], vitals: Mapping[str, Vitals], ask: Callable[[str], ApiAnswer]
 ) -> tuple[str | None, Snapshot, ClusterDetails]:
     """From the first control plane that gets an answer."""
     candidates = [name for name, host in hosts.items() if is_control_plane(host)]

@@ -7,12 +7,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from provision.cni.footprints import every, matches
+from provision.cni.base import matches
+from provision.cni.footprints import every
 from provision.model.documents import Document, dig
 from provision.model.vitals import Action, Chain, Field, FilterRule, Match
 
-# These do what Services and NetworkPolicies ask, by marks and sets that cannot be followed from here.
-_UNREAD_CHAINS = ("KUBE-*", "cali-*", "CILIUM_*", "WEAVE*")
 _OPTIONS: Mapping[str, Field] = {
     "-s": "source",
     "-d": "destination",
@@ -56,7 +55,7 @@ def _iptables(tool: str, saved: str) -> Iterator[Chain]:
         for name, policy in policies.items():
             if re.match(r"KUBE-(SEP|SVC|EXT|SVL|FW)-|cali-.*-|CNI-", name):
                 continue  # There is one of these for every pod or Service.
-            unread = table == "nat" or matches(name, _UNREAD_CHAINS)
+            unread = table == "nat" or matches(name, every("opaque_chains"))
             texts = [] if unread else re.findall(rf"(?m)^-A {re.escape(name)} .*", body)
             rules = (_iptables_rule(text, number, policies) for number, text in enumerate(texts, 1))
             hook = "" if policy == "-" else name.lower()

@@ -2,10 +2,11 @@
 
 import re
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
 
-from provision.cni.footprints import STATE_PATHS
+from provision.cni.footprints import STATE_FILES, STATE_PATHS
 from provision.facts.kubeadm_files import parse_kubernetes
 from provision.facts.networking import parse_links, parse_network_state, parse_resolvers, parse_routes
 from provision.facts.sections import Sections, read_sections
@@ -25,11 +26,11 @@ _PACKAGE_MANAGERS: dict[str, Literal["apt", "dnf"]] = {"apt": "apt", "dnf": "dnf
 
 def observe_host(shell: Shell, same_software: HostFacts | None = None) -> HostFacts:
     """Asking for versions and images takes half of the time, so those may come from earlier facts."""
-    settings = {"STATE_PATHS": " ".join(STATE_PATHS), "SKIP_SOFTWARE": "yes" if same_software else ""}
-    settings |= {"HOLDS_LOCK": shell.run_id}
-    asked = time.monotonic()
+    settings = {"STATE_PATHS": " ".join(STATE_PATHS), "STATE_FILES": " ".join(STATE_FILES)}
+    settings["SKIP_SOFTWARE"] = "yes" if same_software else ""
+    asked = shell.pace.clock.monotonic()
     sections = read_sections(shell, "host.sh", "read the facts", **settings)
-    shell.facts_seconds = max(shell.facts_seconds, time.monotonic() - asked)
+    shell.pace.facts_came(asked)
     host = parse_host(shell.name, shell.peer_address, sections, time.time())
     if old := same_software:
         host = replace(host, programs=old.programs, docker=old.docker, kubeadm_images=old.kubeadm_images)
@@ -63,16 +64,7 @@ def parse_host(name: str, ssh_address: str | None, sections: Sections, received:
             if row[-1] == "installed"
         },
         programs={row[0]: Version.find(" ".join(row)) for row in sections.rows("programs")},
-        services={
-            unit["Id"].removesuffix(".service"): Service(
-                enabled=unit.get("UnitFileState") == "enabled",
-                active=unit.get("ActiveState") == "active",
-                exists=bool(unit.get("UnitFileState")),
-                stale=unit["Id"].removesuffix(".service") in sections.text("stale_services").split(),
-            )
-            for unit in sections.blocks("services")
-            if "Id" in unit
-        },
+        services=dict(_services(sections)),
         cni_plugins=tuple(sections.text("cni_plugins").split()),
         images=tuple(sections.text("images").split()),
         kubeadm_images=tuple(sections.text("kubeadm_images").split()),
@@ -96,6 +88,20 @@ def parse_host(name: str, ssh_address: str | None, sections: Sections, received:
         file_systems=_file_systems(sections.text("file_systems")),
         unknown=tuple(sections.unknown),
     )
+
+
+def _services(sections: Sections) -> Iterator[tuple[str, Service]]:
+    for unit in (unit for unit in sections.blocks("services") if "Id" in unit):
+        name, state = unit["Id"].removesuffix(".service"), unit.get("SubState", "dead")
+        service = Service(
+            file_state=unit.get("UnitFileState", ""),
+            active=unit.get("ActiveState") == "active",
+            state=state,
+            crashed=unit.get("Result", "success") != "success" or state.startswith("auto-restart"),
+            starting=bool(unit.get("Job")),
+            stale=name in sections.text("stale_services").split(),
+        )
+        yield name, service
 
 
 def _file_systems(text: str) -> dict[str, FileSystem]:

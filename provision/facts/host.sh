@@ -1,4 +1,4 @@
-# Everything that is known about a host, in one round trip. It needs only POSIX sh, and changes nothing but its notes.
+# Everything that is known about a host, in one round trip. It needs only POSIX sh, and changes nothing.
 
 package_manager=$(
     . /etc/os-release
@@ -84,30 +84,21 @@ packages() {
     esac
 }
 fact packages packages
-# A Go program takes 50 ms just to start. So a run that holds the lock notes its answer, under its file's identity.
-remembered() {
-    program=$(command -v "$1") || return 0
-    note=/run/provision/answers/$1-$2-$(stat -L -c %i-%s-%Z "$program")
-    [ -s "$note" ] && cat "$note" && return
-    answer=$([ "$2" != --version ] || exec 2>&1; timeout 120 "$@") || return # cri-dockerd answers on standard error.
-    printf '%s\n' "$answer"
-    [ -z "$HOLDS_LOCK" ] || { mkdir -p "${note%/*}" && printf '%s\n' "$answer" > "$note.$$" && mv "$note.$$" "$note"; } || true
-}
 programs() {
     for program in curl gpg tar pgrep iptables conntrack ethtool ipset nft modprobe runc crictl ctr docker haproxy; do
         has $program && echo $program
     done
     for program in containerd crio dockerd cri-dockerd kubelet; do
-        has $program && echo "$program $(remembered $program --version | grep -m 1 -E '^[^"]*[0-9]+\.[0-9]+\.[0-9]')"
+        has $program && echo "$program $(timeout 120 $program --version 2>&1 | grep -m 1 -E '^[^"]*[0-9]+\.[0-9]+\.[0-9]')"
     done
-    has kubectl && echo "kubectl $(remembered kubectl version --client 2> /dev/null | head -n 1)"
+    has kubectl && echo "kubectl $(timeout 120 kubectl version --client 2> /dev/null | head -n 1)"
     [ -z "$kubeadm_version" ] || echo "kubeadm $kubeadm_version"
 }
 software() { [ -n "$SKIP_SOFTWARE" ] || fact "$@"; }
-[ -n "$SKIP_SOFTWARE" ] || kubeadm_version=$(remembered kubeadm version -o short 2> /dev/null)
+[ -n "$SKIP_SOFTWARE" ] || kubeadm_version=$(timeout 120 kubeadm version -o short 2> /dev/null) || true
 software programs programs
-fact services systemctl show --property=Id,UnitFileState,ActiveState containerd crio docker cri-docker kubelet \
-    provision-bridge firewalld NetworkManager systemd-resolved bird haproxy
+fact services systemctl show --property=Id,UnitFileState,ActiveState,SubState,Result,Job containerd crio docker \
+    cri-docker kubelet provision-bridge firewalld NetworkManager systemd-resolved bird haproxy
 stale_services() {
     stale() { # systemd makes this link when it starts a unit.
         unit=$1; shift
@@ -138,7 +129,7 @@ cri_docker_unit() {
     done
 }
 software cri_docker_unit cri_docker_unit
-kubeadm_images() { [ -z "$kubeadm_version" ] || remembered kubeadm config images list --kubernetes-version "$kubeadm_version"; }
+kubeadm_images() { [ -z "$kubeadm_version" ] || timeout 120 kubeadm config images list --kubernetes-version "$kubeadm_version"; }
 software kubeadm_images kubeadm_images
 
 kubelet_certificate() {
@@ -207,7 +198,7 @@ for file in "${mirror_directory:-/etc/containerd/certs.d}"/*/hosts.toml /etc/clo
     /etc/hosts /etc/fstab /etc/crictl.yaml /etc/containerd/config.toml /etc/kubernetes/pki/ca.crt \
     /etc/kubernetes/manifests/*.yaml /var/lib/kubelet/config.yaml /var/lib/kubelet/kubeadm-flags.env \
     /etc/default/kubelet /etc/cni/net.d/*.conf /etc/cni/net.d/*.conflist /etc/cni/net.d/*.json \
-    /etc/cni/net.d/*.cilium_bak /run/flannel/subnet.env /var/lib/provision/*.json \
+    /etc/cni/net.d/*.cilium_bak $STATE_FILES /var/lib/provision/*.json \
     /var/lib/provision/saves/*/save.json /etc/provision/kubeadm-init.yaml /etc/haproxy/haproxy.cfg \
     /etc/apt/sources.list.d/kubernetes.list /etc/apt/sources.list.d/cri-o.list /etc/yum.repos.d/kubernetes.repo \
     /etc/yum.repos.d/cri-o.repo /etc/yum.repos.d/provision-docker.repo; do

@@ -10,12 +10,12 @@ from ipaddress import IPv4Address, IPv4Interface, IPv4Network
 
 import ifaddr
 
-from provision.cni import calico, flannel
+from provision.cni.networks import TUNNELS
 from provision.facts.sections import Sections
 from provision.model.documents import Document, dig
 from provision.model.host_facts import Link, NetworkState, Route
 
-_USUAL_VXLAN_PORTS = {"flannel.1": flannel.UDP_PORT, "vxlan.calico": calico.VXLAN_PORT}
+_USUAL_VXLAN_PORTS = {name: tunnel.port for name, tunnel in TUNNELS.items()}
 
 
 def parse_links(listing: Iterable[Document], by_kind: str = "") -> dict[str, Link]:
@@ -72,7 +72,7 @@ def parse_network_state(sections: Sections) -> NetworkState:
     )
 
 
-def laptop_routes() -> tuple[Route, ...]:
+def local_routes() -> tuple[Route, ...]:
     """The networks of its addresses and, on Linux, its other routes too."""
     attached = tuple(
         Route(interface.network, adapter.nice_name, source=interface.ip)

@@ -1,23 +1,21 @@
 """Keep a snapshot current: read again only what a change has outdated."""
 
 import threading
-import time
 from collections.abc import Mapping
 from dataclasses import replace
 
-from provision.facts.cluster import observe_calico_pool, observe_cluster
+from provision.facts.cluster import observe_cluster, with_pools
 from provision.facts.host import observe_host
 from provision.model.host_facts import HostFacts
 from provision.model.snapshot import Snapshot
 from provision.remote.fleet import Fleet, in_parallel
 from provision.remote.kubectl import Kubectl
-
-_SLOW_LOOK_SECONDS = 3
-_LONGEST_REST_SECONDS = 30
+from provision.remote.pace import Pace
 
 
 class Observer:
-    def __init__(self, fleet: Fleet, control_plane: str) -> None:
+    def __init__(self, fleet: Fleet, control_plane: str, pace: Pace) -> None:
+        self.pace = pace
         self._fleet = fleet
         self._control_plane = control_plane
         self._snapshot = Snapshot({})
@@ -26,22 +24,21 @@ class Observer:
         self._cluster_outdated = True
         self._lock = threading.RLock()
         self._looks = 0
-        self.look_seconds = 0.0
-        """How long the API server's last answer took."""
 
     @property
     def kubectl(self) -> Kubectl:
         return Kubectl(self._fleet[self._control_plane])
 
-    def rest(self) -> None:
-        """Call this between looks. They take the CPU that a slow machine needs to start its cluster."""
-        if self.look_seconds > _SLOW_LOOK_SECONDS:
-            time.sleep(min(2 * self.look_seconds, _LONGEST_REST_SECONDS))
+    def unread(self) -> list[str]:
+        """What could not be read, in words."""
+        seen = self.snapshot()
+        hosts = [f"{host.name} cannot read: {', '.join(host.unknown)}" for host in seen.hosts.values() if host.unknown]
+        return [*hosts, seen.api_error]
 
-    def await_news(self) -> None:
+    def wait_and_refresh(self) -> None:
         """Rest, then outdate the cluster and any host that was read only in part. Those who wait share one look."""
         looks = self._looks
-        self.rest()
+        self.pace.rest()
         with self._lock:
             if self._looks == looks:
                 for name in [None, *(host.name for host in self._snapshot.hosts.values() if host.unknown)]:
@@ -92,13 +89,9 @@ class Observer:
         # Its own API server first: the load balancer may be what this run has to set right.
         own = [replace(self.kubectl, server=plane.own_server)] if plane.own_server != plane.server else []
         for kubectl in (*own, self.kubectl):
-            asked = time.monotonic()
             if not isinstance(seen := observe_cluster(kubectl), str):
-                self.look_seconds = time.monotonic() - asked
                 break
         if isinstance(seen, str):
             return Snapshot(hosts, api_error=seen)
-        if any(workload.name == "calico-node" for workload in seen.workloads):
-            known = self._snapshot.cluster and self._snapshot.cluster.calico_pool  # It is set once, at the first start.
-            seen = replace(seen, calico_pool=known or observe_calico_pool(kubectl))
-        return Snapshot(hosts, seen)
+        known = self._snapshot.cluster.pools if self._snapshot.cluster else ()  # They are set at the first start.
+        return Snapshot(hosts, replace(seen, pools=known) if known else with_pools(kubectl, seen))

@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from ipaddress import IPv4Address
 
+from provision.cni.networks import NETWORKS, TUNNELS
 from provision.facts.certificates import authority_digest, parse_certificates, parse_kubeconfigs
 from provision.facts.components import parse_containerd, parse_kubelet, parse_static_pods, proxy_variables
 from provision.facts.etcd import parse_members
@@ -13,7 +14,7 @@ from provision.facts.firewall import parse_chains
 from provision.facts.logs import last_errors
 from provision.facts.sections import Sections, read_sections
 from provision.model.host_facts import HostFacts
-from provision.model.vitals import Disk, Kernel, Listener, Unit, Vitals
+from provision.model.vitals import Disk, Kernel, ListeningPort, Vitals
 from provision.remote.shell import Shell
 
 _SMALLER_PACKETS = (1400, 1350, 1300, 1250, 1200, 1100, 1000, 576, 84)
@@ -37,14 +38,15 @@ def observe_vitals(shell: Shell, host: HostFacts, targets: Targets) -> Vitals:
         URLS=" ".join(targets.urls),
         PING_TARGET=str(targets.neighbour),
         PING_SIZES=" ".join(map(str, sizes)),
+        VXLAN_LINKS=" ".join(name for name, tunnel in TUNNELS.items() if tunnel.port),
+        PLUGIN_KUBECONFIGS=" ".join(network.plugin_kubeconfig for network in NETWORKS.values()),
     )
     return parse_vitals(sections, host)
 
 
 def parse_vitals(sections: Sections, host: HostFacts) -> Vitals:
     flag_files = {path: text for path, text in sections.texts.items() if path.startswith("/")}
-    kubelet, units = parse_kubelet(sections, host, flag_files), dict(_units(sections))
-    endpoint = kubelet.settings.get("container-runtime-endpoint", "")
+    units = (unit for unit in sections.blocks("units") if "Id" in unit)
     network = sections.rows("network")
     # A log may repeat a proxy's password with nothing to mark it as one.
     passwords = re.findall(r"(?im)^\w+_proxy=(?:\w+://)?[^:/]*:(.{6,})@", sections.text("units"))
@@ -52,22 +54,21 @@ def parse_vitals(sections: Sections, host: HostFacts) -> Vitals:
     return Vitals(
         now=float(sections.text("clock") or 0),
         kernel=_kernel(sections),
-        units=units,
-        runtime=next((name for name in ("crio", "cri-docker") if name in endpoint), "containerd"),
+        proxies={unit["Id"].removesuffix(".service"): proxy_variables(unit) for unit in units},
         runtime_answers="containerd_plugins" in sections.texts,
         containerd=parse_containerd(sections),
         cri_sockets=tuple(sections.text("cri_sockets").split()),
-        kubelet=kubelet,
+        kubelet=parse_kubelet(sections, host, flag_files),
         static_pods=parse_static_pods(host),
         processes={row[0].replace("controller", "controller-manager"): row[1] for row in sections.rows("processes")},
-        listeners=tuple(Listener(int(row[0]), " ".join(row[2:]), row[1]) for row in sections.rows("listeners")),
+        listeners=tuple(ListeningPort(int(row[0]), " ".join(row[2:]), row[1]) for row in sections.rows("listeners")),
         disks=tuple(_disk(row[0], *map(int, row[1:])) for row in sections.rows("disks")),
         authority=authority_digest(host.kubernetes.ca_certificate or ""),
         certificates=parse_certificates(sections),
         kubeconfigs=parse_kubeconfigs(sections),
         cni_programs={row[0]: tuple(row[1:]) for row in sections.rows("cni_programs")},
         cni_config_changed=float(sections.text("cni_config_changed").strip() or 0),
-        calico_is_unauthorized=["calico", "unauthorized"] in network,
+        cni_token_is_refused=["token", "refused"] in network,
         managed_links={row[0]: row[-1] for row in sections.rows("managed_links")},
         chains=parse_chains(host.network_state.iptables, _json_or_nothing(sections, "nftables")),
         answers={r[1]: int(r[2]) if float(r[3]) else None for r in network if r[0] == "answer" and len(r) == 4},
@@ -89,17 +90,6 @@ def _json_or_nothing(sections: Sections, name: str) -> str:
         sections.unknown.append(name)
         return ""
     return sections.text(name)
-
-
-def _units(sections: Sections) -> Iterator[tuple[str, Unit]]:
-    for unit in sections.blocks("units"):
-        if unit.get("UnitFileState"):
-            crashed = unit.get("Result") != "success" or unit["SubState"].startswith("auto-restart")
-            name = unit["Id"].removesuffix(".service")
-            yield (
-                name,
-                Unit(unit["SubState"], unit["UnitFileState"], crashed, bool(unit.get("Job")), proxy_variables(unit)),
-            )
 
 
 def _disk(path: str, free: int, blocks: int, block_size: int, free_inodes: int, inodes: int) -> Disk:

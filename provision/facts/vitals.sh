@@ -2,7 +2,7 @@
 # Its time goes into starting processes, so loops start as few as they can.
 
 shown=$(systemctl show kubelet containerd crio docker cri-docker 2> /dev/null \
-    --property=Id,UnitFileState,SubState,Result,Job,MainPID,FragmentPath,DropInPaths,EnvironmentFiles)
+    --property=Id,MainPID,FragmentPath,DropInPaths,EnvironmentFiles)
 units() {
     printf '%s\n' "$shown" | while read -r line; do
         case $line in
@@ -94,7 +94,7 @@ kubeconfig() {
         sed -nE 's/^ *(server|certificate-authority-data|client-certificate-data): *"?([^"]*)"?/\1=\2/p
             s/^ *token: *"?([a-z0-9]{6})\.[a-z0-9]{16}.*/token_id=\1/p'
 }
-for file in /etc/kubernetes/*.conf /root/.kube/config "$login_home/.kube/config" /etc/cni/net.d/calico-kubeconfig; do
+for file in /etc/kubernetes/*.conf /root/.kube/config "$login_home/.kube/config" $PLUGIN_KUBECONFIGS; do
     [ ! -f "$file" ] || fact "kubeconfig $file" kubeconfig "$file"
 done
 
@@ -133,7 +133,7 @@ kernel() {
     sed -n 's/^oom_kill /oom_kills=/p' /proc/vmstat
     echo "udp_checksum_errors=$(grep '^Udp: [0-9]' /proc/net/snmp | cut -d ' ' -f 8)"
     for kind in cpu io memory; do sed -n "s/^some.*avg300=\([0-9.]*\).*/pressure_$kind=\1/p" /proc/pressure/$kind; done
-    for link in flannel.1 vxlan.calico; do
+    for link in $VXLAN_LINKS; do
         ! ethtool -k $link | grep -q 'tx-checksum-ip-generic: on' || echo "offloading_links=$link"
     done
 }
@@ -177,9 +177,10 @@ network() {
     case " $URLS " in *" $server/readyz "*) server= ;; esac
     for url in $URLS ${server:+$server/readyz}; do answer "$url" & done
     ! has ping || [ -z "$PING_SIZES" ] || pings $PING_SIZES &
-    calico=/etc/cni/net.d/calico-kubeconfig
-    { [ -e $calico ] && timeout 4 kubectl --kubeconfig $calico get --raw /api 2>&1 |
-        grep -qE 'Unauthorized|must be logged in' && echo calico unauthorized; } &
+    for file in $PLUGIN_KUBECONFIGS; do
+        { [ -e $file ] && timeout 4 kubectl --kubeconfig $file get --raw /api 2>&1 |
+            grep -qE 'Unauthorized|must be logged in' && echo token refused; } &
+    done
     etcd=/etc/kubernetes/pki/etcd
     [ ! -e $etcd/healthcheck-client.key ] || echo "etcd $(curl -s --noproxy '*' -m 3 --cacert $etcd/ca.crt -d '{}' \
         --cert $etcd/healthcheck-client.crt --key $etcd/healthcheck-client.key https://127.0.0.1:2379/v3/cluster/member/list)"

@@ -11,7 +11,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from provision.files.text import NO_BREAK_SPACE, read_settings
-from provision.files.yaml_limits import Tally, check_size
+from provision.files.yaml_limits import SizeCounter
 from provision.model.errors import InputError
 from provision.model.limits import VALUES
 
@@ -89,9 +89,8 @@ def read_yaml(
     """
     file = YamlFile(path)
     text = read_settings(path)
-    check_size(str(path), text, VALUES)
     try:
-        loader = Loader(text, Tally(str(path), VALUES))
+        loader = Loader(text, SizeCounter(str(path), VALUES))
         if root := loader.get_single_node():
             file.data = _Reader(file, loader, typed_under, tags or {}, last_wins).value(root, ())
     except yaml.MarkedYAMLError as error:
@@ -159,17 +158,16 @@ class _Reader:
 
 
 class Loader(yaml.SafeLoader):
-    def __init__(self, text: str, tally: Tally) -> None:
+    def __init__(self, text: str, counter: SizeCounter) -> None:
         super().__init__(text)
         self._text = text
-        self._tally = tally
+        self._counter = counter
         indents = re.finditer(r"(?m)^[ \t]+(?=[^\s#])", text)
         self._indentation = {index for indent in indents for index in range(*indent.span())}
 
     def get_event(self) -> yaml.Event:
-        """libyaml, which counted first, gives up at some of the white space that is allowed here."""
         event: yaml.Event = super().get_event()  # type: ignore[no-untyped-call]
-        self._tally.count(event)
+        self._counter.count(event)
         return event
 
     def peek(self, index: int = 0) -> str:

@@ -18,7 +18,7 @@ class _Size:
     depth: int = 0
 
 
-class Tally:
+class SizeCounter:
     """Follows a parser's events, and knows how large their value would be."""
 
     def __init__(self, source: str, most_values: int) -> None:
@@ -70,7 +70,7 @@ class Tally:
 
 def check_size(source: str, text: str, most_values: int) -> None:
     """With libyaml, which is many times quicker. What is not YAML is left for the real reader to explain."""
-    tally = Tally(source, most_values)
+    counter = SizeCounter(source, most_values)
     with suppress(yaml.YAMLError):
         for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
-            tally.count(event)
+            counter.count(event)

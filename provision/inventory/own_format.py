@@ -29,11 +29,7 @@ def read_own(path: Path) -> tuple[YamlFile, InventoryFile]:
     file = read_yaml(path, typed_under=("kubeadm", "vars"))
     if not isinstance(file.data, dict):
         raise file.error((), "this is not an inventory: it needs `control_planes:` with at least one host")
-    written = file.validate(InventoryFile, _spelt_out(file))
-    takes_roles_too = written.machines not in (None, "sandbox") and not (written.workers or written.load_balancer)
-    if not (written.control_planes or takes_roles_too):
-        raise file.error(("control_planes",), "the inventory needs `control_planes:` with at least one host")
-    return file, written
+    return file, file.validate(InventoryFile, _spelt_out(file))
 
 
 def _spelt_out(file: YamlFile) -> dict[str, Any]:

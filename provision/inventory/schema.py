@@ -2,12 +2,12 @@
 
 from typing import Any, get_args
 
+from provision.addons import ADDONS
 from provision.inventory.own_format import GROUPS, InventoryFile
-from provision.inventory.settings import CniName
-from provision.model.addons import ADDON_NAMES
+from provision.inventory.settings import CNI_NAMES
 from provision.model.documents import Document
 from provision.model.fields import Encapsulation
-from provision.model.hosts import HostKeys
+from provision.model.hosts import HostKeyPolicy
 from provision.model.runtimes import Runtime
 
 _TEXT: Document = {"type": "string"}
@@ -25,11 +25,11 @@ def inventory_schema() -> Document:
         top[group] = _either(hosts, {"type": "array", "items": _TEXT, "uniqueItems": True}, _EMPTY)
     for section in ("cluster", "ssh", "sandbox", "vagrant", "mirrors", "kubeadm", "manifests", "vars"):
         top[section] = _either(top[section], _EMPTY)
-    names = _any_case(*ADDON_NAMES)
-    settings = _either({"type": "boolean"}, {"$ref": "#/$defs/AddonSettings"}, _EMPTY)
+    names = _any_case(*ADDONS)
+    own = (_for_editors(model.model_json_schema()) for model in dict.fromkeys(a.settings for a in ADDONS.values()))
+    settings = _either({"type": "boolean"}, *own, _EMPTY)
     by_name = {"type": "object", "propertyNames": names, "additionalProperties": settings}
     top["addons"] = _either({"type": "array", "items": _either(names, by_name)}, names, by_name, _EMPTY)
-    models["AddonSettings"]["properties"]["pool"] = _either(_TEXT, _EMPTY)
     top["version"] = {"enum": [1, "1"]}
     top["machines"] = {"type": ["string", "null"], "description": "sandbox, vagrant, or an Ansible inventory's path"}
     cluster["kubernetes"] = {"type": ["string", "number", "null"], "pattern": r"^[vV]?\d+\.\d+(\.\d+)?$"}
@@ -39,7 +39,7 @@ def inventory_schema() -> Document:
         release, {"type": "object", "additionalProperties": release}
     )
     cni = models["CniSettings"]["properties"]
-    cni["name"] = _either(_any_case(*get_args(CniName)), _EMPTY)
+    cni["name"] = _either(_any_case(*CNI_NAMES), _EMPTY)
     cni["encapsulation"] = _either(_any_case(*get_args(Encapsulation)), _EMPTY)
     cluster["cni"] = _either(cni["name"], {"$ref": "#/$defs/CniSettings"})
     cluster["runtime"] = _either(_any_case(*get_args(Runtime)), _EMPTY)
@@ -53,7 +53,7 @@ def inventory_schema() -> Document:
             keys[key] = _SCALAR
         if "jump" in keys:
             keys["jump"] = _either(hop, {"type": "array", "items": hop})
-            keys["host_keys"] = _any_case(*get_args(HostKeys))
+            keys["host_keys"] = _any_case(*get_args(HostKeyPolicy))
             keys["ssh_options"] = {"type": "object"}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "provision inventory", **schema}
 

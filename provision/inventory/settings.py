@@ -1,12 +1,23 @@
 """What the user asks for. None means "not said": the cluster's own value, or else a default."""
 
+from collections import ChainMap
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, cast
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    TypeAdapter,
+    ValidationError,
+    create_model,
+    model_validator,
+)
 
-from provision.model.addons import Addons
+from provision.addons import ADDONS
+from provision.cni.networks import INSTALLABLE, NETWORKS
+from provision.files.yaml_file import suggestion
 from provision.model.documents import Document
 from provision.model.errors import InputError
 from provision.model.events import Note
@@ -19,14 +30,13 @@ from provision.model.fields import (
     KubeadmKind,
     KubernetesVersion,
     LocalPath,
-    Machines,
+    ManifestSource,
     Mirrors,
     Name,
     OneLine,
     Proxy,
     Settings,
     Sha256,
-    Source,
     Word,
 )
 from provision.model.hosts import Host, Role
@@ -43,13 +53,17 @@ GROUP_NAMES = (
     "workers",
     "load_balancer",
 )
-CniName = Literal["calico", "flannel", "bridge", "none"]
+CNI_NAMES = (*INSTALLABLE, "none")
+if TYPE_CHECKING:
+    CniName = str
+else:
+    CniName = Literal[CNI_NAMES]
 
 
 class CniSettings(Settings):
     name: Annotated[CniName, AnyCase] | None = None
     encapsulation: Annotated[Encapsulation, AnyCase] | None = None
-    manifest: Source | None = None
+    manifest: ManifestSource | None = None
     sha256: Sha256 | None = None
 
     @model_validator(mode="before")
@@ -61,8 +75,9 @@ class CniSettings(Settings):
     def _is_one_network(self) -> Self:
         if bool(self.name) == bool(self.manifest):
             raise ValueError("give either a name or a manifest")
-        if self.encapsulation and self.name != "calico":
-            raise ValueError("only calico has a choice of encapsulation")
+        having = [name for name, network in NETWORKS.items() if self.encapsulation in network.encapsulations]
+        if self.encapsulation and self.name not in having:
+            raise ValueError(f"only {' or '.join(having)} has a choice of encapsulation")
         if self.sha256 and not self.manifest:
             raise ValueError("sha256 is for a manifest of your own")
         return self
@@ -96,6 +111,12 @@ def _debian(value: Any) -> int | dict[str, int]:
     return {str(hosts): number(given) for hosts, given in value.items()} if isinstance(value, dict) else number(value)
 
 
+def _machines(value: Any) -> Any:
+    if value is not None and not isinstance(value, str):
+        raise ValueError("expected sandbox, vagrant, or the path of an Ansible inventory")
+    return value
+
+
 class SandboxSettings(Settings):
     debian: Annotated[int | dict[str, int], BeforeValidator(_debian)] = {}
     images: LocalPath | None = None
@@ -113,18 +134,52 @@ class VagrantSettings(Settings):
     box_version: OneLine | None = None
 
 
+def _addons(value: Any) -> dict[str, Settings]:
+    """A list of names will do, and so will true or false in place of settings."""
+    given: dict[str, Any] = {}
+    for entry in value if isinstance(value, list) else [value]:
+        for written, settings in entry.items() if isinstance(entry, dict) else [(str(entry), None)]:
+            name = written.strip().lower()
+            if name not in ADDONS:
+                hint = suggestion(name, ADDONS)
+                raise ValueError(f"there is no add-on {written}; there are {', '.join(ADDONS)}.{hint}")
+            if name in given:
+                raise ValueError(f"{name} is given twice")
+            given[name] = _addon_settings(name, settings)
+    wanted = {name: settings for name, settings in given.items() if settings is not None}
+    models: dict[str, Any] = {name: ADDONS[name].settings for name in wanted}
+    return dict(create_model("Addons", **models).model_validate(wanted))
+
+
+def _addon_settings(name: str, written: Any) -> dict[str, Any] | None:
+    """None for an add-on that is turned off."""
+    keys = ADDONS[name].settings.model_fields
+    if isinstance(written, dict):
+        if unknown := next((key for key in written if key not in keys), None):
+            problem = f"unknown key {name}.{unknown}.{suggestion(unknown, keys)}"
+            raise ValueError(problem if keys else f"{name} has no settings")
+        return written
+    try:
+        return {} if written is None or TypeAdapter(bool).validate_python(written) else None
+    except ValidationError:
+        raise ValueError(f"expected true or false after {name}, or its settings as keys and values") from None
+
+
+Addons = Annotated[dict[str, Settings], PlainValidator(_addons)]
+
+
 class LabSettings(Settings):
     """Everything in an inventory but the hosts."""
 
     cluster: ClusterSettings = ClusterSettings()
-    machines: Machines = None
+    machines: Annotated[str | None, BeforeValidator(_machines)] = None
     sandbox: SandboxSettings = SandboxSettings()
     vagrant: VagrantSettings = VagrantSettings()
     mirrors: Mirrors = Mirrors()
     proxy: Proxy | None = None
     kubeadm: dict[KubeadmKind, Document] = {}
     addons: Addons | None = None
-    manifests: tuple[Source, ...] = ()
+    manifests: tuple[ManifestSource, ...] = ()
     vars: dict[str, Any] = {}
 
 
@@ -144,6 +199,15 @@ class Inventory(LabSettings):
     """The hosts that it lists and that this run goes on without."""
     default_kubernetes: Version = DEFAULT_KUBERNETES
     """A source of machines that cannot get the usual default names another."""
+    has_chosen_ssh_addresses: bool = True
+    """False where a provider hands them out, and may change them."""
+    ansible_vars: Mapping[str, Mapping[str, Any]] = Field(default={}, repr=False)
+    """By host. Each value is worked out when it is read."""
+
+    def variables_of(self, host: Host) -> ChainMap[str, Any]:
+        """Our own file has the last word."""
+        ansible = cast("dict[str, Any]", self.ansible_vars.get(host.name, {}))
+        return ChainMap(host.vars, self.vars, {"inventory_hostname": host.name}, ansible)
 
     @property
     def all_obstacles(self) -> tuple[str, ...]:
@@ -152,6 +216,11 @@ class Inventory(LabSettings):
     @property
     def control_planes(self) -> tuple[Host, ...]:
         return self._with_role(Role.CONTROL_PLANE)
+
+    @property
+    def lead(self) -> Host:
+        """The control plane that a run works through. `led_by` chooses it."""
+        return self.control_planes[0]
 
     @property
     def workers(self) -> tuple[Host, ...]:
@@ -194,6 +263,8 @@ class Inventory(LabSettings):
             self.load_balancers,
         )
         known = dict(zip(GROUP_NAMES, groups, strict=True)) | {host.name: (host,) for host in self.hosts}
+        for group in dict.fromkeys(group for host in self.hosts for group in host.groups):
+            known.setdefault(group, tuple(host for host in self.hosts if group in host.groups))
         chosen: set[str] = set()
         for name in map(str.strip, pattern.split(",")):
             if name not in known:

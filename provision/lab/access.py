@@ -8,17 +8,17 @@ from provision.engine.reporter import Reporter
 from provision.inventory.settings import Inventory
 from provision.lab.session import Session
 from provision.lab.workspace import Workspace
-from provision.machines import sandbox_of
+from provision.machines import provider_of
+from provision.machines.provider import MachineMaker
 from provision.model.errors import InputError, Interruption, ProvisionError, TaskError
 from provision.model.events import Listener
 from provision.model.hosts import Host
 from provision.remote.fleet import connected
 from provision.remote.lock import locked
 from provision.remote.log import Timeline
+from provision.remote.pace import Pace
 from provision.remote.ssh.credentials import AskPassphrase, unlocked
 from provision.remote.ssh.host_keys import HostKeys
-
-_CHANGING = {"up", "prepare", "reset", "save", "restore", "run", "break", "repair", "remove", "upgrade"}
 
 
 @dataclass(frozen=True)
@@ -26,17 +26,23 @@ class Access:
     inventory: Inventory
     on_event: Listener
     ask_passphrase: AskPassphrase | None
+    timeline: Timeline | None = None
 
-    def start_sandbox(self, reporter: Reporter) -> None:
-        sandbox = sandbox_of(self.inventory, reporter.progress)
-        with reporter.step("Start the sandbox"):
-            sandbox.up()
+    def sandbox(self, reporter: Reporter) -> MachineMaker:
+        if not isinstance(provider := provider_of(self.inventory, reporter.progress), MachineMaker):
+            raise InputError(f"{self.inventory.path.name} does not say `machines: sandbox`, so it has no sandbox.")
+        return provider
+
+    def start_machines(self, reporter: Reporter) -> None:
+        """Where they are provision's to start."""
+        if isinstance(provider := provider_of(self.inventory, reporter.progress), MachineMaker):
+            with reporter.step("Start the sandbox"):
+                provider.up()
 
     @contextmanager
     def reporting(self, command: str) -> Iterator[Reporter]:
         log = Workspace.of(self.inventory).new_log(command)
-        if isinstance(timeline := getattr(self.on_event, "timeline", None), Timeline):  # For --timings.
-            log.timeline = timeline
+        log.timeline = self.timeline or log.timeline
         reporter = Reporter(self.on_event, log)
         try:
             yield reporter
@@ -51,8 +57,15 @@ class Access:
 
     @contextmanager
     def session(
-        self, command: str, hosts: Iterable[Host], *, start: bool = False, some_will_do: bool = False
+        self,
+        command: str,
+        hosts: Iterable[Host],
+        *,
+        start: bool = False,
+        allow_unreachable: bool = False,
+        reads_only: bool = False,
     ) -> Iterator[Session]:
+        """The hosts are locked for this run, unless it only reads."""
         inventory, workspace, hosts = self.inventory, Workspace.of(self.inventory), list(hosts)
         with self.reporting(command) as reporter:
             if obstacles := dict.fromkeys(why for host in hosts for why in host.obstacles.values()):
@@ -61,24 +74,23 @@ class Access:
                 reporter.emit(note)
             if inventory.left_alone:
                 reporter.note(f"Left alone, with no role: {', '.join(inventory.left_alone)}.")
-            if inventory.machines == "sandbox":
-                if start:
-                    self.start_sandbox(reporter)
-                inventory = sandbox_of(inventory, reporter.progress).located([] if some_will_do else hosts)
+            if start:
+                self.start_machines(reporter)
+            inventory = provider_of(inventory, reporter.progress).located([] if allow_unreachable else hosts)
             names = {host.name for host in hosts}
             hosts = [host for host in inventory.hosts if host.name in names]
             if self.ask_passphrase:
                 hosts = unlocked(hosts, self.ask_passphrase)
-            host_keys = HostKeys(workspace.known_hosts, reporter.note)
+            host_keys, pace = HostKeys(workspace.known_hosts, reporter.note), Pace()
             with ExitStack() as stack:
                 fleet, missing = stack.enter_context(
-                    connected(hosts, host_keys, reporter.log, some_will_do=some_will_do)
+                    connected(hosts, host_keys, reporter.log, pace, allow_unreachable=allow_unreachable)
                 )
                 try:
-                    if command in _CHANGING:
+                    if not reads_only:
                         with reporter.log.timeline.timing("other", "lock the hosts, and wait for earlier runs"):
                             stack.enter_context(locked(fleet, command, reporter.progress))
-                    yield Session(inventory, fleet, reporter, workspace, missing)
+                    yield Session(inventory, fleet, reporter, workspace, pace, missing)
                 except KeyboardInterrupt:
                     unfinished = [(name, summary) for name, shell in fleet.items() for summary in shell.unfinished]
                     raise Interruption(reporter.stopped_in, unfinished, reporter.result) from None

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-from provision.decide.cluster import Decision, decide, harmless
-from provision.decide.existing import existing_cluster
+from provision.decide.cluster import Decision, decide, without_resets
+from provision.decide.existing import existing_cluster, no_cluster_error
 from provision.decide.membership import node_name
 from provision.decide.teardown import plan_teardown
 from provision.decide.versions import unfinished_upgrade
 from provision.engine.runner import Runner
-from provision.facts.networking import laptop_routes
+from provision.facts.networking import local_routes
 from provision.inventory.settings import Inventory
 from provision.lab.addons import with_addons
 from provision.lab.commands import CommandWriter
@@ -16,8 +16,8 @@ from provision.lab.consent import Consent
 from provision.lab.overrides import with_overrides
 from provision.lab.session import Session
 from provision.model.change import Wait
-from provision.model.errors import ConsentError
-from provision.model.snapshot import Snapshot
+from provision.model.errors import ClusterError, ConsentError
+from provision.model.snapshot import ClusterFacts, Snapshot
 from provision.model.spec import Teardown
 
 API_SECONDS = 120
@@ -36,18 +36,18 @@ class Build:
 
     @classmethod
     def decided(cls, session: Session, *, rebuild: bool, save: bool) -> "Build":
-        inventory, laptop = session.inventory, laptop_routes()
+        inventory, local = session.inventory, local_routes()
         snapshot = session.survey(0 if rebuild else API_SECONDS)
         _check_that_the_rest_will_do(session, snapshot)
-        decision = with_overrides(session, snapshot, decide(inventory, snapshot, laptop, rebuild))
+        decision = with_overrides(session, snapshot, decide(inventory, snapshot, local, rebuild))
         if session.unreachable and (decision.conflicts or decision.needs_consent):
             raise session.unreachable_error()
         why = "You asked for a rebuild." if rebuild else "Some hosts hold what is not of this cluster."
         if decision.conflicts:
             why = f"This needs a rebuild: {'; '.join(decision.conflicts)}."
             why += _hint_at_upgrade(inventory, snapshot)
-            decision = decide(inventory, snapshot, laptop, rebuild=True, may_downgrade=False)
-        elif not rebuild and (begun := unfinished_upgrade(snapshot.hosts[inventory.control_planes[0].name])):
+            decision = decide(inventory, snapshot, local, rebuild=True, may_downgrade=False)
+        elif not rebuild and (begun := unfinished_upgrade(snapshot.hosts[inventory.lead.name])):
             session.reporter.note(f"An upgrade is unfinished. `provision upgrade --kubernetes {begun}` ends it.", True)
         decision = with_addons(session, snapshot, decision, retire=True)
         session.announce(decision, snapshot)
@@ -59,16 +59,13 @@ class Build:
         """What needs consent, though it resets nothing."""
         return list(filter(None, (self.decision.doubt, *self.decision.losses)))
 
-    @property
-    def _runner(self) -> Runner:
-        return self.session.runner(self.decision.cluster, self.teardown)
-
     def plan(self, commands: bool = False) -> None:
         for question in self.questions:
             self.session.reporter.note(f"{question} `up` asks first.", True)
         if self.decision.needs_consent:
             self.session.reporter.note(f"{self.why} `up` asks before it resets {', '.join(self.teardown.hosts)}.", True)
-        planned = self._runner.plan(self.session.plays("up.yml") + self.session.plays("proven.yml"), self.snapshot)
+        plays = self.session.plays("up.yml") + self.session.plays("proven.yml")
+        planned = self.session.runner(self.decision.cluster, self.teardown).plan(plays, self.snapshot)
         self.session.reporter.record(changes=tuple(p.record for p in planned if not isinstance(p.change, Wait)))
         if commands and self.session.reporter.result.changes:
             inventory = self.session.inventory
@@ -80,7 +77,7 @@ class Build:
     def apply(self, consent: Consent, patience: float = 600) -> None:
         if self.decision.needs_consent:
             consent.require_for(self.teardown, self.snapshot, self.why)
-        self.session.run_with_save(replace(self._runner, patience=patience), "up.yml")
+        self.session.run_with_save("up.yml", self.teardown, self.decision.cluster, patience)
 
 
 def _hint_at_upgrade(inventory: Inventory, snapshot: Snapshot) -> str:
@@ -98,10 +95,10 @@ def _check_that_the_rest_will_do(session: Session, snapshot: Snapshot) -> None:
         session.reporter.note(f"Going on without {', '.join(session.unreachable)}, which cannot be reached.", True)
 
 
-def sparing_runner(session: Session, *, refuse_conflicts: bool) -> Runner:
+def non_destructive_runner(session: Session, *, refuse_conflicts: bool) -> Runner:
     """A runner for playbooks that work towards the cluster but have no leave to reset anything."""
     snapshot = session.survey(API_SECONDS)
-    decision = decide(session.inventory, snapshot, laptop_routes())
+    decision = decide(session.inventory, snapshot, local_routes())
     if refuse_conflicts:
         decision = with_overrides(session, snapshot, decision)
     decision = with_addons(session, snapshot, decision, retire=refuse_conflicts)
@@ -115,4 +112,19 @@ def sparing_runner(session: Session, *, refuse_conflicts: bool) -> Runner:
         if refuse_conflicts:
             raise ConsentError(text, decision.to_reset)
         session.reporter.note(text, warning=True)
-    return session.runner(harmless(decision, snapshot))
+    return session.runner(without_resets(decision, snapshot))
+
+
+def require_api(session: Session) -> tuple[Snapshot, ClusterFacts]:
+    snapshot, first = session.survey(API_SECONDS), session.inventory.lead.name
+    if snapshot.cluster:
+        return snapshot, snapshot.cluster
+    if not snapshot.hosts[first].kubernetes.control_plane:
+        raise no_cluster_error(session.inventory)
+    no_quorum = snapshot.etcd and not any(member.healthy for member in snapshot.etcd)
+    why = f"etcd has no quorum: more than half of its {len(snapshot.etcd)} members must run" if no_quorum else None
+    raise ClusterError(
+        f"The API server does not answer, so nothing was changed: {why or snapshot.api_error}.\n"
+        "`provision doctor` looks for the cause.",
+        [first],
+    )

@@ -62,7 +62,7 @@ class CommandWriter:
         text = yaml.dump_all(change.objects, Dumper=_Dumper, sort_keys=False)
         if change.public and text.count("\n") <= _MOST_LINES_TO_PASTE:
             return host, heredoc(_APPLY, text)
-        name = re.sub(r"\W+", "-", change.summary.removeprefix("apply "))
+        name = re.sub(r"\W+", "-", change.summary)
         file = self.folder / f"{number}-{name}.yaml"
         write_private(file, text.encode())
         where = f"--limit {shlex.quote(self.limit)} {host}" if self.limit else host

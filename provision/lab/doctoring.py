@@ -17,7 +17,7 @@ from provision.model.errors import ClusterError, ConsentError
 from provision.model.host_facts import HostFacts, Kubernetes
 from provision.model.result import Check, ClusterInfo, NodeInfo
 from provision.remote.pace import poll
-from provision.verify.convergence import Expected
+from provision.verify.convergence import ProofScope
 from provision.verify.probes import probes_on
 from provision.verify.proof import Proof
 from provision.verify.traffic import send_traffic
@@ -44,7 +44,7 @@ class Doctor:
         if probe and diagnosis.case.cluster and not any(item.is_error for item in diagnosis.found):
             with reporter.step("Send traffic"):
                 diagnosis = self._probed(diagnosis.case)
-        return self._told(diagnosis)
+        return self._record(diagnosis)
 
     def fix(self, diagnosis: Diagnosis, consent: Consent, seconds: float) -> None:
         """A cure can uncover the next cause, as when the API server answers again. Each is tried once."""
@@ -59,7 +59,7 @@ class Doctor:
                 return
             tried.update(_key(found) for found, _ in plans)
             apply_repairs(self.session, plans)
-            diagnosis = self._told(self._after_repairs(diagnosis.case, seconds))
+            diagnosis = self._record(self._after_repairs(diagnosis.case, seconds))
             left = {finding.code for finding in diagnosis.findings}
             cured = (found.finding for found, _ in plans if found.cause.code not in left)
             reporter.record(repaired=(*reporter.result.repaired, *cured))
@@ -71,7 +71,7 @@ class Doctor:
         """For a while after a boot, much fails that is only starting."""
         young = [m.name for m in diagnosis.case.members if m.vitals.kernel.seconds_since_boot < _BOOT_SECONDS]
         errors = [item for item in diagnosis.found if item.is_error and item.cause.code != "host-unreachable"]
-        kubelets = (machine.vitals.unit("kubelet") for machine in diagnosis.case.members)
+        kubelets = (machine.facts.service("kubelet") for machine in diagnosis.case.members)
         starting = any(unit.starting for unit in kubelets) or any(item.cause is UNKNOWN for item in errors)
         if booting := bool(young and errors and starting and not any(item.cause.permanent for item in errors)):
             self.session.reporter.progress(
@@ -119,9 +119,9 @@ class Doctor:
 
     def _observer(self, case: Case) -> Observer:
         assert case.lead
-        return Observer({case.lead.name: self.session.fleet[case.lead.name]}, case.lead.name)
+        return Observer({case.lead.name: self.session.fleet[case.lead.name]}, case.lead.name, self.session.pace)
 
-    def _told(self, diagnosis: Diagnosis) -> Diagnosis:
+    def _record(self, diagnosis: Diagnosis) -> Diagnosis:
         repairable = [found.cause.code for found, _ in plan_repairs(self.session, diagnosis, diagnosis.found)]
         self.session.reporter.record(
             findings=diagnosis.findings,
@@ -174,14 +174,14 @@ def described(case: Case, name: str) -> ClusterInfo | None:
     return ClusterInfo(name, str(plane.version), case.cni, pods, plane.service_cidr, tuple(nodes))
 
 
-def _expected(case: Case, facts: Mapping[str, HostFacts]) -> Expected:
+def _expected(case: Case, facts: Mapping[str, HostFacts]) -> ProofScope:
     hosts = {machine.node_name: facts[machine.name] for machine in case.members}
     for node in case.nodes if case.lead else ():
         if case.host_of(node.name) not in case.machines and case.lead:  # Of this one, only the API can tell.
             lead = facts[case.lead.name]
             system = replace(lead.system, boot_id=node.boot_id)
             hosts[node.name] = replace(lead, name=node.name, system=system, kubernetes=Kubernetes())
-    return Expected(hosts, has_pod_network=not case.cni == case.examination.expected.cni == "none")
+    return ProofScope(hosts, has_pod_network=not case.cni == case.examination.expected.cni == "none")
 
 
 def _is_unknown(diagnosis: Diagnosis) -> bool:

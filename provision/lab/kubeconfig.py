@@ -18,7 +18,7 @@ from provision.remote.shell import Shell
 _LISTS = ("clusters", "users", "contexts")
 
 
-def laptop_kubeconfig(control_plane: Shell, gate: Shell | None, name: str, routes: Iterable[Route]) -> Document:
+def local_kubeconfig(control_plane: Shell, gate: Shell | None, name: str, routes: Iterable[Route]) -> Document:
     """The cluster's admin.conf under the cluster's own name, so that it can sit beside other clusters.
 
     `gate` is the host that listens on the API's address, if that is one of the inventory's.

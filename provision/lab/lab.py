@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,7 +19,7 @@ from provision.inventory.settings import Inventory
 from provision.lab import breaking, removing, resetting, upgrading
 from provision.lab.access import Access
 from provision.lab.addons import prove_addons
-from provision.lab.building import Build, sparing_runner
+from provision.lab.building import Build, non_destructive_runner
 from provision.lab.consent import Consent
 from provision.lab.doctoring import Doctor, prove_with_repairs
 from provision.lab.kubeconfig import read_user_kubeconfig, user_kubeconfig_path
@@ -26,12 +27,13 @@ from provision.lab.loading import load_inventory
 from provision.lab.session import Session, read_plays
 from provision.lab.volumes import warn_of_volumes
 from provision.lab.workspace import Workspace
-from provision.machines import can_run_sandbox, sandbox_of
+from provision.machines import provider_of
 from provision.model.errors import ClusterError, ProvisionError
 from provision.model.events import Listener, Note
 from provision.model.hosts import Host
 from provision.model.result import Output, Result
 from provision.remote.fleet import in_parallel
+from provision.remote.log import Timeline
 from provision.remote.ssh.channel import Terminal
 from provision.remote.ssh.credentials import AskPassphrase
 
@@ -102,6 +104,10 @@ class Lab:
         inventory = inventory_of(logins, Path(key) if key else None).with_logins(_passwords(password, sudo_password))
         return cls(Access(inventory, on_event, ask_passphrase), ask)
 
+    def with_timeline(self, timeline: Timeline) -> Self:
+        """Its runs note there when each part began and ended."""
+        return replace(self, _access=replace(self._access, timeline=timeline))
+
     @property
     def _inventory(self) -> Inventory:
         return self._access.inventory
@@ -123,10 +129,7 @@ class Lab:
 
     def hosts(self, pattern: str = "all") -> tuple[Host, ...]:
         """The hosts as understood. Connects to nothing."""
-        inventory = self._inventory
-        if inventory.machines == "sandbox" and can_run_sandbox():
-            inventory = sandbox_of(inventory, _ignore).described()
-        return inventory.select(pattern)
+        return provider_of(self._inventory, _ignore).described().select(pattern)
 
     def up(
         self,
@@ -142,10 +145,12 @@ class Lab:
         It resets a cluster only if `ask` agrees, or with both `rebuild` and `yes`.
         """
         self._check(merge_kubeconfig)
-        with self._on_cluster("up", start=True, some_will_do=self._can_spare_one and not rebuild) as session:
+        with self._on_cluster(
+            "up", start=True, allow_unreachable=self._tolerates_lost_control_plane and not rebuild
+        ) as session:
             build = Build.decided(session, rebuild=rebuild, save=save)
             for question in build.questions:
-                Consent(yes, self._ask).require(question, [session.inventory.control_planes[0].name])
+                Consent(yes, self._ask).require(question, [session.inventory.lead.name])
             build.apply(Consent(rebuild and yes, self._ask, "--rebuild --yes"), timeout)
             session.fetch_kubeconfig(merge_kubeconfig)
             prove_with_repairs(session, timeout, build.decision.cluster.cni)
@@ -158,7 +163,9 @@ class Lab:
     def plan(self, *, rebuild: bool = False, save: bool = True, commands: bool = False) -> Result:
         """The changes that `up` would make, and with `commands`, how to make them by hand. Changes nothing."""
         self._check()
-        with self._on_cluster("plan", some_will_do=self._can_spare_one and not rebuild) as session:
+        with self._on_cluster(
+            "plan", allow_unreachable=self._tolerates_lost_control_plane and not rebuild, reads_only=True
+        ) as session:
             Build.decided(session, rebuild=rebuild, save=save).plan(commands)
         return session.reporter.result
 
@@ -166,7 +173,7 @@ class Lab:
         """Everything up to `kubeadm init`, image pulls included."""
         self._check()
         with self._on_cluster("prepare", start=True) as session:
-            sparing_runner(session, refuse_conflicts=False).run(session.plays("prepare.yml"))
+            non_destructive_runner(session, refuse_conflicts=False).run(session.plays("prepare.yml"))
         return session.reporter.result
 
     def reset(self, *, yes: bool = False, save: bool = True) -> Result:
@@ -216,13 +223,13 @@ class Lab:
         access, listed = self._access, any(host == other.name for other in self._inventory.hosts)
         if not listed:
             quiet = replace(access, on_event=_ignore)
-            with quiet.session("find", self._inventory.hosts, some_will_do=True) as session:
-                if found := removing.unlisted_host(session.led(), host):
+            with quiet.session("find", self._inventory.hosts, allow_unreachable=True, reads_only=True) as session:
+                if found := removing.unlisted_host(session.with_lead(), host):
                     hosts = (*self._inventory.hosts, found)
                     access = replace(access, inventory=self._inventory.model_copy(update={"hosts": hosts}))
-        with access.session("remove", access.inventory.hosts, some_will_do=True) as session:
+        with access.session("remove", access.inventory.hosts, allow_unreachable=True) as session:
             entry = session.inventory.select(host)[0] if listed else None
-            removing.remove(session.led(but_not_by=host), host, entry, Consent(yes, self._ask), timeout)
+            removing.remove(session.with_lead(exclude=host), host, entry, Consent(yes, self._ask), timeout)
         return session.reporter.result
 
     def upgrade(self, *, yes: bool = False, save: bool = True, timeout: float = 600) -> Result:
@@ -232,12 +239,8 @@ class Lab:
         """
         self._check()
         with self._on_cluster("upgrade") as asked:
-
-            def get_ready() -> None:
-                if self._inventory.machines == "sandbox":  # Its mirror has to serve the new version.
-                    self._access.start_sandbox(asked.reporter)
-
-            session = upgrading.upgrade(asked, Consent(yes, self._ask), save, timeout, get_ready)
+            serve_new_version = partial(self._access.start_machines, asked.reporter)  # From the sandbox's mirror.
+            session = upgrading.upgrade(asked, Consent(yes, self._ask), save, timeout, serve_new_version)
             session.fetch_kubeconfig(merge=False)
             session.prove(timeout)
             prove_addons(session, timeout)
@@ -246,7 +249,7 @@ class Lab:
 
     def verify(self, *, timeout: float = 180) -> Result:
         """Prove that the cluster works, and leave nothing behind."""
-        with self._on_cluster("verify") as session:
+        with self._on_cluster("verify", reads_only=True) as session:
             session.prove(timeout)
             prove_addons(session, timeout)
         return session.reporter.result
@@ -267,7 +270,10 @@ class Lab:
         path = Path(report) if report else None
         if path:
             check_report_path(path)
-        with self._access.session("repair" if fix else "doctor", self._inventory.hosts, some_will_do=True) as session:
+        command = "repair" if fix else "doctor"
+        with self._access.session(
+            command, self._inventory.hosts, allow_unreachable=True, reads_only=not fix
+        ) as session:
             doctor = Doctor(session, path)
             diagnosis = doctor.diagnose(probe)
             if fix:
@@ -290,9 +296,9 @@ class Lab:
         if any({"cluster", "node"} & (t.needs if self._inventory.cluster.runtime else t.requires) for t in tasks):
             self._check()
             with self._on_cluster("run") as session:
-                if session.inventory.control_planes[0].name != self._inventory.control_planes[0].name:
+                if session.inventory.lead.name != self._inventory.lead.name:
                     plays = read_plays(session.inventory, path, variables)
-                sparing_runner(session, refuse_conflicts=True).run(plays)
+                non_destructive_runner(session, refuse_conflicts=True).run(plays)
             return session.reporter.result
         named = {host for play in plays for batch in play.batches for host in batch}
         with self._access.session("run", [host for host in self._inventory.hosts if host.name in named]) as session:
@@ -301,7 +307,7 @@ class Lab:
 
     def exec(self, hosts: str, command: str) -> tuple[Output, ...]:
         """Run a shell command as root on hosts and groups, all at once. A failing command is no error here."""
-        with self._access.session("exec", self._inventory.select(hosts)) as session:
+        with self._for_exec(self._inventory.select(hosts)) as session:
             return tuple(in_parallel(lambda shell: shell.capture(command), session.fleet.values()))
 
     def stream(
@@ -314,26 +320,27 @@ class Lab:
         stdin: Iterable[bytes] = (),
     ) -> int:
         """Like `exec` on one host, but the bytes are passed on as they come. Returns the command's exit status."""
-        with self._access.session("exec", self._inventory.select(host)[:1]) as session:
+        with self._for_exec(self._inventory.select(host)[:1]) as session:
             (shell,) = session.fleet.values()
             return shell.stream(command, stdin, stdout, stderr)
 
     def attach(self, host: str, command: str, terminal: AbstractContextManager[Terminal]) -> int:
         """Like `stream`, for a person. `terminal` is entered after the login, which may itself have to ask them."""
-        with self._access.session("exec", self._inventory.select(host)[:1]) as session, terminal as opened:
+        with self._for_exec(self._inventory.select(host)[:1]) as session, terminal as opened:
             (shell,) = session.fleet.values()
             return shell.attach(command, opened)
 
     def sandbox_up(self) -> Result:
         """Start the local machines, bare."""
         with self._access.reporting("sandbox") as reporter:
-            self._access.start_sandbox(reporter)
+            self._access.sandbox(reporter)  # Refuses any other kind of machines.
+            self._access.start_machines(reporter)
         return reporter.result
 
     def sandbox_down(self, hosts: str | None = None) -> Result:
         """Remove the local machines, or only some, with their disks. Downloads stay cached."""
         with self._access.reporting("sandbox") as reporter, reporter.step(f"Remove {hosts or 'the sandbox'}"):
-            sandbox = sandbox_of(self._inventory, reporter.progress)
+            sandbox = self._access.sandbox(reporter)
             if hosts:
                 sandbox.destroy(self._inventory.select(hosts))
             else:
@@ -344,17 +351,21 @@ class Lab:
     def sandbox_reboot(self, hosts: str = "all") -> Result:
         """Reboot local machines, and wait until they answer SSH."""
         with self._access.reporting("sandbox") as reporter, reporter.step("Reboot"):
-            sandbox_of(self._inventory, reporter.progress).reboot(self._inventory.select(hosts))
+            self._access.sandbox(reporter).reboot(self._inventory.select(hosts))
         return reporter.result
 
     @property
-    def _can_spare_one(self) -> bool:
+    def _tolerates_lost_control_plane(self) -> bool:
         return len(self._inventory.control_planes) > 2
 
     @contextmanager
     def _on_cluster(self, command: str, hosts: Sequence[Host] = (), **options: bool) -> Iterator[Session]:
         with self._access.session(command, hosts or self._inventory.hosts, **options) as session:
-            yield session.led()
+            yield session.with_lead()
+
+    def _for_exec(self, hosts: Sequence[Host]) -> AbstractContextManager[Session]:
+        """The command is the user's own, and may well be meant to watch a run, so it takes no lock."""
+        return self._access.session("exec", hosts, reads_only=True)
 
     def _check(self, merge_kubeconfig: bool = False) -> None:
         check_inventory(self._inventory)

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from provision.decide.cluster import decide
+from provision.addons.local_path import observe_volumes
+from provision.decide.cluster import running_cluster
 from provision.decide.removal import Removal, plan_removal
-from provision.facts.networking import laptop_routes
-from provision.facts.volumes import observe_volumes
+from provision.facts.networking import local_routes
 from provision.inventory.settings import Inventory
+from provision.lab.building import require_api
 from provision.lab.consent import Consent
-from provision.lab.running_cluster import answering, as_it_is
 from provision.lab.session import Session
 from provision.model.errors import InputError
 from provision.model.hosts import Host, Role
@@ -27,8 +27,8 @@ def check_removable(inventory: Inventory, name: str) -> None:
 
 def unlisted_host(session: Session, name: str) -> Host | None:
     """For a node that has been deleted from the inventory: its Node's address, with a control plane's user and key."""
-    snapshot, cluster = answering(session)
-    lead, node = session.inventory.control_planes[0], cluster.nodes.get(name)
+    snapshot, cluster = require_api(session)
+    lead, node = session.inventory.lead, cluster.nodes.get(name)
     is_listed_otherwise = any(host.kubernetes.node_name == name for host in snapshot.hosts.values())
     if is_listed_otherwise:
         host = next(host.name for host in snapshot.hosts.values() if host.kubernetes.node_name == name)
@@ -42,12 +42,12 @@ def unlisted_host(session: Session, name: str) -> Host | None:
 
 
 def remove(session: Session, name: str, listed: Host | None, consent: Consent, seconds: float) -> None:
-    snapshot, cluster = answering(session)
-    lead = snapshot.hosts[session.inventory.control_planes[0].name]
+    snapshot, cluster = require_api(session)
+    lead = snapshot.hosts[session.inventory.lead.name]
     removal = plan_removal(name, listed, lead, snapshot, cluster)
     departure, reporter = removal.departure, session.reporter
-    staying = as_it_is(session.with_inventory(session.inventory.without([name])))
-    spec = decide(staying.inventory, snapshot, laptop_routes()).cluster
+    staying = session.with_inventory(session.inventory.without([name])).for_running_cluster()
+    spec = running_cluster(staying.inventory, snapshot, local_routes()).cluster
     spec = replace(spec, others=tuple(other for other in spec.others if other.name != departure.name))
     if session.inventory.cluster.untaint is None and spec.members == spec.control_planes:  # The last worker leaves.
         spec = replace(spec, nodes=tuple(replace(node, untaint=True) for node in spec.nodes))
@@ -55,8 +55,8 @@ def remove(session: Session, name: str, listed: Host | None, consent: Consent, s
     claims = [volume.claim for volume in volumes if volume.claim and volume.node == departure.name]
     consent.require(_question(name, removal, cluster, claims), [name])
 
-    teardown = Teardown((name,) * removal.resets, departures=(departure,))
-    runner = replace(staying.runner(spec, teardown), patience=seconds)
+    teardown = Teardown((name,) if removal.resets else (), departures=(departure,))
+    runner = staying.runner(spec, teardown, seconds)
     if name not in snapshot.hosts:
         _wait_for_a_sign(staying, departure.name)
     runner.run(staying.plays("remove.yml"))

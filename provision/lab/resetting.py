@@ -4,9 +4,8 @@ from dataclasses import replace
 
 from provision.decide.restore import save_to_restore
 from provision.decide.teardown import all_saves, named_save, plan_teardown
-from provision.lab.building import sparing_runner
+from provision.lab.building import non_destructive_runner
 from provision.lab.consent import Consent
-from provision.lab.running_cluster import as_it_is
 from provision.lab.session import Session
 from provision.lab.volumes import volumes_on_disk, with_volumes
 from provision.model.errors import InputError
@@ -26,7 +25,7 @@ def reset(session: Session, consent: Consent, save: bool) -> None:
     snapshot = session.survey(0)
     teardown = plan_teardown(session.inventory, snapshot, _nodes(session), save)
     consent.require_for(teardown, snapshot, "You asked for a reset.")
-    session.run_with_save(session.runner(teardown=teardown), "reset.yml")
+    session.run_with_save("reset.yml", teardown)
     session.workspace.kubeconfig.unlink(missing_ok=True)
     unseen = [
         f"{what} on {host.name}, which has no {program}"
@@ -44,7 +43,7 @@ def save(session: Session, name: str, consent: Consent) -> None:
         consent.require(
             f"There is already a save {name}, of {old.created:%Y-%m-%d %H:%M} UTC. It would be replaced.", old.nodes
         )
-    session.run_with_save(session.runner(teardown=with_volumes(session, snapshot, Teardown(save=new))), "save.yml")
+    session.run_with_save("save.yml", with_volumes(session, snapshot, Teardown(save=new)))
 
 
 def restore(session: Session, name: str | None, consent: Consent, save: bool) -> tuple[Save, dict[str, list[str]]]:
@@ -77,9 +76,9 @@ def restore(session: Session, name: str | None, consent: Consent, save: bool) ->
         kept = f"are kept in {SAVES}/{teardown.save.name}/{VOLUMES_FILE}" if teardown.save else "are lost"
         consent.require(f"{why} The files that they have now, on {', '.join(replaced)}, {kept}.", replaced)
     session.reporter.note(f"Restoring {what}.")
-    session.run_with_save(session.runner(teardown=teardown), "restore.yml")
+    session.run_with_save("restore.yml", teardown)
     has_firewall = any(host.system.ufw_is_on or host.service("firewalld").active for host in snapshot.hosts.values())
     if has_firewall or session.inventory.load_balancers:
-        runner = sparing_runner(as_it_is(session), refuse_conflicts=False)
+        runner = non_destructive_runner(session.for_running_cluster(), refuse_conflicts=False)
         runner.run(session.plays("firewall.yml") + session.plays("balancer.yml"))
     return chosen, on_disk

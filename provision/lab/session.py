@@ -1,6 +1,6 @@
 """One run against connected hosts: the steps that the commands share."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,39 +9,56 @@ from typing import Any
 
 import yaml
 
+from provision.cni.networks import DEFAULT_CNI
 from provision.decide.cluster import Decision
-from provision.decide.existing import Existing, existing_cluster
+from provision.decide.existing import Existing, existing_cluster, for_running_cluster, no_cluster_error
 from provision.decide.membership import choose_lead, unlisted_remarks
 from provision.engine.playbook import Play, PlaybookReader, built_in_playbook
 from provision.engine.reporter import Reporter
 from provision.engine.runner import Runner
+from provision.engine.task import Task
 from provision.facts.etcd import observe_etcd
 from provision.facts.examiner import Examiner
-from provision.facts.networking import laptop_routes
+from provision.facts.networking import local_routes
 from provision.facts.observer import Observer
 from provision.files.text import write_private
 from provision.inventory.settings import Inventory
 from provision.lab.consent import contents_of
-from provision.lab.kubeconfig import laptop_kubeconfig, merge_context, user_kubeconfig_path, was_merged
+from provision.lab.kubeconfig import local_kubeconfig, merge_context, user_kubeconfig_path, was_merged
 from provision.lab.watch import Watch, expectations
 from provision.lab.workspace import Workspace
 from provision.model.errors import ClusterError, ProvisionError, UnreachableError
 from provision.model.events import HostFound
 from provision.model.host_facts import HostFacts
+from provision.model.hosts import Host, Role
 from provision.model.result import ClusterInfo, NodeInfo
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, Teardown
 from provision.remote.fleet import Fleet, in_parallel
-from provision.remote.pace import poll
+from provision.remote.pace import Pace, poll
 from provision.tasks import TASKS
-from provision.tasks.cluster.saves import DISCARD_COPIES
+from provision.tasks.cluster.saves import DISCARD_COPIES, KeepSave
 from provision.verify.control_planes import prove_control_planes
-from provision.verify.convergence import Expected
+from provision.verify.convergence import ProofScope
 from provision.verify.proof import Proof
 
 
 def read_plays(inventory: Inventory, path: Path, variables: Mapping[str, Any] | None = None) -> list[Play]:
-    return list(PlaybookReader(inventory, TASKS, variables or {}).read(path))
+    return list(PlaybookReader(inventory, TASKS, variables or {}, _misfit).read(path))
+
+
+def task_parameters(cluster: ClusterSpec | None, teardown: Teardown) -> dict[str, Callable[[str], object]]:
+    """What a task may ask for beyond the facts, each as a function of the host's name."""
+    return {
+        "cluster": lambda _: cluster,
+        "node": lambda host: cluster and cluster.node(host),
+        "teardown": lambda _: teardown,
+    }
+
+
+def _misfit(task: Task, host: Host) -> str | None:
+    is_misfit = "node" in task.needs and host.role is Role.LOAD_BALANCER
+    return f"{task.name} is for nodes, and {host.name} is not one" if is_misfit else None
 
 
 @dataclass(frozen=True)
@@ -50,27 +67,28 @@ class Session:
     fleet: Fleet
     reporter: Reporter
     workspace: Workspace
+    pace: Pace
     unreachable: Mapping[str, str]
     """Why each host that is not in the fleet is not."""
 
     @cached_property
     def watch(self) -> Watch:
-        return Watch(Examiner(self.fleet, expectations(self.inventory), self.unreachable), self.reporter)
+        return Watch(Examiner(self.fleet, expectations(self.inventory), self.unreachable), self.reporter, self.pace)
 
     @cached_property
     def observer(self) -> Observer:
         names = [host.name for host in self.inventory.control_planes]
-        return Observer(self.fleet, next((name for name in names if name in self.fleet), names[0]))
+        return Observer(self.fleet, next((name for name in names if name in self.fleet), names[0]), self.pace)
 
     def with_inventory(self, inventory: Inventory) -> "Session":
         session = replace(self, inventory=inventory)
         session.observer.learn(self.observer.hosts())
         return session
 
-    def led(self, but_not_by: str | None = None) -> "Session":
+    def with_lead(self, exclude: str | None = None) -> "Session":
         """With the hosts that were reached, and the control plane to work through as the inventory's first."""
         inventory = self.inventory.without(self.unreachable)
-        candidates = [host.name for host in inventory.control_planes if host.name != but_not_by]
+        candidates = [host.name for host in inventory.control_planes if host.name != exclude]
         if not candidates or inventory.load_balancers != self.inventory.load_balancers:
             raise self.unreachable_error()
         return self.with_inventory(inventory.led_by(choose_lead(candidates, self.observer.hosts())))
@@ -78,33 +96,38 @@ class Session:
     def unreachable_error(self, *more: str) -> UnreachableError:
         return UnreachableError("\n".join([*dict.fromkeys(self.unreachable.values()), *more]), self.unreachable)
 
-    def no_cluster_error(self) -> ClusterError:
-        first = self.inventory.control_planes[0].name
-        return ClusterError(f"There is no cluster: {first} has no control plane. `provision up` builds one.", [first])
+    def for_running_cluster(self) -> "Session":
+        return self.with_inventory(for_running_cluster(self.inventory, Snapshot(self.observer.hosts())))
 
-    def runner(self, cluster: ClusterSpec | None = None, teardown: Teardown | None = None) -> Runner:
-        return Runner(self.fleet, self.observer, self.reporter, cluster, teardown or Teardown(), self.watch)
+    def runner(
+        self, cluster: ClusterSpec | None = None, teardown: Teardown | None = None, patience: float = 600
+    ) -> Runner:
+        provided = task_parameters(cluster, teardown or Teardown())
+        return Runner(self.fleet, self.observer, self.reporter, self.watch, provided, patience)
 
     def plays(self, built_in: str) -> list[Play]:
         return read_plays(self.inventory, built_in_playbook(built_in))
 
-    def run_with_save(self, runner: Runner, built_in: str) -> None:
+    def run_with_save(
+        self, built_in: str, teardown: Teardown, cluster: ClusterSpec | None = None, patience: float = 600
+    ) -> None:
         """Run a playbook, and tell of its save even if a later step fails: that is when it is needed."""
+        runner, save = self.runner(cluster, teardown, patience), teardown.save
+
+        def has_saved() -> bool:
+            return any(isinstance(change, KeepSave) for change in runner.applied)
+
         try:
             with self.watch.over_build():
                 runner.run(self.plays(built_in))
         except ProvisionError:
-            if runner.teardown.save and not self._has_saved:
-                in_parallel(self._discard_copies, list(runner.teardown.save.nodes))
+            if save and not has_saved():
+                in_parallel(self._discard_copies, list(save.nodes))
             raise
         finally:
-            if (save := runner.teardown.save) and self._has_saved:
+            if save and has_saved():
                 self.reporter.record(save=save.name)
                 self.reporter.note(f"Saved on the nodes as {save.name}. {contents_of(save)}")
-
-    @property
-    def _has_saved(self) -> bool:
-        return any(change.task == "keep_copy" for change in self.reporter.result.changes)
 
     def _discard_copies(self, host: str) -> None:
         with suppress(ProvisionError):  # This host may be what failed. Its next save clears the place.
@@ -113,7 +136,7 @@ class Session:
     def survey(self, api_seconds: float) -> Snapshot:
         """Read the facts. A cluster that has just booted gets time to answer, since much is decided from it."""
         snapshot = self.observer.snapshot()
-        first = snapshot.hosts[self.inventory.control_planes[0].name]
+        first = snapshot.hosts[self.inventory.lead.name]
         has_runtime = any(first.service(name).active for name in ("containerd", "crio", "docker"))
         could_answer = first.kubernetes.init_finished and first.service("kubelet").active and has_runtime
         if snapshot.cluster is None and first.kubernetes.control_plane and could_answer and api_seconds:
@@ -156,7 +179,7 @@ class Session:
     def _prove(self, seconds: float, cni: str | None) -> None:
         snapshot = self.observer.snapshot()
         if not (existing := existing_cluster(self.inventory, snapshot)):
-            raise self.no_cluster_error()
+            raise no_cluster_error(self.inventory)
         self._describe(existing, cni or existing.cni)
         if outside := [host.name for host in self.inventory.nodes if host.name not in existing.members]:
             raise ClusterError(f"Not in the cluster: {', '.join(outside)}. `provision up` joins new hosts.", outside)
@@ -164,9 +187,9 @@ class Session:
         meant_without = (cni or (wanted and wanted.name)) == "none" and existing.cni == "none"
         nodes = snapshot.cluster.nodes.values() if snapshot.cluster else ()
         if not cni and existing.cni == "none" and not meant_without and nodes and not any(n.ready for n in nodes):
-            raise ClusterError("No pod network is installed. `provision up --cni calico` installs one.")
+            raise ClusterError(f"No pod network is installed. `provision up --cni {DEFAULT_CNI}` installs one.")
         members = {member.node_name: snapshot.hosts[host] for host, member in existing.members.items()}
-        expected = Expected(members, has_pod_network=not meant_without)
+        expected = ProofScope(members, has_pod_network=not meant_without)
         Proof(self.observer, expected, self.reporter, seconds, self.watch.look).run()
         snapshot = self.observer.snapshot()  # The API may have been down at first.
         proven = existing_cluster(self.inventory, snapshot) or existing
@@ -188,7 +211,7 @@ class Session:
         lead, inventory = self.observer.kubectl.shell, self.inventory
         gate = next((self.fleet[host.name] for host in inventory.load_balancers), None)
         gate = gate or (lead if len(inventory.control_planes) == 1 else None)
-        config = laptop_kubeconfig(lead, gate, inventory.cluster.name, laptop_routes())
+        config = local_kubeconfig(lead, gate, inventory.cluster.name, local_routes())
         write_private(self.workspace.kubeconfig, yaml.safe_dump(config, sort_keys=False).encode())
         self.reporter.record(kubeconfig=self.workspace.kubeconfig)
         path = user_kubeconfig_path()

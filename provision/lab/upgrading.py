@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import date
 
-from provision.decide.cluster import decide
+from provision.decide.cluster import running_cluster
 from provision.decide.refusals import check_fit
 from provision.decide.runtimes import runtime_remarks
 from provision.decide.teardown import plan_teardown
@@ -18,9 +18,9 @@ from provision.decide.versions import (
 )
 from provision.engine.playbook import Play, Step
 from provision.engine.task import Task
-from provision.facts.networking import laptop_routes
+from provision.facts.networking import local_routes
+from provision.lab.building import require_api
 from provision.lab.consent import Consent
-from provision.lab.running_cluster import answering, as_it_is
 from provision.lab.session import Session
 from provision.model.errors import ClusterError, InputError, TaskError
 from provision.model.hosts import Role
@@ -33,21 +33,21 @@ from provision.tasks.cluster.upgrade import upgrade_kubeadm
 
 def upgrade(asked: Session, consent: Consent, save: bool, seconds: float, get_ready: Callable[[], None]) -> Session:
     """Returns the session of the cluster as it is. `get_ready` is called once the upgrade is known to be allowed."""
-    snapshot, facts = answering(asked)
-    session = as_it_is(asked)
-    lead = session.inventory.control_planes[0].name
+    snapshot, facts = require_api(asked)
+    session = asked.for_running_cluster()
+    lead = session.inventory.lead.name
     begun = unfinished_upgrade(snapshot.hosts[lead])
     target = choose_target(asked.inventory.cluster.kubernetes, begun, *running_versions(snapshot))
-    decision = decide(session.inventory, snapshot, laptop_routes())
+    decision = running_cluster(asked.inventory, snapshot, local_routes())
     cluster = aimed_at(decision.cluster, target, snapshot)
     session.announce(decision, snapshot)
-    if not (behind := [node for node in cluster.nodes if node.behind]):
+    if not (behind := [node for node in cluster.nodes if node.needs_upgrade]):
         session.reporter.note(f"Every node runs Kubernetes {target} already.")
         return session
     resuming = target == begun  # An earlier upgrade's marker stays if its proof failed.
     _check_nodes(cluster, facts, resuming)
     check_replaceable(snapshot.hosts[node.host] for node in behind)
-    check_fit(cluster, snapshot, [node.host for node in cluster.nodes if not node.behind])
+    check_fit(cluster, snapshot, [node.host for node in cluster.nodes if not node.needs_upgrade])
     for note in (*version_remarks(target, cluster.cni, date.today()), *runtime_remarks(cluster, snapshot)):
         session.reporter.emit(note)
     if bare := [pod for node in behind for pod in pods_lost_in_a_drain(node.name, facts)]:
@@ -62,17 +62,17 @@ def upgrade(asked: Session, consent: Consent, save: bool, seconds: float, get_re
         cluster = aimed_at(cluster, installed, snapshot)
     hosts = [node.host for node in cluster.nodes]
     teardown = Teardown() if resuming else replace(plan_teardown(session.inventory, snapshot, hosts, save), hosts=())
-    session.run_with_save(replace(session.runner(cluster, teardown), patience=seconds), "upgrade.yml")
+    session.run_with_save("upgrade.yml", teardown, cluster, seconds)
     return session
 
 
 def finish(session: Session) -> None:
-    lead = session.inventory.control_planes[0].name
+    lead = session.inventory.lead.name
     session.runner().run([_play("Record the result", lead, mark_upgraded, quiet=True)])
 
 
 def _play(name: str, host: str, task: Task, quiet: bool = False) -> Play:
-    return Play(name, ((host,),), (Step(task.name, task, {host: {}}),), quiet)
+    return Play(name, ((host,),), (Step(task.name, task),), quiet)
 
 
 def _check_nodes(cluster: ClusterSpec, facts: ClusterFacts, resuming: bool) -> None:

@@ -3,11 +3,10 @@
 import math
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from provision.addons.local_path import FOLDER
+from provision.addons.local_path import FOLDER, Volume, observe_volumes
 from provision.decide.capacity import kubelet_reserve
-from provision.facts.volumes import Volume, measure_room, observe_volumes
 from provision.lab.session import Session
 from provision.model.errors import InputError
 from provision.model.paths import SAVES
@@ -15,7 +14,13 @@ from provision.model.records import Save
 from provision.model.snapshot import Snapshot
 from provision.model.spec import Teardown
 from provision.remote.fleet import in_parallel
+from provision.remote.shell import Shell
 from provision.tasks.cluster.saves import VOLUMES_FILE
+
+_MEASURE = """\
+place={saves}; while [ ! -e $place ]; do place=${{place%/*}}; done
+printf '%s\\t%s\\0' "$(df -k --output=avail $place | tail -n 1)" "$(stat -L -c %m $place)"
+for path in {places}; do [ ! -e "$path" ] || du -0 -skx "$path" || true; done"""
 
 
 def with_volumes(session: Session, snapshot: Snapshot, teardown: Teardown) -> Teardown:
@@ -29,7 +34,7 @@ def with_volumes(session: Session, snapshot: Snapshot, teardown: Teardown) -> Te
         own = [volume.folder for volume in elsewhere if volume.folder and volume.node == host.kubernetes.node_name]
         replaced = restore.nodes[name].volumes if restore else ()
         archive = f"{SAVES}/{restore.name}/{VOLUMES_FILE}" if restore else ""
-        room = measure_room(shell, [f"{FOLDER}/*", *map(shlex.quote, [*own, *replaced, archive])])
+        room = _measure_room(shell, [f"{FOLDER}/*", *map(shlex.quote, [*own, *replaced, archive])])
         copied = [path for path in room.sizes_mb if path != archive] if save and name in save.nodes else []
         growth = room.sizes_mb.get(archive, 0) - sum(room.sizes_mb.get(path, 0) for path in replaced)
         needed = math.ceil(sum(room.sizes_mb[path] for path in copied) + max(growth, 0))
@@ -74,3 +79,20 @@ def warn_of_volumes(session: Session, restored: Save, on_disk: Mapping[str, Sequ
 
 def _is_among(volume: Volume, folders: Iterable[str]) -> bool:
     return any(f"{volume.folder}/".startswith(f"{folder}/") for folder in folders)
+
+
+@dataclass(frozen=True)
+class Room:
+    mount: str
+    """Of the file system that holds the saves."""
+    free_mb: int
+    sizes_mb: Mapping[str, float]
+    """Of the paths that exist."""
+
+
+def _measure_room(shell: Shell, places: Sequence[str]) -> Room:
+    """`places` are words of the shell."""
+    script = _MEASURE.format(saves=SAVES, places=" ".join(places))
+    output = shell.run(script, timeout=3600, log_as="measure the volumes")
+    (free, mount), *rows = (line.split("\t", 1) for line in output.text.split("\0") if line)
+    return Room(mount, int(free) >> 10, {path: int(kilobytes) / 1024 for kilobytes, path in rows})

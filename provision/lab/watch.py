@@ -1,8 +1,7 @@
 """Diagnose while a run waits, and when it fails."""
 
 import threading
-import time
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
@@ -17,10 +16,11 @@ from provision.inventory.settings import Inventory
 from provision.model.errors import ClusterError, InputError, ProvisionError, TaskError
 from provision.model.examination import Expectations
 from provision.model.fields import is_url
+from provision.remote.pace import Pace
 from provision.verify.traffic import TRAFFIC_CHECKS
 
 _FIRST_LOOK_SECONDS = 12  # A healthy cluster is mostly up by then, and pays nothing.
-_SECONDS_BETWEEN_LOOKS = 20
+_SECONDS_BETWEEN_LOOKS = 30
 _SECONDS_TO_CONFIRM = 2
 
 
@@ -28,25 +28,23 @@ _SECONDS_TO_CONFIRM = 2
 class Watch:
     examiner: Examiner
     reporter: Reporter
+    pace: Pace
     diagnosis: Diagnosis | None = None
     """What the run failed of."""
     _due: float = float("inf")
     _suspected: set[tuple[str, str]] = field(default_factory=set)
     _looking: threading.Lock = field(default_factory=threading.Lock)
 
-    def look(self, up_to: Layer = Layer.WORKLOAD, but_not_at: Collection[str] = ()) -> None:
+    def look(self, up_to: Layer = Layer.WORKLOAD) -> None:
         """Call this often. It raises once two examinations in a row show a cause that waiting cannot cure."""
         with self._looking:  # Workers join at the same time, and one examination serves them all.
-            if self.diagnosis is None and time.monotonic() >= self._due:
-                started = time.monotonic()
-                fleet = {name: shell for name, shell in self.examiner.fleet.items() if name not in but_not_at}
-                permanent = _permanent(diagnose(replace(self.examiner, fleet=fleet).examine()), up_to)
+            if self.diagnosis is None and self.pace.clock.monotonic() >= self._due:
+                permanent = _permanent(diagnose(self.examiner.examine()), up_to)
                 seen = {(item.cause.code, one.host) for item in permanent.found for one in item.sightings}
                 self.diagnosis = permanent if seen & self._suspected else None
                 self._suspected = seen
-                # On a slow machine an examination takes a minute, and holds up what it waits for.
-                rest = max(_SECONDS_BETWEEN_LOOKS, 4 * (time.monotonic() - started))
-                self._due = time.monotonic() + (_SECONDS_TO_CONFIRM if seen else rest)
+                rest = self.pace.timeout(_SECONDS_BETWEEN_LOOKS)
+                self._due = self.pace.clock.monotonic() + (_SECONDS_TO_CONFIRM if seen else rest)
         if self.diagnosis:
             finding = self.diagnosis.findings[0]
             raise ClusterError(
@@ -77,18 +75,15 @@ class Watch:
             raise
 
     @contextmanager
-    def over_kubeadm(self, host: str, busy: Collection[str]) -> Iterator[None]:
-        """kubeadm waits minutes for a control plane or a kubelet that will never come. This ends it sooner.
-
-        `busy` hosts are in the middle of other changes, such as a reset, and say nothing about this one.
-        """
+    def over_change(self, host: str) -> Iterator[None]:
+        """kubeadm waits minutes for a control plane or a kubelet that will never come. This ends it sooner."""
         ended, reasons = threading.Event(), []
 
         def keep_looking() -> None:
             with suppress(ProvisionError):
                 try:
                     while not ended.wait(1):
-                        self.look(Layer.API, but_not_at=busy)
+                        self.look(Layer.API)
                 except ClusterError as error:
                     reasons.append(error)
                     self.examiner.fleet[host].run("pkill -f '^kubeadm [a-z]* --config /etc/provision/'", check=False)
@@ -105,7 +100,7 @@ class Watch:
             ended.set()
 
     def begin(self) -> None:
-        self.diagnosis, self._suspected, self._due = None, set(), time.monotonic() + _FIRST_LOOK_SECONDS
+        self.diagnosis, self._suspected, self._due = None, set(), self.pace.clock.monotonic() + _FIRST_LOOK_SECONDS
 
 
 def _permanent(diagnosis: Diagnosis, up_to: Layer) -> Diagnosis:

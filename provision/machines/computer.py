@@ -1,13 +1,15 @@
 """What the sandbox and the mirror need from this computer, and how they run programs on it."""
 
-import fcntl
 import os
 import platform
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+
+from filelock import FileLock
 
 from provision.model.errors import InputError, TaskError
 
@@ -61,16 +63,23 @@ def spawn(*command: str | Path, log: Path, pid_file: Path, env: Mapping[str, str
         )
 
 
-@contextmanager
-def locked(directory: Path) -> Iterator[None]:
-    """Keep two runs from working in one directory at once."""
-    directory.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(directory, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
+def can_run_sandbox() -> bool:
+    return sys.platform == "linux" and os.geteuid() == 0
+
+
+def cache_lock() -> FileLock:
+    """Keeps two runs from working in the cache at once."""
+    return FileLock(CACHE / "lock")
+
+
+def processes_in(namespace: str) -> list[int]:
+    exists = Path("/run/netns", namespace).exists()
+    return [int(pid) for pid in run("ip", "netns", "pids", namespace).split()] if exists else []
+
+
+def runs_in(namespace: str, pid_file: Path) -> bool:
+    pid = pid_file.read_text().strip() if pid_file.exists() else ""
+    return bool(pid) and int(pid) in processes_in(namespace)
 
 
 @contextmanager

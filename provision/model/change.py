@@ -4,7 +4,7 @@ import hashlib
 import json
 import shlex
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Literal, TypedDict, Unpack
 
 from provision.model.documents import Document, dig
@@ -64,6 +64,7 @@ class Change:
     summary: str
     stdin: Text = field(default="", repr=False)
     """The way to pass a secret: it is never logged."""
+    _: KW_ONLY
     unless: str | None = None
     """A script that changes nothing, gets the same input, and succeeds if the change is not needed."""
     on: str | None = None
@@ -72,15 +73,17 @@ class Change:
     use_proxy: bool = False
     retry_on: str | None = None
     """A pattern in the output of a failure that is known to pass."""
+    slow_to_pass: str | None = None
+    """A pattern for those among them that are retried for as long as a Wait may take."""
     confirm: Callable[[Snapshot], str] | None = None
     """Gets the facts as they are afterwards, and returns what is still wrong. If anything is, it gets a second go."""
-    foresee: Callable[[Snapshot], Snapshot] | None = None
+    predict: Callable[[Snapshot], Snapshot] | None = None
     """For `plan`: the facts as later tasks will find them."""
-    watched: bool = False
-    """It is a kubeadm run, which is ended as soon as the rules show that it waits in vain."""
+    guarded: bool = False
+    """It may wait in vain for a long time, so the run's guard looks on and can end it."""
     note: str | None = None
     """Something that the user has to be told."""
-    note_lines: str | None = field(default=None, kw_only=True)
+    note_lines: str | None = None
     """The same for what only the script finds out: a pattern for lines of its standard error."""
     advice: str | None = None
     """What to do if it fails."""
@@ -90,7 +93,7 @@ class Change:
     """For `plan --commands`, where the script is not what a person would type. Empty if they need do nothing."""
     why: str | None = None
     """For `plan --commands`, where the first line of the task's docstring does not say it."""
-    outdates: Outdates = field(default="host", kw_only=True)
+    outdates: Outdates = "host"
     """Which facts the rest of the run must read again. Each level holds the next; `state` lacks programs and images."""
 
 
@@ -179,7 +182,7 @@ class WriteFile(Change):
             unless += f'\n[ "$(stat -L -c %a {quoted})" = {mode:o} ]'
         by_hand = write(path, content, mode) if by_hand is None else by_hand
         sealed_text, check = _sealed(content), unless if compare else None
-        super().__init__(script, summary, sealed_text, check, by_hand=by_hand, outdates=outdates)
+        super().__init__(script, summary, sealed_text, unless=check, by_hand=by_hand, outdates=outdates)
 
 
 def digest(content: str) -> str:
@@ -222,6 +225,8 @@ class Apply(Change):
             unless=f"sed -n 1p | {KUBECTL} diff {how}" if compare else None,
             on=on,
             retry_on=API_IS_STARTING,
+            # A webhook's pod may be ready a minute or more before the kubelet hands it its certificate.
+            slow_to_pass="failed calling webhook",
             why=why,
             outdates="nothing" if all(item.get("kind") == "ConfigMap" for item in self.objects) else "cluster",
         )
@@ -250,3 +255,16 @@ def ensure_file(
         if by_hand is None and backup and isinstance(content, str) and (old := host.files.get(path)):
             by_hand = edit(path, old, content) + (f"\nchmod {mode:o} {shlex.quote(path)}" if mode else "")
         yield WriteFile(path, content, mode=mode, backup=backup, compare=False, by_hand=by_hand, outdates=outdates)
+
+
+def predict_file(host: HostFacts, path: str, text: str | None) -> Callable[[Snapshot], Snapshot]:
+    """For `predict`. With no text, the file is gone."""
+
+    def predict(snapshot: Snapshot) -> Snapshot:
+        facts = snapshot.hosts[host.name]
+        files = {other: content for other, content in facts.files.items() if other != path}
+        if text is not None:
+            files[path] = text
+        return replace(snapshot, hosts={**snapshot.hosts, host.name: replace(facts, files=files)})
+
+    return predict

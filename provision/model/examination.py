@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from ipaddress import IPv4Network
 
 from provision.model.result import Check
 from provision.model.snapshot import Snapshot
@@ -22,7 +21,7 @@ class PodWarning:
 
 @dataclass(frozen=True)
 class Agent:
-    """The DaemonSet of Flannel or Calico."""
+    """The pod network's DaemonSet."""
 
     namespace: str
     name: str
@@ -35,21 +34,11 @@ class Agent:
 
 
 @dataclass(frozen=True)
-class Pool:
-    name: str
-    network: IPv4Network
-    modes: Mapping[str, str]
-    """Its ipipMode and vxlanMode."""
-
-
-@dataclass(frozen=True)
 class ClusterDetails:
     warnings: tuple[PodWarning, ...] = ()
     agent: Agent | None = None
     settings: Mapping[str, str] = field(default_factory=dict)
-    """A few keys of the ConfigMaps of Flannel, Calico and CoreDNS."""
-    calico_pools: tuple[Pool, ...] = ()
-    """Those that are enabled."""
+    """A few keys of the ConfigMaps of the pod network and CoreDNS."""
     api_versions: tuple[str, ...] = ()
     token_ids: tuple[str, ...] | None = None
     """Of the bootstrap tokens that have not expired."""

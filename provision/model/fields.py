@@ -132,14 +132,6 @@ def _address(text: str) -> str:
     return text
 
 
-def _machines(value: Any, info: ValidationInfo) -> Any:
-    if value is not None and not isinstance(value, str | Path):
-        raise ValueError("expected sandbox, vagrant, or the path of an Ansible inventory")
-    if _word(value) in ("sandbox", "vagrant"):
-        return _word(value)
-    return _local_path(Path(value), info) if value else None
-
-
 def split_jumps(value: Any) -> Any:
     """ssh's user@host:port,next@host as a list of settings."""
     hops = value.split(",") if isinstance(value, str) else [value] if isinstance(value, dict) else value
@@ -162,10 +154,9 @@ AutoRange = Annotated[Range | None, PlainValidator(_range)]
 AutoBool = Annotated[bool | None, BeforeValidator(lambda value: None if _word(value) == "auto" else value)]
 ApiEndpoint = Annotated[Endpoint | None, PlainValidator(lambda value: value and Endpoint.parse(value))]
 KubernetesVersion = Annotated[Version | None, PlainValidator(_kubernetes)]
-Machines = Annotated[Literal["sandbox", "vagrant"] | Path | None, PlainValidator(_machines)]
 User = Annotated[str, _matching(r"\w[\w.@\\$+-]*", "a user name")]
 LocalPath = Annotated[Path, AfterValidator(_local_path)]  # Relative to the file that names it.
-Source = Annotated[str, AfterValidator(_source)]  # A local path or a URL.
+ManifestSource = Annotated[str, AfterValidator(_source)]  # A local path or a URL.
 Name = Annotated[
     str, _matching(rf"(?=.{{1,63}}$){_LABEL}(\.{_LABEL})*", "a name: use up to 63 letters, digits, dots and dashes")
 ]

@@ -86,11 +86,24 @@ class Package:
 
 @dataclass(frozen=True)
 class Service:
-    enabled: bool = False
+    file_state: str = ""
+    """enabled, disabled or masked. Empty if there is no such unit."""
     active: bool = False
-    exists: bool = False
+    state: str = "dead"
+    """systemd's detailed state: running, dead, failed, auto-restart."""
+    crashed: bool = False
+    starting: bool = False
+    """systemd is about to start it."""
     stale: bool = False
     """The settings that provision writes for it changed after it started."""
+
+    @property
+    def exists(self) -> bool:
+        return bool(self.file_state)
+
+    @property
+    def enabled(self) -> bool:
+        return self.file_state == "enabled"
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ class Role(StrEnum):
     LOAD_BALANCER = "load-balancer"
 
 
-HostKeys = Literal["accept-new", "strict"]
+HostKeyPolicy = Literal["accept-new", "strict"]
 
 
 class Login(Settings):
@@ -44,7 +44,7 @@ class Hop(Login):
 
 class SshSettings(Login):
     sudo_password: SecretStr | None = None
-    host_keys: Annotated[HostKeys, AnyCase] = "accept-new"
+    host_keys: Annotated[HostKeyPolicy, AnyCase] = "accept-new"
     known_hosts: LocalPath | None = None
     jump: Annotated[tuple[Hop, ...], BeforeValidator(split_jumps)] = ()
     ssh_config: LocalPath | None = None
@@ -66,6 +66,8 @@ class Host(HostSettings):
     name: str
     role: Role
     also_worker: bool = False
+    groups: tuple[str, ...] = ()
+    """Those of an Ansible inventory."""
     passphrases: dict[Path, SecretStr] = {}
     """For its encrypted keys."""
     obstacles: dict[str, str] = {}

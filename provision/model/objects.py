@@ -1,17 +1,32 @@
 """Kubernetes objects, as a parsed manifest has them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from provision.model.documents import Document, dig
+from provision.model.upstream import PROBE_IMAGE
 
 # 1.24 sets both.
 CONTROL_PLANE_TAINTS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 WORKLOADS = ("Deployment", "DaemonSet", "StatefulSet")
+# Every cluster has this namespace, and exercises leave it alone. One of our own would take seconds to delete.
+IN_PROBE_NAMESPACE = "--namespace=kube-public"
+PROBE_LIFETIME_SECONDS = 1800
+"""A probe ends by itself after this, in case its run is killed."""
+PROBE_PORT = 8080
 
 
 def identity(item: Document) -> tuple[str, str, str]:
     """Its kind, namespace and name."""
     return item["kind"], dig(item, "metadata", "namespace", default="default"), item["metadata"]["name"]
+
+
+def api_group(item: Document) -> str:
+    return str(item["apiVersion"]).rpartition("/")[0]
+
+
+def defined_kinds(objects: Sequence[Document]) -> set[tuple[str, str]]:
+    definitions = (item for item in objects if item["kind"] == "CustomResourceDefinition")
+    return {(dig(item, "spec", "group"), dig(item, "spec", "names", "kind")) for item in definitions}
 
 
 def named(objects: Iterable[Document], kind: str, name: str) -> Document:
@@ -60,3 +75,31 @@ def qualified(image: str) -> str:
     if image.startswith("docker.io/") and image.count("/") == 1:
         image = image.replace("/", "/library/")
     return image if ":" in image.rpartition("/")[2] else f"{image}:latest"
+
+
+def probe_object(kind: str, name: str, spec: Document, labels: Mapping[str, str] | None = None) -> Document:
+    return {"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "labels": dict(labels or {})}, "spec": spec}
+
+
+def probe_pod(
+    name: str, script: str, labels: Mapping[str, str] | None = None, tmp: Document | None = None, **placement: object
+) -> Document:
+    """A pod that even the strictest namespace admits. `tmp` is a volume for /tmp."""
+    probe: Document = {
+        "name": "probe",
+        "image": PROBE_IMAGE,
+        "command": ["sh", "-c", script],
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+    }
+    spec: Document = {
+        "containers": [probe],
+        "tolerations": [{"key": key, "effect": "NoSchedule"} for key in CONTROL_PLANE_TAINTS],
+        "restartPolicy": "Never",
+        "activeDeadlineSeconds": PROBE_LIFETIME_SECONDS,
+        "terminationGracePeriodSeconds": 1,
+        "automountServiceAccountToken": False,
+        "securityContext": {"runAsNonRoot": True, "runAsUser": 65534, "seccompProfile": {"type": "RuntimeDefault"}},
+    }
+    if tmp:
+        probe["volumeMounts"], spec["volumes"] = [{"name": "tmp", "mountPath": "/tmp"}], [{"name": "tmp", **tmp}]
+    return probe_object("Pod", name, spec | placement, labels)

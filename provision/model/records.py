@@ -6,7 +6,6 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from provision.model.addons import AddonName
 from provision.model.documents import Document
 from provision.model.fields import Encapsulation, KubeadmKind, Name
 from provision.model.runtimes import Runtime
@@ -37,7 +36,7 @@ class BuildSettings(Record):
     encapsulation: Encapsulation | None
     pod_cidr: IPv4Network
     service_cidr: IPv4Network
-    addons: tuple[AddonName, ...] = ()
+    addons: tuple[str, ...] = ()
 
 
 class UpgradeSettings(Record):

@@ -18,11 +18,6 @@ LONG_LEASES = {
     "leader-elect-retry-period": "5s",
 }
 """Flags with which the elected outlast a stall."""
-# Where kubeadm, the pod networks and the add-ons install their parts. Every other namespace is the user's.
-_SYSTEM_NAMESPACES = (
-    *("kube-system", "kube-flannel", "calico-system", "calico-apiserver", "tigera-operator", "cilium", "cilium-system"),
-    *("metallb-system", "local-path-storage"),
-)
 
 
 @dataclass(frozen=True)
@@ -39,7 +34,7 @@ class NodeFacts:
     pressures: tuple[str, ...] = ()
     """The conditions such as DiskPressure that hold."""
     announced: Mapping[str, str] = field(default_factory=dict)
-    """What Flannel and Calico tell the other nodes, by the last part of the annotation's name."""
+    """What the pod network's agent tells the other nodes, by the last part of the annotation's name."""
     kubelet: Version | None = None
 
     @property
@@ -100,9 +95,13 @@ class Workload:
 
 
 @dataclass(frozen=True)
-class CalicoPool:
+class PodPool:
+    """A range that the pod network keeps itself, and which need not be the one that kubeadm was given."""
+
+    name: str
     network: IPv4Network
-    ipip: bool
+    modes: Mapping[str, str]
+    """How its traffic is tunnelled, in the network's own words."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +109,7 @@ class ClusterFacts:
     nodes: Mapping[str, NodeFacts]
     pods: tuple[Pod, ...]
     workloads: tuple[Workload, ...]
-    calico_pool: CalicoPool | None = None
+    pools: tuple[PodPool, ...] = ()
 
     @property
     def has_workers(self) -> bool:
@@ -121,10 +120,6 @@ class ClusterFacts:
         """For a node whose clock is not known. Its lease shows this half a minute before its status does."""
         newest = max(node.lease_renewed or 0 for node in self.nodes.values())
         return newest - (self.nodes[name].lease_renewed or 0) > FRESH_LEASE_SECONDS
-
-
-def is_system(namespace: str) -> bool:
-    return namespace in _SYSTEM_NAMESPACES
 
 
 @dataclass(frozen=True)

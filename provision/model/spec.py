@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv4Network
 
-from provision.model.addons import AddonName
 from provision.model.documents import Document, dig
 from provision.model.fields import Encapsulation, Endpoint, KubeadmKind, Mirrors, Proxy
 from provision.model.host_facts import HostFacts
@@ -22,8 +21,10 @@ class Reconfiguration:
     """The new text of static pods and of the kubelet's settings, by path."""
     stored: Mapping[KubeadmKind, str]
     """The same for the cluster's ConfigMaps."""
-    certificates: Mapping[str, str]
-    """The config to make each from, by kubeadm's name for it."""
+    certificates: tuple[str, ...]
+    """Those to make again, by kubeadm's names for them."""
+    config: str
+    """To make them from."""
     images: Mapping[str, str]
     """By workload."""
     on_node: tuple[tuple[str, str], ...]
@@ -46,7 +47,7 @@ class NodeSpec:
     runtime: Runtime = "containerd"
     joining: bool = False
     """It is not in the cluster yet."""
-    behind: bool = False
+    needs_upgrade: bool = False
     """An upgrade has still to be done or finished here."""
     has_systemd_resolved: bool = False
     reconfiguration: Reconfiguration | None = None
@@ -113,9 +114,9 @@ class ClusterSpec:
     cgroup_driver: str = "systemd"
     laptop_ip: IPv4Address | None = None
     """This computer's address on the nodes' network."""
-    addons: tuple[AddonName, ...] = ()
+    addons: tuple[str, ...] = ()
     """All that it has or will have, whoever installed them."""
-    addon_manifests: Mapping[AddonName, Manifest] = field(default_factory=dict)
+    addon_manifests: Mapping[str, Manifest] = field(default_factory=dict)
     """Those that this run sees to."""
     retired_addons: tuple[Manifest, ...] = ()
     """The objects to delete, of those that the inventory no longer lists."""

@@ -1,6 +1,6 @@
-"""The one table of what comes from upstream: versions, ends of life, addresses, checksums and signing keys.
+"""What comes from upstream: versions, ends of life, addresses, checksums and signing keys.
 
-`make check-upstream` compares it with what upstream serves.
+Each pod network and add-on pins its own manifests. `make check-upstream` compares it all with what upstream serves.
 """
 
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ END_OF_LIFE = {
 """Every minor whose references the generated configs and the parsers have been checked against."""
 OLDEST_KUBERNETES, *_, NEWEST_KUBERNETES = END_OF_LIFE
 DEFAULT_KUBERNETES = Version(1, 36)
-"""The newest minor that the newest Calico below is tested with."""
+"""The newest minor that the default pod network's newest release is tested with."""
 NEWEST_IN_SANDBOX = Version(1, 34)
 """The newest minor that conda-forge has."""
 RELEASE_SCHEDULE = "https://raw.githubusercontent.com/kubernetes/website/main/data/releases/schedule.yaml"
@@ -78,74 +78,15 @@ def release_for(releases: Sequence[Component], kubernetes: Version) -> Component
     return next((one for one in releases if not kubernetes.is_older_than(one.oldest_kubernetes)), releases[-1])
 
 
-def _at_tag(project: str, version: str, path: str, sha256: str, name: str) -> PinnedManifest:
+def at_tag(project: str, version: str, path: str, sha256: str, name: str) -> PinnedManifest:
     return PinnedManifest(name, f"https://raw.githubusercontent.com/{project}/v{version}/{path}", sha256)
 
 
-def _one_file(project: str, version: str, path: str, sha256: str, minors: tuple[int, int] | None = None) -> Component:
+def one_file(project: str, version: str, path: str, sha256: str, minors: tuple[int, int] | None = None) -> Component:
     stem, _, ending = path.rpartition("/")[2].partition(".")
-    manifest = _at_tag(project, version, path, sha256, f"{stem}-v{version}.{ending}")
+    manifest = at_tag(project, version, path, sha256, f"{stem}-v{version}.{ending}")
     return Component(Version.parse(version), (manifest,), *(Version(1, minor) for minor in minors or ()))
 
-
-CALICO = tuple(
-    _one_file("projectcalico/calico", version, "manifests/calico.yaml", sha256, minors)
-    for version, minors, sha256 in (
-        ("3.32.1", (34, 36), "a1df919d9721cf667accdc3e72848911b0cb25cfab7d2478ad0c996302c95744"),
-        ("3.31.7", (32, 35), "d6d8a489a4ed8e5b8efd8b339047b496ca657b55ee2e3618e791507b0a853e8d"),
-        ("3.30.7", (31, 35), "ed105288f27c7ba4cae143bcaa3f6425f02d84fa94a4786cc8e3d371412c1a36"),
-        ("3.29.7", (29, 32), "b200cb3c2c7341717abe98e4acc80a13117bcd2c9c46ad46e8c209c5753f0b2f"),
-        ("3.26.5", (26, 28), "2468a8c939658b959860b0e78c3d2f420c53bb08af7511f3d335e051f9db8b22"),
-        ("3.24.6", (24, 25), "1e8825b3bc56bd1b2a7565783630a97a09a4fd9f92767d013e4201cf8f88812c"),
-    )
-)
-CALICO_NEEDS_X86_64_V2 = Version(3, 31)
-FLANNEL = _one_file(
-    "flannel-io/flannel",
-    "0.28.9",
-    "Documentation/kube-flannel.yml",
-    "e875824be2f552b45711dbda91af81b17eb961d00025d914d9fef18fad8f09c0",
-)
-METALLB = _one_file(
-    "metallb/metallb",
-    "0.16.1",
-    "config/manifests/metallb-native.yaml",
-    "bf25feebb7582ca7df845efd52ffbc2960d6cbf4cfc972f47fded9f788b67f0b",
-)
-LOCAL_PATH = _one_file(
-    "rancher/local-path-provisioner",
-    "0.0.37",
-    "deploy/local-path-storage.yaml",
-    "9781b39c24f3f651bd6d6e41b561e04e4904bbdb6d4f8c7a6009df3a702dcd65",
-)
-
-
-def _metrics_server(version: str, oldest_minor: int, service: str, deployment: str) -> Component:
-    parts = {
-        "rbac": "510be174d47ae7d05ae6908ccb7ca7111008f18b5d1a920ebc6de6582c23b854",
-        "service": service,
-        "deployment": deployment,
-        "apiservice": "03266df7891b56dfffebb855a031b524ed20c6736846417ccd491dd91c6c0ec3",
-    }
-    project = "kubernetes-sigs/metrics-server"
-    manifests = (
-        _at_tag(project, version, f"manifests/base/{part}.yaml", sha256, f"metrics-server-v{version}-{part}.yaml")
-        for part, sha256 in parts.items()
-    )
-    return Component(Version.parse(version), tuple(manifests), Version(1, oldest_minor))
-
-
-_SERVICE = "1ce19a57f4769906255c3410a38a01fb0f803e21976ce160f506a90638cbb5c7"
-_OLD_SERVICE = "edc364d4570b528cb0910ffcd94d7820b4786d38d0d0eb3da0e443af42581d1e"
-_DEPLOYMENT = "18970227f17d0c6cb8e7a4a1cdde847117703afd3b0777badf8a006cfea252c2"
-_OLD_DEPLOYMENT = "0b1c3886c12570a8298e185aefef57af70a48d53f9828b1619f78464ccc2de98"
-METRICS_SERVER = (
-    _metrics_server("0.9.0", 34, _SERVICE, _DEPLOYMENT),
-    _metrics_server("0.8.1", 31, _SERVICE, _DEPLOYMENT),
-    _metrics_server("0.7.2", 27, _OLD_SERVICE, _DEPLOYMENT),
-    _metrics_server("0.6.4", 24, _OLD_SERVICE, _OLD_DEPLOYMENT),
-)
-METRICS_SERVER_IMAGE = "registry.k8s.io/metrics-server/metrics-server"
 
 # Package repositories
 

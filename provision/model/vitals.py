@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from provision.model.runtimes import SERVICES
-
 Field = Literal["source", "destination", "protocol", "port", "in", "out", "state"]
 Action = Literal["accept", "drop", "return", "jump", "goto"]
 IPIP = "4"
@@ -42,23 +40,6 @@ class Chain:
     """Empty for a chain that only other chains lead to."""
     drops_by_default: bool
     rules: tuple[FilterRule, ...]
-
-
-@dataclass(frozen=True)
-class Unit:
-    state: str = "dead"
-    """systemd's detailed state: running, dead, failed, auto-restart."""
-    file_state: str = ""
-    """enabled, disabled or masked. Empty if there is no such unit."""
-    crashed: bool = False
-    starting: bool = False
-    """systemd is about to start it."""
-    proxy: Mapping[str, str] = field(default_factory=dict)
-    """Its process's proxy variables, in lower case."""
-
-    @property
-    def running(self) -> bool:
-        return self.state == "running"
 
 
 @dataclass(frozen=True)
@@ -105,7 +86,7 @@ class StaticPod:
 
 
 @dataclass(frozen=True)
-class Listener:
+class ListeningPort:
     port: int
     process: str
     owner: str
@@ -153,9 +134,8 @@ class Kernel:
 class Vitals:
     now: float
     kernel: Kernel
-    units: Mapping[str, Unit]
-    runtime: str
-    """The unit of the runtime that the kubelet uses."""
+    proxies: Mapping[str, Mapping[str, str]]
+    """The proxy variables of each unit's process, in lower case."""
     runtime_answers: bool
     containerd: Containerd | None
     cri_sockets: tuple[str, ...]
@@ -163,7 +143,7 @@ class Vitals:
     static_pods: Mapping[str, StaticPod]
     processes: Mapping[str, str]
     """The state letter of the cluster's programs that have a process."""
-    listeners: tuple[Listener, ...]
+    listeners: tuple[ListeningPort, ...]
     disks: tuple[Disk, ...]
     authority: str
     """The digest of the cluster's CA."""
@@ -172,7 +152,8 @@ class Vitals:
     cni_programs: Mapping[str, tuple[str, ...]]
     """The config versions that each plugin supports, by its path. Only the plugins that a config names."""
     cni_config_changed: float
-    calico_is_unauthorized: bool
+    cni_token_is_refused: bool
+    """By the API server, from the pod network's plugin."""
     managed_links: Mapping[str, str]
     """The network manager of each link that has one."""
     chains: tuple[Chain, ...]
@@ -187,11 +168,3 @@ class Vitals:
     files: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The files that give the kubelet its flags. Only repairs read them."""
     unknown: tuple[str, ...] = ()
-
-    def unit(self, name: str) -> Unit:
-        return self.units.get(name, Unit())
-
-    @property
-    def runtime_units(self) -> tuple[str, ...]:
-        """With what it runs on, lowest first."""
-        return next((units for units in SERVICES.values() if self.runtime in units), (self.runtime,))

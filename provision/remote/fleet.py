@@ -5,12 +5,12 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
-from functools import partial
 from typing import TypeVar
 
 from provision.model.errors import ProvisionError, UnreachableError
 from provision.model.hosts import Host
 from provision.remote.log import RunLog
+from provision.remote.pace import Pace
 from provision.remote.shell import Shell
 from provision.remote.ssh.host_keys import HostKeys
 from provision.remote.ssh.login import Logins
@@ -31,12 +31,16 @@ def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[
         with suppress(IndexError):
             while True:
                 item, future = waiting.popleft()
-                _fulfil(future, partial(work, item))
+                try:
+                    future.set_result(work(item))
+                except BaseException as error:
+                    future.set_exception(error)
 
     try:
         for _ in jobs[:_AT_ONCE]:  # Python would wait for a ThreadPoolExecutor's threads before it exits on Ctrl-C.
             threading.Thread(target=serve, daemon=True).start()
-        _wait_for(futures)
+        while wait(futures, timeout=0.5).not_done:  # On Windows, Ctrl-C does not end a wait that has no timeout.
+            pass
     finally:
         waiting.clear()  # Closing the connections ends the rest.
     errors = [error for future in futures if (error := future.exception())]
@@ -50,37 +54,13 @@ def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[
     raise type(first)("\n".join(dict.fromkeys(error.message for error in alike)), hosts) from first
 
 
-def meanwhile(work: Callable[[], Outcome]) -> Callable[[], Outcome]:
-    """Start work whose result may never be asked for. Returns the function that asks."""
-    future = Future[Outcome]()
-    threading.Thread(target=_fulfil, args=(future, work), daemon=True).start()
-
-    def result() -> Outcome:
-        _wait_for([future])
-        return future.result()
-
-    return result
-
-
-def _wait_for(futures: list[Future[Outcome]]) -> None:
-    while wait(futures, timeout=0.5).not_done:  # On Windows, Ctrl-C does not end a wait that has no timeout.
-        pass
-
-
-def _fulfil(future: Future[Outcome], work: Callable[[], Outcome]) -> None:
-    try:
-        future.set_result(work())
-    except BaseException as error:
-        future.set_exception(error)
-
-
 @contextmanager
 def connected(
-    hosts: Iterable[Host], host_keys: HostKeys, log: RunLog, *, some_will_do: bool = False
+    hosts: Iterable[Host], host_keys: HostKeys, log: RunLog, pace: Pace, *, allow_unreachable: bool = False
 ) -> Iterator[tuple[Fleet, Mapping[str, str]]]:
     """Every host, logged in and with root, before any work starts; and why any that may be missing is."""
     logins = Logins(host_keys)
-    shells = [Shell(host, logins, log) for host in hosts]
+    shells = [Shell(host, logins, log, pace) for host in hosts]
     missing: dict[str, str] = {}
 
     def connect(shell: Shell) -> None:
@@ -95,7 +75,7 @@ def connected(
         try:
             in_parallel(connect, shells)
         except UnreachableError:
-            if not some_will_do or len(missing) == len(shells):
+            if not allow_unreachable or len(missing) == len(shells):
                 raise
         yield {shell.name: shell for shell in shells if shell.name not in missing}, missing
     finally:

@@ -18,7 +18,7 @@ from provision.model.result import Output
 from provision.remote.fleet import Fleet, in_parallel
 from provision.remote.pace import poll
 from provision.remote.shell import Shell, failure
-from provision.remote.ssh import pulse
+from provision.remote.ssh import keepalive
 
 _BEAT_SECONDS = 1
 _GRACE_SECONDS = 30
@@ -70,7 +70,7 @@ class _Lock:
                 self.progress(f"{shell.name}: seeing whether {answer[2]} still lives")
             return answer
 
-        seconds = pulse.SILENCE_SECONDS + _GRACE_SECONDS
+        seconds = keepalive.SILENCE_SECONDS + _GRACE_SECONDS
         verdict, detail, *who = poll(attempt, lambda answer: answer[0] == "taken" or len(beats) > 2, seconds)
         if verdict != "taken":
             raise BusyError(
@@ -103,7 +103,7 @@ class _Lock:
         answers: SimpleQueue[str | Exception] = SimpleQueue()
         threading.Thread(target=self._keep, args=(shell, answers.put), daemon=True).start()
         try:
-            answer = answers.get(timeout=3 * pulse.SILENCE_SECONDS)
+            answer = answers.get(timeout=3 * keepalive.SILENCE_SECONDS)
         except Empty:
             answer = TaskError(f"{shell.name}: taking the lock in /run/provision did not end.", [shell.name])
         if isinstance(answer, Exception):
@@ -129,7 +129,7 @@ class _Lock:
                 shell.stream(self._script(again=True), self._beats(), len, len)
 
     def _script(self, again: bool) -> str:
-        lease = str(pulse.SILENCE_SECONDS)
+        lease = str(keepalive.SILENCE_SECONDS)
         return script_in("remote", "lock.sh", RUN=self.run, WHO=self.who, LEASE=lease, AGAIN="yes" if again else "")
 
     def _beats(self) -> Iterator[bytes]:

@@ -15,10 +15,10 @@ from provision.model.result import Output
 from provision.model.scripts import READ_AND_RUN, as_line
 from provision.model.secrets import redact
 from provision.remote.log import RunLog
-from provision.remote.pace import poll
-from provision.remote.ssh import pulse
+from provision.remote.pace import Pace, poll
+from provision.remote.ssh import keepalive
 from provision.remote.ssh.channel import Collected, Sink, Terminal, TooMuchOutput
-from provision.remote.ssh.login import Link, Logins
+from provision.remote.ssh.login import Logins, SshConnection
 from provision.remote.ssh.root import NoStatus, Root
 
 _OUSTED = "while this run was out of touch, another took the host: "
@@ -31,18 +31,17 @@ _LOOK_SECONDS = 15
 
 
 class Shell:
-    def __init__(self, host: Host, logins: Logins, log: RunLog) -> None:
+    def __init__(self, host: Host, logins: Logins, log: RunLog, pace: Pace) -> None:
         self.name = host.name
+        self.pace = pace
         self.run_id = ""
         """The run that has locked the host. Its changes are refused once another has."""
         self.unfinished: list[str] = []
         """The changes that were started and not seen to end."""
-        self.facts_seconds = 0.0
-        """The longest that the host's facts took to read: a measure of how slow it can be."""
         self._host = host
         self._logins = logins
         self._log = log
-        self._link: Link | None = None
+        self._link: SshConnection | None = None
         self._closed = False
         self._root = Root(host)
         self._connecting = threading.Lock()
@@ -169,7 +168,7 @@ class Shell:
             raise TaskError(redact(f"{problem} Send its output to a file."), [self.name]) from None
         return Output(self.name, status, bytes(stdout), bytes(stderr))
 
-    def _cause(self, link: Link, boot_id: str, what: str) -> ProvisionError:
+    def _cause(self, link: SshConnection, boot_id: str, what: str) -> ProvisionError:
         """Why a command gave no exit status. Only the host can tell a reboot from a cut."""
 
         def look() -> str | None:
@@ -189,7 +188,7 @@ class Shell:
         elif link.transport.is_active():
             return TaskError(f"{self.name}: {what} was killed by a signal.", [self.name])
         else:
-            how = f"nothing came from it for {pulse.SILENCE_SECONDS} s" if link.went_silent else "it was cut"
+            how = f"nothing came from it for {keepalive.SILENCE_SECONDS} s" if link.went_silent else "it was cut"
             how += f", on the way through {link.jump.peer_address}" if link.jump else ""
             now = "The host no longer answers: is it off, or rebooting?" if state is None else "The host answers again."
             cause = f"the SSH connection was lost during {what}: {how}. {now}"

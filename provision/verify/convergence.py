@@ -5,16 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from provision.cni.footprints import is_network_pod
+from provision.facts.cluster import is_system
 from provision.model.host_facts import HostFacts
-from provision.model.snapshot import (
-    CONTROL_PLANE_PODS,
-    FRESH_LEASE_SECONDS,
-    ClusterFacts,
-    Container,
-    NodeFacts,
-    Pod,
-    is_system,
-)
+from provision.model.snapshot import CONTROL_PLANE_PODS, FRESH_LEASE_SECONDS, ClusterFacts, Container, NodeFacts, Pod
 
 NODES, WORKLOADS, STABILITY = "nodes-ready", "system-workloads", "stability"
 
@@ -35,7 +28,7 @@ class Pending:
 
 
 @dataclass(frozen=True)
-class Expected:
+class ProofScope:
     hosts: Mapping[str, HostFacts]
     """By node name."""
     has_pod_network: bool = True
@@ -63,7 +56,7 @@ def system_pods(cluster: ClusterFacts) -> list[Pod]:
     ]
 
 
-def without_the_dead(cluster: ClusterFacts, expected: Expected) -> ClusterFacts:
+def without_the_dead(cluster: ClusterFacts, expected: ProofScope) -> ClusterFacts:
     """A node that is down, and that the run does not expect, is reported apart. Its pods count for nothing here."""
     dead = {name for name, node in cluster.nodes.items() if name not in expected.hosts and not node.ready}
     lost = Counter((pod.namespace, pod.workload) for pod in cluster.pods if pod.node in dead and not pod.terminating)
@@ -79,13 +72,13 @@ def restart_counts(cluster: ClusterFacts) -> dict[str, int]:
     return {pod.uid: sum(container.restarts for container in pod.containers) for pod in system_pods(cluster)}
 
 
-def excused_restarts(cluster: ClusterFacts, expected: Expected) -> dict[str, int]:
+def excused_restarts(cluster: ClusterFacts, expected: ProofScope) -> dict[str, int]:
     """Those so far, and the one that each container owes to a reboot which its node has yet to report."""
     rebooted = {name for name, node in cluster.nodes.items() if expected.has_rebooted(node)}
     return {pod.uid: sum(c.restarts + (pod.node in rebooted) for c in pod.containers) for pod in system_pods(cluster)}
 
 
-def pending(cluster: ClusterFacts, expected: Expected, now: float) -> list[Pending]:
+def pending(cluster: ClusterFacts, expected: ProofScope, now: float) -> list[Pending]:
     """Causes come before their effects."""
     pods = [pod for pod in system_pods(cluster) if expected.has_pod_network or _needs_no_network(pod)]
     return [
@@ -109,7 +102,7 @@ def can_start_pods(cluster: ClusterFacts, waiting: Sequence[Pending]) -> bool:
     return are_up and not any(item.check == NODES for item in waiting)
 
 
-def proxies_may_lag(cluster: ClusterFacts, expected: Expected, now: float) -> bool:
+def proxies_may_lag(cluster: ClusterFacts, expected: ProofScope, now: float) -> bool:
     """A kube-proxy that has lived through an outage of the API server takes its time to learn of new Services."""
 
     def ages(label: str, name: str) -> list[float]:
@@ -120,7 +113,7 @@ def proxies_may_lag(cluster: ClusterFacts, expected: Expected, now: float) -> bo
     return any(age < min(oldest_proxy, _CATCH_UP_SECONDS) for age in ages("component", "kube-apiserver"))
 
 
-def _nodes(cluster: ClusterFacts, expected: Expected, now: float) -> Iterator[Pending]:
+def _nodes(cluster: ClusterFacts, expected: ProofScope, now: float) -> Iterator[Pending]:
     for name, host in expected.hosts.items():
         node = cluster.nodes.get(name)
         if node is None:
@@ -142,7 +135,7 @@ def _nodes(cluster: ClusterFacts, expected: Expected, now: float) -> Iterator[Pe
             yield Pending(NODES, f"{name} is silent, and Services send it traffic until it is marked NotReady")
 
 
-def _control_planes(cluster: ClusterFacts, expected: Expected) -> Iterator[Pending]:
+def _control_planes(cluster: ClusterFacts, expected: ProofScope) -> Iterator[Pending]:
     running = {(pod.node, pod.labels.get("component")) for pod in system_pods(cluster)}
     for name, host in expected.hosts.items():
         if control_plane := host.kubernetes.control_plane:
@@ -151,7 +144,7 @@ def _control_planes(cluster: ClusterFacts, expected: Expected) -> Iterator[Pendi
                     yield Pending(WORKLOADS, f"{host.name} has no {component} pod", host.name)
 
 
-def _workloads(cluster: ClusterFacts, expected: Expected) -> Iterator[Pending]:
+def _workloads(cluster: ClusterFacts, expected: ProofScope) -> Iterator[Pending]:
     for workload in cluster.workloads:
         counts = is_system(workload.namespace) if expected.has_pod_network else workload.name == "kube-proxy"
         if counts and workload.available < workload.wanted:
@@ -159,7 +152,7 @@ def _workloads(cluster: ClusterFacts, expected: Expected) -> Iterator[Pending]:
             yield Pending(WORKLOADS, text)
 
 
-def _not_ready(pod: Pod, expected: Expected) -> Pending:
+def _not_ready(pod: Pod, expected: ProofScope) -> Pending:
     is_new = all(container.running_since and not container.restarts for container in pod.containers)
     return Pending(WORKLOADS, _why_not_ready(pod), expected.host_of(pod.node), pod.owner == "Node" and is_new)
 
@@ -175,7 +168,7 @@ def _needs_no_network(pod: Pod) -> bool:
     return pod.owner == "Node" or pod.labels.get("k8s-app") == "kube-proxy"
 
 
-def _unsteady(pod: Pod, expected: Expected, now: float) -> Iterator[Pending]:
+def _unsteady(pod: Pod, expected: ProofScope, now: float) -> Iterator[Pending]:
     for container in pod.containers:
         if container.running_since is not None:
             needed = _seconds_to_stay_up(pod, container)

@@ -10,25 +10,25 @@ from datetime import datetime
 from provision.facts.cluster import parse_pod
 from provision.model.documents import Document, dig
 from provision.model.errors import ClusterError
-from provision.model.objects import CONTROL_PLANE_TAINTS
+from provision.model.objects import (
+    IN_PROBE_NAMESPACE,
+    PROBE_LIFETIME_SECONDS,
+    PROBE_PORT,
+    probe_object,
+    probe_pod,
+)
 from provision.model.snapshot import Pod
-from provision.model.upstream import PROBE_IMAGE
 from provision.remote.kubectl import Kubectl
 from provision.remote.pace import poll
 
-PORT = 8080
 PAYLOAD_BYTES = 131072  # Many full-size packets.
 GREETING = "probe started"
 _LABEL = "provision-probe"
 _SERVES = "provision-probe-serves"
 _SERVE = (
     f"trap 'exit 0' TERM; head -c {PAYLOAD_BYTES} /dev/urandom > /tmp/payload; echo ok > /tmp/small; "
-    f"echo {GREETING}; httpd -f -p {PORT} -h /tmp & wait"
+    f"echo {GREETING}; httpd -f -p {PROBE_PORT} -h /tmp & wait"
 )
-# Every cluster has this namespace, and exercises leave it alone. One of our own would take seconds to delete.
-IN_NAMESPACE = "--namespace=kube-public"
-LIFETIME_SECONDS = 1800
-"""A probe ends by itself after this, in case its run is killed."""
 _EXCLUSIVE = "provision-exclusive"
 
 
@@ -50,7 +50,11 @@ class Probes:
 
     def look(self) -> ProbeState:
         selector = f"--selector={_LABEL}={self.run_id}"
-        output = self.kubectl("get", "pods,services,endpointslices", IN_NAMESPACE, selector, "-o=json")
+        pace = self.kubectl.shell.pace
+        asked = pace.clock.monotonic()
+        output = self.kubectl("get", "pods,services,endpointslices", IN_PROBE_NAMESPACE, selector, "-o=json")
+        if output.ok:
+            pace.api_answered(asked)
         items = json.loads(output.stdout)["items"] if output.ok else []
         endpoints = [endpoint for item in items for endpoint in item.get("endpoints") or ()]
         pods = [parse_pod(item) for item in items if item["kind"] == "Pod"]
@@ -63,22 +67,23 @@ class Probes:
 
     def last_event(self, pod: Pod) -> str:
         selector = f"--field-selector=involvedObject.name={pod.name},type=Warning"
-        return self.kubectl("get", "events", IN_NAMESPACE, selector, "-o=jsonpath={.items[-1:].message}").text
+        return self.kubectl("get", "events", IN_PROBE_NAMESPACE, selector, "-o=jsonpath={.items[-1:].message}").text
 
 
 @contextmanager
 def probes_on(kubectl: Kubectl, on: Collection[str], has_workers: bool, retry: bool = True) -> Iterator[Probes]:
     run_id, nodes = secrets.token_hex(3), list(on) * (2 if len(on) == 1 else 1)
-    name, own = f"{_LABEL}-{run_id}", labels(kubectl, _LABEL, run_id)
+    name, own = f"{_LABEL}-{run_id}", probe_labels(kubectl, _LABEL, run_id)
     placed = (_placed_pod(f"{name}-{index:03}", own, node) for index, node in enumerate(nodes))
     objects = [_service(name, own), *placed, _ordinary_pod(f"{_LABEL}-ordinary-{run_id}", own, has_workers)]
     manifest = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
     try:
         # A new cluster takes a moment to give its namespaces their service accounts.
         created = poll(
-            lambda: kubectl("apply", IN_NAMESPACE, "--validate=false", "--server-side", "-f=-", stdin=manifest),
+            lambda: kubectl("apply", IN_PROBE_NAMESPACE, "--validate=false", "--server-side", "-f=-", stdin=manifest),
             lambda output: output.ok,
             2 * kubectl.patience if retry else 0,  # Outlasts one request that hangs.
+            clock=kubectl.shell.pace.clock,
         )
         if not created.ok:
             raise ClusterError(f"The API server would not create the probe pods.\n{created.complaint}")
@@ -111,60 +116,32 @@ class EarlyProbes(ExitStack):
 
 
 def _service(name: str, own: dict[str, str]) -> Document:
-    return {
-        "apiVersion": "v1",
-        "kind": "Service",
-        "metadata": {"name": name, "labels": own},
-        "spec": {"selector": {**own, _SERVES: "yes"}, "ports": [{"port": 80, "targetPort": PORT}]},
-    }
+    spec = {"selector": {**own, _SERVES: "yes"}, "ports": [{"port": 80, "targetPort": PROBE_PORT}]}
+    return probe_object("Service", name, spec, own)
 
 
 def _placed_pod(name: str, own: dict[str, str], node: str) -> Document:
-    return _pod(name, {**own, _SERVES: "yes"}, {"nodeName": node, "tolerations": [{"operator": "Exists"}]})
+    return probe_pod(name, _SERVE, {**own, _SERVES: "yes"}, nodeName=node, tolerations=[{"operator": "Exists"}])
 
 
 def _ordinary_pod(name: str, own: dict[str, str], has_workers: bool) -> Document:
     """With no worker, a control plane's taint is its owner's choice, and no fault."""
-    tolerations = [] if has_workers else [{"key": key, "effect": "NoSchedule"} for key in CONTROL_PLANE_TAINTS]
-    return _pod(name, own, {"tolerations": tolerations})
+    return probe_pod(name, _SERVE, own, tolerations=[]) if has_workers else probe_pod(name, _SERVE, own)
 
 
-def _pod(name: str, own: dict[str, str], placement: Document) -> Document:
-    return {
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "metadata": {"name": name, "labels": own},
-        "spec": {
-            **placement,
-            "restartPolicy": "Never",
-            "activeDeadlineSeconds": LIFETIME_SECONDS,
-            "terminationGracePeriodSeconds": 1,
-            "automountServiceAccountToken": False,
-            "securityContext": {"runAsNonRoot": True, "runAsUser": 65534, "seccompProfile": {"type": "RuntimeDefault"}},
-            "containers": [
-                {
-                    "name": "probe",
-                    "image": PROBE_IMAGE,
-                    "command": ["sh", "-c", _SERVE],
-                    "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
-                }
-            ],
-        },
-    }
-
-
-def labels(kubectl: Kubectl, key: str, run: str) -> dict[str, str]:
+def probe_labels(kubectl: Kubectl, key: str, run: str) -> dict[str, str]:
     """Only one run holds the lock at a time, so the next to hold it knows that such probes are left over."""
     return {key: run, **({_EXCLUSIVE: "yes"} if kubectl.shell.run_id else {})}
 
 
 def sweep(kubectl: Kubectl, kinds: str, key: str, run: str, *how: str) -> None:
-    listed = kubectl("get", kinds, IN_NAMESPACE, f"--selector={key}", "--output=json")
+    listed = kubectl("get", kinds, IN_PROBE_NAMESPACE, f"--selector={key}", "--output=json")
     found = [item["metadata"] for item in json.loads(listed.stdout)["items"]] if listed.ok else []
     times = [datetime.fromisoformat(metadata["creationTimestamp"]) for metadata in found]
     runs = {run}
     for metadata, created in zip(found, times, strict=True):
-        is_old = (max(times) - created).total_seconds() > LIFETIME_SECONDS  # By the cluster's clock, not this one's.
+        # By the cluster's clock, not this one's.
+        is_old = (max(times) - created).total_seconds() > PROBE_LIFETIME_SECONDS
         if is_old or (kubectl.shell.run_id and _EXCLUSIVE in metadata["labels"]):
             runs.add(metadata["labels"][key])
-    kubectl("delete", kinds, IN_NAMESPACE, f"--selector={key} in ({','.join(runs)})", *how)
+    kubectl("delete", kinds, IN_PROBE_NAMESPACE, f"--selector={key} in ({','.join(runs)})", *how)

@@ -1,6 +1,5 @@
 """The proof: the cluster settles, carries traffic, and is found unchanged afterwards."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NoReturn
@@ -10,13 +9,13 @@ from provision.facts.observer import Observer
 from provision.model.errors import ClusterError
 from provision.model.result import Check
 from provision.model.snapshot import ClusterFacts
-from provision.remote.pace import poll
+from provision.remote.pace import Clock, poll
 from provision.verify.convergence import (
     NODES,
     STABILITY,
     WORKLOADS,
-    Expected,
     Pending,
+    ProofScope,
     can_start_pods,
     excused_restarts,
     is_time_up,
@@ -27,7 +26,7 @@ from provision.verify.convergence import (
     without_the_dead,
 )
 from provision.verify.probes import EarlyProbes
-from provision.verify.traffic import TRAFFIC_CHECKS, send_traffic, slowness_of
+from provision.verify.traffic import TRAFFIC_CHECKS, send_traffic
 
 _API = "api-server"
 _PASSED = {
@@ -46,19 +45,20 @@ _LOOKS_TO_STALL = 15
 @dataclass
 class Proof:
     observer: Observer
-    expected: Expected
+    expected: ProofScope
     reporter: Reporter
     seconds: float
     """How long it waits without progress."""
     watch: Callable[[], None]
     """Called while it waits. It raises if that is in vain."""
-    _started: float = field(default_factory=time.monotonic)
+    _started: float = field(init=False)
     _fewest_pending: float = float("inf")
     _has_carried_traffic: bool = False
     _first_restarts: dict[str, int] = field(default_factory=dict)
 
     def run(self) -> None:
         """Records its checks in the run's result, and raises ClusterError if one fails."""
+        self._started = self._clock.monotonic()
         while True:
             with EarlyProbes(self.observer.kubectl, self.expected.hosts) as probes:
                 if self._round(probes):
@@ -67,16 +67,16 @@ class Proof:
     def _round(self, probes: EarlyProbes) -> bool:
         """False if the cluster changed under the traffic or may lag, and there is time for another round."""
         with self.reporter.step("Wait for system pods"):
-            before, stale = self._settle(probes, but_for_stale=self.expected.has_pod_network)
+            before, stale = self._settle(probes, accept_stale=self.expected.has_pod_network)
         if not self.expected.has_pod_network:
             passed = _checks([])
             passed[1] = Check(NODES, True, "every node has a fresh lease; none can be Ready without a pod network")
             self._record(passed)
             return True
         with self.reporter.step("Send traffic"):
-            least = _LEAST_SECONDS_FOR_PROBES * slowness_of(self.observer.look_seconds)
+            least = self.observer.pace.timeout(_LEAST_SECONDS_FOR_PROBES)
             seconds = max(self._seconds_left, min(self.seconds, least))
-            if stale:  # Such traffic can only pass, so it must not use up the time.
+            if stale:  # A failure this early will not count, so it gets little of the time.
                 seconds = min(seconds, _SECONDS_FOR_EARLY_TRAFFIC)
             taken = probes.take(before.has_workers)
             traffic = send_traffic(taken, self.expected, seconds, self.reporter.progress, self._between_looks)
@@ -85,7 +85,7 @@ class Proof:
             if not (failed or self._has_carried_traffic):
                 # Progress counts anew: until then, pods may have seemed ready only because a kubelet had not reported.
                 self._has_carried_traffic = True
-                self._fewest_pending, self._started = float("inf"), time.monotonic()
+                self._fewest_pending, self._started = float("inf"), self._clock.monotonic()
             if stale:
                 self._settle(probes)
                 if failed:  # It came too early to count.
@@ -93,7 +93,9 @@ class Proof:
             after, waiting = self._look()
             if after and restart_counts(after) != restart_counts(before):
                 waiting.append(Pending(STABILITY, "a system pod restarted or was replaced during the traffic test"))
-            may_pass = failed and failed <= {"service", "dns"} and proxies_may_lag(before, self.expected, time.time())
+            may_pass = (
+                failed and failed <= {"service", "dns"} and proxies_may_lag(before, self.expected, self._clock.time())
+            )
             if (waiting or may_pass) and self._seconds_left > 0:
                 return False
             checks = [*_checks(waiting), *traffic]
@@ -103,18 +105,23 @@ class Proof:
             return True
 
     @property
+    def _clock(self) -> Clock:
+        return self.observer.pace.clock
+
+    @property
     def _seconds_left(self) -> float:
-        return self.seconds - (time.monotonic() - self._started)
+        return self.seconds - (self._clock.monotonic() - self._started)
 
     def _between_looks(self) -> None:
         """An examination costs many looks, so a slow machine gets one later."""
-        self.observer.rest()
-        if time.monotonic() - self._started > max(_SECONDS_TO_STALL, _LOOKS_TO_STALL * self.observer.look_seconds):
+        self.observer.pace.rest()
+        stalled = self._clock.monotonic() - self._started
+        if stalled > max(_SECONDS_TO_STALL, _LOOKS_TO_STALL * self.observer.pace.look_seconds):
             self.watch()
 
-    def _settle(self, probes: EarlyProbes, but_for_stale: bool = False) -> tuple[ClusterFacts, list[Pending]]:
+    def _settle(self, probes: EarlyProbes, accept_stale: bool = False) -> tuple[ClusterFacts, list[Pending]]:
         def will_do(waiting: list[Pending]) -> bool:
-            return not waiting or (but_for_stale and self._seconds_left > 0 and all(i.may_be_stale for i in waiting))
+            return not waiting or (accept_stale and self._seconds_left > 0 and all(i.may_be_stale for i in waiting))
 
         def is_over(seen: tuple[ClusterFacts | None, list[Pending]]) -> bool:
             if will_do(seen[1]) or self._crash_loops(seen[0]) or is_time_up(seen[1], self._seconds_left):
@@ -125,7 +132,7 @@ class Proof:
             self.observer.outdate()
             return False
 
-        cluster, waiting = poll(self._look, is_over, float("inf"), every=0.4)
+        cluster, waiting = poll(self._look, is_over, float("inf"), every=0.4, clock=self._clock)
         if loops := self._crash_loops(cluster):
             self._fail("The cluster does not stay up", _checks([*loops, *waiting]))
         if not (cluster and will_do(waiting)):
@@ -133,7 +140,7 @@ class Proof:
         return cluster, waiting
 
     def _look(self) -> tuple[ClusterFacts | None, list[Pending]]:
-        now = time.time()  # A slow answer must not make the leases in it seem old.
+        now = self._clock.time()  # A slow answer must not make the leases in it seem old.
         snapshot = self.observer.snapshot()
         if snapshot.cluster is None:
             host = self.observer.kubectl.shell.name
@@ -145,7 +152,7 @@ class Proof:
             pods = system_pods(cluster)
             self.reporter.progress(f"{sum(pod.ready for pod in pods)}/{len(pods)}: {waiting[0].text}")
         if len(waiting) < self._fewest_pending:  # A slow machine is not failed while it gets nearer.
-            self._fewest_pending, self._started = len(waiting), time.monotonic()
+            self._fewest_pending, self._started = len(waiting), self._clock.monotonic()
         self._first_restarts = excused_restarts(cluster, self.expected) | self._first_restarts
         return cluster, waiting
 

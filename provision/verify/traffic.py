@@ -1,31 +1,30 @@
 """Send real traffic through the cluster: pod to pod, a Service, DNS, `logs` and `exec`."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from provision.model.objects import IN_PROBE_NAMESPACE, PROBE_PORT
 from provision.model.result import Check
 from provision.model.snapshot import Pod
 from provision.remote.fleet import in_parallel
 from provision.remote.kubectl import Kubectl
 from provision.remote.pace import poll
-from provision.verify.convergence import Expected
-from provision.verify.probes import GREETING, IN_NAMESPACE, PAYLOAD_BYTES, PORT, Probes, ProbeState
+from provision.verify.convergence import ProofScope
+from provision.verify.probes import GREETING, PAYLOAD_BYTES, Probes, ProbeState
 
 TRAFFIC_CHECKS = ("probe-pods", "exec", "logs", "pod-to-pod", "service", "dns", "scheduler")
 
 _SETTLE_SECONDS = 20  # Routes and Service rules follow a new pod by a moment.
 _HASTY_SECONDS = 4
 _SECONDS_TO_RECONSIDER = 15  # The scheduler backs off for up to 10 s.
-_MOST_SLOWNESS = 6
 # Prints a word for each thing that works. $1 is another probe, $2 the Service, and $3 the seconds for each try.
 _TRY = f"""
 echo exec; limit=$3
 fetch() {{ timeout $limit wget -q -O - "http://$1" 2> /dev/null; }}
 whole() {{ [ "$(fetch "$1/payload" | wc -c)" -eq {PAYLOAD_BYTES} ]; }}
 domain=$(sed -n 's/^search [^ ]*\\.svc\\.\\([^ ]*\\).*/\\1/p' /etc/resolv.conf)
-(fetch "$1:{PORT}/small" | grep -q ok && echo small && whole "$1:{PORT}" && echo payload) &
+(fetch "$1:{PROBE_PORT}/small" | grep -q ok && echo small && whole "$1:{PROBE_PORT}" && echo payload) &
 (fetch "$2/small" | grep -q ok && echo service) &
 (timeout $limit nslookup -type=a "kubernetes.default.svc.$domain." 2> /dev/null | grep -q '^Name:' && echo dns) &
 wait
@@ -47,27 +46,19 @@ class Attempt:
         return self.worked >= {"exec", "logs", "payload", "service", "dns"}
 
 
-def slowness_of(look_seconds: float) -> int:
-    """What to multiply a wait by. Where a look at the API takes seconds, so does everything else."""
-    return min(max(1, int(look_seconds)), _MOST_SLOWNESS)
-
-
 def send_traffic(
     probes: Probes,
-    expected: Expected,
+    expected: ProofScope,
     seconds: float,
     progress: Callable[[str], None],
     watch: Callable[[], None] = lambda: None,
 ) -> list[Check]:
     progress("starting a probe pod on each node")
-    kubectl, nodes, slowness = probes.kubectl, probes.nodes, 1
+    kubectl, nodes, pace = probes.kubectl, probes.nodes, probes.kubectl.shell.pace
 
     def look() -> ProbeState:
-        nonlocal slowness
         watch()
-        asked, state = time.monotonic(), probes.look()
-        slowness = slowness_of(time.monotonic() - asked)
-        return state
+        return probes.look()
 
     # After a reboot or a restore, the Service has no endpoints until the controller manager leads again.
     state = poll(look, lambda seen: _started(seen.pods, len(nodes)) and seen.endpoints, seconds, every=0.3)
@@ -80,19 +71,19 @@ def send_traffic(
     def try_again(limit: int) -> bool:
         ring = zip(pods, [*pods[1:], pods[0]], strict=True)
         left = [(pod, peer) for pod, peer in ring if not (pod.name in attempts and attempts[pod.name].ok)]
-        tried = in_parallel(lambda pair: _attempt(kubectl, expected, *pair, service, limit, slowness), left)
+        tried = in_parallel(lambda pair: _attempt(kubectl, expected, *pair, service, pace.timeout(limit)), left)
         attempts.update({pod.name: attempt for (pod, _), attempt in zip(left, tried, strict=True)})
         return all(attempt.ok for attempt in tried)
 
     # A packet that came a moment too early is lost, so the first tries do not wait long. They can only pass.
     if not poll(partial(try_again, 1), bool, min(seconds, _HASTY_SECONDS), every=0.1):
-        poll(partial(try_again, 4), bool, min(seconds, _SETTLE_SECONDS * slowness), every=0.2)
+        poll(partial(try_again, 4), bool, min(seconds, pace.timeout(_SETTLE_SECONDS)), every=0.2)
     progress("waiting for the scheduler to place a pod")
     # A scheduler that has just started may take long to lead. One that has answered needs only to see fresh nodes.
     if not _is_placed(state):
         state = poll(look, lambda seen: _is_placed(seen) or _refusal(seen), seconds, every=0.3)
     if _refusal(state):
-        state = poll(look, _is_placed, min(seconds, _SECONDS_TO_RECONSIDER * slowness), every=0.5)
+        state = poll(look, _is_placed, min(seconds, pace.timeout(_SECONDS_TO_RECONSIDER)), every=0.5)
     started = Check("probe-pods", True, "a pod starts on every node")
     return [started, *judge(list(attempts.values())), _scheduled(state)]
 
@@ -116,7 +107,7 @@ def _started(pods: list[Pod], count: int) -> bool:
     return len(pods) == count and all(pod.ready and pod.address for pod in pods)
 
 
-def _not_started(probes: Probes, pods: list[Pod], expected: Expected, seconds: float) -> Check:
+def _not_started(probes: Probes, pods: list[Pod], expected: ProofScope, seconds: float) -> Check:
     stuck = {
         str(expected.host_of(pod.node)): probes.last_event(pod)
         or "".join(c.waiting for c in pod.containers)
@@ -128,17 +119,14 @@ def _not_started(probes: Probes, pods: list[Pod], expected: Expected, seconds: f
     return Check("probe-pods", False, f"waited {seconds:.0f} s for a pod to start {reasons}", tuple(stuck))
 
 
-def _attempt(
-    kubectl: Kubectl, expected: Expected, pod: Pod, peer: Pod, service: str, limit: int, slowness: int
-) -> Attempt:
-    arguments = (str(peer.address), service, str(limit * slowness))
+def _attempt(kubectl: Kubectl, expected: ProofScope, pod: Pod, peer: Pod, service: str, limit: int) -> Attempt:
+    arguments = (str(peer.address), service, str(limit))
     commands = [
-        ("exec", IN_NAMESPACE, pod.name, "--", "sh", "-c", _TRY, "probe", *arguments),
-        ("logs", IN_NAMESPACE, pod.name),
+        ("exec", IN_PROBE_NAMESPACE, pod.name, "--", "sh", "-c", _TRY, "probe", *arguments),
+        ("logs", IN_PROBE_NAMESPACE, pod.name),
     ]
-    seconds = max(kubectl.patience, 30 * slowness)
-    ran, logs = in_parallel(lambda command: kubectl(*command, seconds=seconds), commands)
-    worked = frozenset([*ran.text.split(), *["logs"] * (GREETING in logs.text)])
+    ran, logs = in_parallel(lambda command: kubectl(*command), commands)
+    worked = frozenset([*ran.text.split(), "logs"] if GREETING in logs.text else ran.text.split())
     host, peer_host = (str(expected.host_of(each.node)) for each in (pod, peer))
     return Attempt(host, peer_host, worked, ran.complaint, logs.complaint or "the log is empty")
 

@@ -7,21 +7,15 @@ import yaml
 
 from check_upstream import web
 from check_upstream.report import CheckError, Report
-from provision.model.upstream import (
-    CALICO,
-    DEFAULT_KUBERNETES,
-    END_OF_LIFE,
-    OLDEST_KUBERNETES,
-    RELEASE_SCHEDULE,
-    release_for,
-)
+from provision.cni.networks.calico import CALICO
+from provision.model.upstream import DEFAULT_KUBERNETES, END_OF_LIFE, OLDEST_KUBERNETES, RELEASE_SCHEDULE, release_for
 from provision.model.version import Version
 
 
 def check(report: Report) -> None:
     with report.check(f"support for the default Kubernetes, {DEFAULT_KUBERNETES}") as remark:
         remark(report.lasting(END_OF_LIFE[DEFAULT_KUBERNETES]))
-    calico = release_for(CALICO, DEFAULT_KUBERNETES)
+    calico = release_for(CALICO.releases, DEFAULT_KUBERNETES)
     with report.check(f"Calico {calico.version} with the default Kubernetes"):
         oldest, newest = calico.oldest_kubernetes, calico.newest_kubernetes
         if not newest or not oldest.series <= DEFAULT_KUBERNETES.series <= newest.series:

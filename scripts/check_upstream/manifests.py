@@ -3,22 +3,26 @@
 from check_upstream import web
 from check_upstream.images import check_image
 from check_upstream.report import CheckError, Report
-from provision.addons import metrics_server
+from provision.addons import ADDONS
+from provision.addons.base import Addon
+from provision.cni.networks import NETWORKS
 from provision.files.manifests import parse_manifest
 from provision.model.documents import Document
 from provision.model.objects import images_of
-from provision.model.upstream import CALICO, FLANNEL, LOCAL_PATH, METALLB, METRICS_SERVER, PROBE_IMAGE, Component
+from provision.model.upstream import PROBE_IMAGE, Component
 
 
 def check(report: Report) -> None:
     images = [PROBE_IMAGE]  # local-path's helper is given this one too.
-    for component in (*CALICO, FLANNEL, METALLB, LOCAL_PATH, *METRICS_SERVER):
-        images += _check_component(report, component)
+    for network in NETWORKS.values():
+        images += (image for release in network.releases for image in _check_component(report, release))
+    for addon in ADDONS.values():
+        images += (image for release in addon.releases for image in _check_component(report, release, addon))
     for image in dict.fromkeys(images):
         check_image(report, image)
 
 
-def _check_component(report: Report, component: Component) -> list[str]:
+def _check_component(report: Report, component: Component, addon: Addon | None = None) -> list[str]:
     """Returns its images, once all its manifests have passed."""
     objects: list[Document] = []
     failed_before = report.failed
@@ -28,8 +32,7 @@ def _check_component(report: Report, component: Component) -> list[str]:
     if report.failed > failed_before:
         return []
     with report.check(f"list of images in {_project(component)} {component.version}"):
-        if component in METRICS_SERVER:  # The only one whose image provision replaces.
-            metrics_server.configure(objects, component.version)
+        objects = addon.assembled(objects, component.version) if addon else objects
         if not (images := images_of(objects)):
             raise CheckError("it names none")
         return images

@@ -19,7 +19,7 @@ from running import Machines, eventually, provision, provision_json, sandbox
 
 from provision import BusyError, Lab, Progress, TaskError, UnreachableError
 from provision.model.scripts import READ_AND_RUN, as_line
-from provision.remote.ssh import pulse
+from provision.remote.ssh import keepalive
 
 PASSWORD = "it's $ecret"
 
@@ -278,8 +278,8 @@ def test_a_change_outlives_a_cut_connection(lab, relay, relayed, work, tmp_path)
 
 @pytest.mark.long
 def test_silence_ends_a_run_and_its_lock_lapses(lab, relay, relayed, work, tmp_path, monkeypatch):
-    monkeypatch.setattr(pulse, "SILENCE_SECONDS", 3)
-    monkeypatch.setattr(pulse, "_ASK_EVERY_SECONDS", 0.5)
+    monkeypatch.setattr(keepalive, "SILENCE_SECONDS", 3)
+    monkeypatch.setattr(keepalive, "_ASK_EVERY_SECONDS", 0.5)
     relayed = relayed.variant("quick.yml", "ssh:", "ssh:\n  ssh_options: {ConnectTimeout: 1}")
     # More than any buffer holds: it ends only once the node has given the silent connection up.
     flood = (
@@ -297,8 +297,8 @@ def test_silence_ends_a_run_and_its_lock_lapses(lab, relay, relayed, work, tmp_p
 
 
 def test_a_quiet_command_is_not_a_silent_host(lab, monkeypatch):
-    monkeypatch.setattr(pulse, "SILENCE_SECONDS", 1.5)
-    monkeypatch.setattr(pulse, "_ASK_EVERY_SECONDS", 0.1)
+    monkeypatch.setattr(keepalive, "SILENCE_SECONDS", 1.5)
+    monkeypatch.setattr(keepalive, "_ASK_EVERY_SECONDS", 0.1)
     assert lab.sh("cp1", "sleep 2.5; echo done") == "done"
 
 

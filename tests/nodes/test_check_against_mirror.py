@@ -13,6 +13,11 @@ from recorded import ROOT
 from running import sandbox
 from upstream_copy import CALICO_IMAGE, DEFAULT, Key, UpstreamCopy
 
+from provision.addons import ADDONS, metrics_server
+from provision.addons.metallb import METALLB
+from provision.addons.metrics_server import METRICS_SERVER
+from provision.cni.networks import NETWORKS
+from provision.cni.networks.calico import CALICO
 from provision.machines.computer import STATE
 from provision.machines.sandbox.switch import MIRROR_ADDRESS
 from provision.model import upstream
@@ -56,8 +61,8 @@ def spoil(copy, folder, key, older_key):
     """Returns, for each failure that should follow, a pattern of its line."""
     box, other_box, *_ = BOX_SOURCES.values()
     stranger = Key.made(folder / "stranger", LATER)
-    copy.put(upstream.METALLB.manifests[0].url, "changed")
-    copy.file(upstream.CALICO[-1].manifests[0].url).unlink()
+    copy.put(METALLB.releases[0].manifests[0].url, "changed")
+    copy.file(CALICO.releases[-1].manifests[0].url).unlink()
     copy.put(upstream.cri_dockerd("arm64").path, "changed")
     copy.file(upstream.crictl(DEFAULT, "arm64").path).unlink()
     copy.put(upstream.containerd("amd64").checksums, "<html>Not here</html>")
@@ -70,7 +75,7 @@ def spoil(copy, folder, key, older_key):
     copy.put(upstream.docker_repository("fedora").key_copies[0], key.public)
     copy.put_image(CALICO_IMAGE, ["amd64", "s390x"])
     copy.file(copy.image(upstream.PROBE_IMAGE)).unlink()  # That leaves the one in the real registry.
-    copy.file(copy.image(f"{upstream.METRICS_SERVER_IMAGE}:v{upstream.METRICS_SERVER[-1].version}")).unlink()
+    copy.file(copy.image(f"{metrics_server.IMAGE}:v{METRICS_SERVER.releases[-1].version}")).unlink()
     copy.file(box.url).unlink()
     sums = copy.file(other_box.sums_url)
     sums.write_text(sums.read_text().replace(copy.file(other_box.url).name, "renamed.img"))
@@ -89,7 +94,7 @@ def spoil(copy, folder, key, older_key):
         r"signing key of Docker, fedora: \w{40} is revoked",
         rf"image {CALICO_IMAGE}: it is not built for arm64",
         rf"image {upstream.PROBE_IMAGE}: it is built for one architecture only",
-        rf"image {upstream.METRICS_SERVER_IMAGE}:\S+: the registry answers 404 .*",
+        rf"image {metrics_server.IMAGE}:\S+: the registry answers 404 .*",
         rf"box {box.url}: \S+ answers 404 .*",
         rf"box {other_box.url}: \S+ has no checksum for .*",
         rf"release schedule: the table lacks 1.99, which ends on {LATER}",
@@ -144,8 +149,8 @@ def test_all_passes_while_upstream_is_as_the_table_says(runs):
 
 
 def test_every_manifest_of_the_table_is_checked(runs):
-    values = [one for value in vars(upstream).values() for one in (value if isinstance(value, tuple) else [value])]
-    pinned = {manifest.url for one in values if isinstance(one, upstream.Component) for manifest in one.manifests}
+    releases = [release for subject in (*NETWORKS.values(), *ADDONS.values()) for release in subject.releases]
+    pinned = {manifest.url for release in releases for manifest in release.manifests}
     assert {line.split()[1] for line in runs.sound.passed if line.startswith("manifest ")} == pinned
 
 

@@ -15,6 +15,12 @@ from check_upstream.boxes import BOX_SOURCES
 from check_upstream.images import ARCHITECTURES
 from recorded import ROOT
 
+from provision.addons import metrics_server
+from provision.addons.local_path import LOCAL_PATH
+from provision.addons.metallb import METALLB
+from provision.addons.metrics_server import METRICS_SERVER
+from provision.cni.networks.calico import CALICO
+from provision.cni.networks.flannel import FLANNEL
 from provision.files.downloads import download
 from provision.files.manifests import read_component
 from provision.machines.mirror.conda import cached_kubernetes, kubernetes_programs
@@ -92,13 +98,13 @@ class UpstreamCopy:
 
     def put_manifests(self):
         """Flannel's is upstream's own, under its true checksum."""
-        (flannel,) = upstream.FLANNEL.manifests
+        (flannel,) = FLANNEL.releases[0].manifests
         self.put(flannel.url, download(flannel.url, flannel.sha256, flannel.file_name).read_bytes())
-        for component in (*upstream.CALICO, upstream.METALLB, upstream.LOCAL_PATH):
+        for component in (*CALICO.releases, METALLB.releases[0], LOCAL_PATH.releases[0]):
             (manifest,) = component.manifests
             self.pins[manifest.sha256] = self.put(manifest.url, json.dumps(workload("agent", CALICO_IMAGE)))
         service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "metrics-server"}, "spec": {}}
-        for manifest in (manifest for release in upstream.METRICS_SERVER for manifest in release.manifests):
+        for manifest in (manifest for release in METRICS_SERVER.releases for manifest in release.manifests):
             item = workload("metrics-server", "to-be-replaced") if "deployment" in manifest.url else service
             self.pins[manifest.sha256] = self.put(manifest.url, json.dumps(item))
 
@@ -106,17 +112,17 @@ class UpstreamCopy:
         version = cached_kubernetes(DEFAULT)
         kubeadm = [kubernetes_programs(version) / "kubeadm", "config", "images", "list"]
         listed = subprocess.check_output([*kubeadm, f"--kubernetes-version=v{version}"], text=True).split()
-        metrics = [f"{upstream.METRICS_SERVER_IMAGE}:v{release.version}" for release in upstream.METRICS_SERVER]
-        flannel = images_of(read_component(upstream.FLANNEL))
+        metrics = [f"{metrics_server.IMAGE}:v{release.version}" for release in METRICS_SERVER.releases]
+        flannel = images_of(read_component(FLANNEL.releases[0]))
         for name in (*listed, *metrics, *flannel, CALICO_IMAGE, upstream.PROBE_IMAGE):
             self.put_image(name)
 
     def write_provision(self, folder):
-        """Only the table differs from the checkout's."""
+        """Only the pins and the default differ from the checkout's."""
         shutil.copytree(ROOT / "provision", folder / "provision")
-        table = folder / "provision/model/upstream.py"
-        text = re.sub(r"\w{40,}", lambda pin: self.pins.get(pin[0], pin[0]), table.read_text())
-        table.write_text(re.sub(r"(?m)^(DEFAULT_KUBERNETES = ).*", rf"\1{DEFAULT!r}", text))
+        for file in (folder / "provision").rglob("*.py"):
+            text = re.sub(r"\w{40,}", lambda pin: self.pins.get(pin[0], pin[0]), file.read_text())
+            file.write_text(re.sub(r"(?m)^(DEFAULT_KUBERNETES = ).*", f"DEFAULT_KUBERNETES = {DEFAULT!r}", text))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from provision.files.package import defined_in
 # Within a layer, a cause of an earlier subject is the deeper one. Subjects that are not listed come last.
 _DEEPEST_FIRST = (
     *("host", "resources", "identity", "addresses", "runtime", "credentials", "cni_configs", "ranges", "leftovers"),
-    *("flannel", "calico", "firewalls", "kubelet", "control_plane", "data_path", "workloads"),
+    *("flannel", "firewalls", "kubelet", "control_plane", "data_path", "workloads"),
 )
 
 

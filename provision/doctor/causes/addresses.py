@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from ipaddress import IPv4Address, ip_interface
 
-from provision.cni import bridge
+from provision.cni.networks import NETWORKS, bridge
 from provision.doctor import steps
 from provision.doctor.case import Case, Machine
 from provision.doctor.cause import (
@@ -91,11 +91,9 @@ def move_control_plane(context: RepairContext) -> Iterator[Change]:
         yield Change(f'{ETCD}\n{is_alone}\netcd update "{update}"', "tell etcd its new address")
     # These read the API server's address, or their node's, only when they start.
     query = f"k get node {machine.node_name} -o jsonpath={{.status.addresses}} | grep -qF '\"{new}\"'"
-    selector = "k8s-app in (kube-proxy, calico-node, kube-dns)"
-    script = (
-        f"{steps.until(query, 300, 'the node to announce its new address')}\n"
-        f"k delete pod -A --wait=false -l '{selector}'\nk delete pod -A --wait=false -l app=flannel"
-    )
+    agents = (network.agent.selector for network in NETWORKS.values() if network.agent.selector)
+    deletions = (f"k delete pod -A --wait=false -l '{one}'" for one in ("k8s-app in (kube-proxy, kube-dns)", *agents))
+    script = "\n".join([steps.until(query, 300, "the node to announce its new address"), *deletions])
     yield steps.on_the_api(case, script, "restart kube-proxy, CoreDNS and the pod network")
 
 
@@ -183,7 +181,8 @@ def move_files(plane: Machine, old: IPv4Address, new: IPv4Address) -> Iterator[C
     for machine in (machine for machine in plane.case.members if machine is not plane):
         hosts = [] if old in machine.addresses else ["/etc/hosts"]
         yield steps.edit(machine, [KUBELET_CONF, bridge.PROGRAM, *hosts], _replacing(old, new), summary)
-        yield steps.restart(machine, "kubelet", *[bridge.SERVICE] * machine.facts.service(bridge.SERVICE).active)
+        routing = [bridge.SERVICE] if machine.facts.service(bridge.SERVICE).active else []
+        yield steps.restart(machine, "kubelet", *routing)
 
 
 def move_config_maps(plane: Machine, old: IPv4Address, new: IPv4Address) -> Iterator[Change]:

@@ -5,8 +5,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from provision.cni.footprints import FOOTPRINTS, is_cni_link, matches, network_of
+from provision.cni.base import matches
+from provision.cni.footprints import is_cni_link, network_of
 from provision.cni.iptables import stale_rules
+from provision.cni.networks import NETWORKS, ON_A_BRIDGE
+from provision.cni.networks.calico import CALICO
 from provision.decide import capacity
 from provision.doctor import steps
 from provision.doctor.case import Case, Machine
@@ -19,8 +22,6 @@ from provision.model.paths import CNI_CONFIGS
 
 _DETECTION = {"kubernetes": "NodeInternalIP", "firstFound": None, "interface": None}
 _OPERATOR_METHOD = json.dumps({"spec": {"calicoNetwork": {"nodeAddressAutodetectionV4": _DETECTION}}})
-_CALICO = next(footprint for footprint in FOOTPRINTS if footprint.name == "calico")
-_ON_A_BRIDGE = ("flannel", "bridge")
 
 
 @cluster_cause("calico-wrong-autodetect", Layer.CNI, "Set IP_AUTODETECTION_METHOD to kubernetes-internal-ip.")
@@ -65,11 +66,16 @@ def plant_calico_wrong_autodetect(machine: Machine) -> Iterator[FaultStep]:
     yield steps.on_the_api(machine.case, steps.until(query, 120, "Calico to announce it"), "")
 
 
-@host_cause("calico-cni-token-expired", Layer.CNI, "Restart calico-node on that node, which writes a new token.")
+@host_cause(
+    "calico-cni-token-expired",
+    Layer.CNI,
+    "Restart calico-node on that node, which writes a new token.",
+    explained_by=("stale-cni-config", "foreign-cni-config-shadows"),
+)
 def calico_cni_token_expired(machine: Machine) -> Iterator[Sighting]:
     """calico-node renews its plugin's token on a timer, which a suspended VM misses. Pods then neither start nor
     stop, while calico-node looks healthy."""
-    if machine.case.cni == "calico" and machine.vitals.calico_is_unauthorized:
+    if machine.case.cni == "calico" and machine.vitals.cni_token_is_refused:
         evidence = ["the API server refuses /etc/cni/net.d/calico-kubeconfig", *machine.said("is unauthorized")]
         yield Sighting("pods cannot start, because the token of Calico's plugin is no longer valid", evidence)
 
@@ -85,13 +91,19 @@ def plant_calico_cni_token_expired(machine: Machine) -> Iterator[FaultStep]:
     yield steps.edit(machine, [f"{CNI_CONFIGS}/calico-kubeconfig"], "s/token: .*/token: expired/", "")
 
 
-@host_cause("stale-calico-routes", Layer.CNI, "Remove Calico's routes, links and chains.", permanent=True)
+@host_cause(
+    "stale-calico-routes",
+    Layer.CNI,
+    "Remove Calico's routes, links and chains.",
+    explained_by=("cni-not-installed",),
+    permanent=True,
+)
 def stale_calico_routes(machine: Machine) -> Iterator[Sighting]:
     """Calico's routes outlive `kubeadm reset`. They are narrower than the new network's, so they win."""
     case, links = machine.case, {name for name, link in machine.facts.links.items() if network_of(link) == "calico"}
     protocols = ("80",) if machine.facts.service("bird").active else ("80", "bird")
     routes = [r for r in machine.facts.routes if r.protocol in protocols or (r.link in links and r.via)]
-    if routes and case.cni in ("flannel", "bridge", "cilium", "weave"):
+    if routes and case.cni in NETWORKS and case.cni != "calico":
         harmful = [route for route in routes if any(route.network.overlaps(pool) for pool in case.pod_ranges)]
         evidence = [f"the route {r.network} leads to {r.link or 'a black hole'}" for r in (harmful or routes)[:3]]
         summary = "an earlier Calico's routes " + ("take traffic for pods" if harmful else "are still there")
@@ -112,14 +124,14 @@ def remove_calico(context: RepairContext) -> Iterator[Change]:
         for stale in stale_rules(saved, ()):
             own = replace(
                 stale,
-                chains=tuple(chain for chain in stale.chains if matches(chain, _CALICO.chains)),
+                chains=tuple(chain for chain in stale.chains if matches(chain, CALICO.footprint.chains)),
                 rules=tuple(rule for rule in stale.rules if re.search(r'-[jg] cali-|--comment "?cali:', rule)),
             )
             if own.chains:
                 yield Run(f"{tool}-restore", "--noflush", stdin=f"{own.removal}\n", summary="remove Calico's chains")
 
 
-@stale_calico_routes.fault(cni=_ON_A_BRIDGE, nodes=2)
+@stale_calico_routes.fault(cni=ON_A_BRIDGE, nodes=2)
 def plant_stale_calico_routes(machine: Machine) -> Iterator[FaultStep]:
     """Leave Calico's black-hole routes over other nodes' pods."""
     for node in machine.case.nodes:
@@ -163,6 +175,5 @@ def cpu_too_old(case: Case) -> Iterator[Sighting]:
     real one has them, but some hypervisors show a VM an older model."""
     for machine in (machine for machine in case.machines.values() if not machine.is_load_balancer):
         load = load_of(machine)
-        calico = capacity.calico_version(load.kubernetes, case.cluster)
-        if load.cni == "calico" and (why := capacity.cpu_shortfall(machine.facts, calico)):
+        if load.cni == "calico" and (why := CALICO.cpu_shortfall(machine.facts, load.kubernetes, case.cluster)):
             yield Sighting("its processor is too old for Calico", [why, *machine.said("x86-64-v2")], host=machine.name)

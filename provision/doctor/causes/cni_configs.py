@@ -7,25 +7,22 @@ from collections.abc import Iterator
 from dataclasses import replace
 from ipaddress import ip_address
 from pathlib import PurePosixPath
+from posixpath import basename
 
 from provision.cni.configs import SET_ASIDE, CniConfig, cni_configs
+from provision.cni.networks import DEFAULT_CNI, INSTALLABLE, NETWORKS, pod_network
 from provision.decide.pod_network import cni_manifest
 from provision.doctor import steps
 from provision.doctor.case import Case, Machine, config_document, plugins_of
 from provision.doctor.cause import FaultStep, Layer, RepairContext, Sighting, cluster_cause, host_cause
-from provision.doctor.spec import spec_of
 from provision.doctor.steps import new_pod, wait_for_node, write_config, written
 from provision.model.change import Change, Later, backup_script
 from provision.model.paths import CNI_CONFIGS
 from provision.model.snapshot import Pod, Snapshot
-from provision.tasks.cluster.bridge import bridge_network
 
-_KNOWN = ("calico", "flannel", "bridge", "cilium", "weave")
 _NOTICE_SECONDS = 15  # The runtime reads a new file at once, and the kubelet reports that within ten seconds.
-_FOLLOW = ("cni-config-invalid", "cni-bin-dir-mismatch", "runtime-lost-cni-watch", "calico-cni-token-expired")
+_FOLLOW = ("cni-config-invalid", "cni-bin-dir-mismatch", "runtime-lost-cni-watch")
 _CONFIG_VERSION = "0.3.1"  # Every plugin and runtime since 2017 knows it.
-_ON_A_BRIDGE = ("flannel", "bridge")
-_INSTALLABLE = (*_ON_A_BRIDGE, "calico")
 
 
 def pods_on(machine: Machine, config: CniConfig) -> list[Pod]:
@@ -49,7 +46,7 @@ def foreign_cni_config_shadows(machine: Machine) -> Iterator[Sighting]:
     """The runtime uses the CNI config that sorts first. CRI-O, containerd and Podman ship one for a bridge of their
     own, so pods get addresses that no other node knows."""
     configs = cni_configs(machine.facts)
-    has_own = machine.case.cni in _KNOWN or (machine.case.cni == "unknown" and any(c.owner for c in configs))
+    has_own = machine.case.cni in NETWORKS or (machine.case.cni == "unknown" and any(c.owner for c in configs))
     for config in configs if has_own else ():
         pods = pods_on(machine, config)
         if config.owner is None and config.subnets and (config == machine.cni_config or pods):
@@ -78,7 +75,7 @@ def set_foreign_config_aside(context: RepairContext) -> Iterator[Change]:
     yield from steps.recreate(context.case, [*pods_on(machine, config), *steps.stuck_pods(machine)])
 
 
-@foreign_cni_config_shadows.fault(cni=_INSTALLABLE)
+@foreign_cni_config_shadows.fault(cni=INSTALLABLE)
 def plant_foreign_cni_config_shadows(machine: Machine) -> Iterator[FaultStep]:
     """Add a runtime's default bridge config, ahead of the pod network's."""
     ipam = {"type": "host-local", "subnet": "10.88.0.0/16", "routes": [{"dst": "0.0.0.0/0"}]}
@@ -98,17 +95,20 @@ def stale_cni_config(machine: Machine) -> Iterator[Sighting]:
     """`kubeadm reset` leaves /etc/cni/net.d alone. An earlier pod network's config that sorts first is still used."""
     config, cni = machine.cni_config, machine.case.cni
     installed = machine.has_ready_agent or any(c.owner == cni and c != config for c in cni_configs(machine.facts))
-    if not (config and config.owner and cni in _KNOWN and installed):
+    if not (config and config.owner and cni in NETWORKS and installed):
         return
     said = machine.said(f'type="{config.owner}', f'type=\\"{config.owner}')
-    calico = machine.vitals.kubeconfigs.get(f"{CNI_CONFIGS}/calico-kubeconfig")
+    path = machine.case.network.plugin_kubeconfig
+    trusted = machine.vitals.kubeconfigs[path].authority if path in machine.vitals.kubeconfigs else ""
     if config.owner != cni:
         summary = f"pods cannot start, because {config.owner.title()}'s old config hides {cni.title()}'s"
         evidence = [f"{config.path} sorts first, and the cluster runs no {config.owner.title()}", *said]
         yield Sighting(summary, evidence, subject=config)
-    elif cni == "calico" and calico and calico.authority not in ("", machine.vitals.authority):
-        evidence = [f"calico-kubeconfig trusts the CA {calico.authority}, not {machine.vitals.authority}", *said]
-        yield Sighting("pods cannot start, because Calico's config is for an earlier cluster", evidence, subject=config)
+    elif trusted not in ("", machine.vitals.authority):
+        evidence = [f"{basename(path)} trusts the CA {trusted}, not {machine.vitals.authority}", *said]
+        yield Sighting(
+            f"pods cannot start, because {cni.title()}'s config is for an earlier cluster", evidence, subject=config
+        )
 
 
 @stale_cni_config.repair(part_of_up=True)
@@ -118,10 +118,11 @@ def set_stale_config_aside(context: RepairContext) -> Iterator[Change]:
     yield from steps.recreate(context.case, steps.stuck_pods(context.machine))
 
 
-@stale_cni_config.fault(cni=_INSTALLABLE)
+@stale_cni_config.fault(cni=INSTALLABLE)
 def plant_stale_cni_config(machine: Machine) -> Iterator[FaultStep]:
     """Leave another pod network's config where it sorts first."""
-    name, plugin = ("05-cilium", "cilium-cni") if machine.case.cni == "calico" else ("10-calico", "calico")
+    other = next(name for name in sorted(NETWORKS) if name != machine.case.cni and NETWORKS[name].footprint.plugins)
+    name, plugin = f"05-{other}", NETWORKS[other].footprint.plugins[0]
     config = {"cniVersion": "0.3.1", "name": "k8s-pod-network", "plugins": [{"type": plugin}]}
     yield written(f"{CNI_CONFIGS}/{name}.conflist", json.dumps(config))
     yield from new_pod(machine)
@@ -159,18 +160,17 @@ def correct_config(context: RepairContext) -> Iterator[Change]:
     if config.owner != case.cni:
         yield _set_aside(config)
         return
-    key = "cni-conf.json" if case.cni == "flannel" else "cni_network_config"
+    key = case.network.agent.config_key
     template = case.details.settings.get(key, "")
     if template and not re.search(r'"cniVersion": *"(0\.[34]\.\d|1\.0\.0)"', template):
         without = re.sub(r'\s*"cniVersion": *"[^"]*",?', "", template)
         text = without.replace("{", f'{{\n  "cniVersion": "{_CONFIG_VERSION}",', 1)
-        namespace, name = steps.agent_of(case).namespace, steps.CONFIG_MAPS[case.cni]
-        yield steps.patch(case, namespace, f"configmap/{name}", {"data": {key: text}}, f"set cniVersion in {name}")
+        yield steps.patch_agent_settings(case, {key: text}, f"set cniVersion in {case.network.agent.config_map}")
     yield Change(backup_script(config.path), f"keep a copy of {config.path}")
     yield from write_config(context.machine)
 
 
-@cni_config_invalid.fault(cni=_INSTALLABLE)
+@cni_config_invalid.fault(cni=INSTALLABLE)
 def plant_cni_config_invalid(machine: Machine) -> Iterator[FaultStep]:
     """Give the config a version that does not exist."""
     yield steps.edit(machine, [_config(machine)], 's/("cniVersion": *")[^"]*/\\19.9.9/', "")
@@ -184,15 +184,15 @@ def runtime_lost_cni_watch(machine: Machine) -> Iterator[Sighting]:
     settled = machine.vitals.now - machine.vitals.cni_config_changed > _NOTICE_SECONDS
     if node and config and settled and not machine.is_silent and "cni plugin not initialized" in node.reason:
         evidence = [f"{config.path} is valid", f"the node says: {node.reason}", *machine.said("failed to reload cni")]
-        yield Sighting(f"{machine.vitals.runtime} does not see the pod network's config", evidence)
+        yield Sighting(f"{machine.runtime} does not see the pod network's config", evidence)
 
 
 @runtime_lost_cni_watch.repair(part_of_up=True)
 def restart_runtime(context: RepairContext) -> Iterator[Change]:
-    yield steps.restart(context.machine, context.machine.vitals.runtime)
+    yield steps.restart(context.machine, context.machine.runtime)
 
 
-@runtime_lost_cni_watch.fault(cni=_INSTALLABLE)
+@runtime_lost_cni_watch.fault(cni=INSTALLABLE)
 def plant_runtime_lost_cni_watch(machine: Machine) -> Iterator[FaultStep]:
     """Replace /etc/cni/net.d with a copy of itself, behind the runtime's back."""
     yield f"cd {CNI_CONFIGS}; mkdir ../kept; mv ./* ../kept"
@@ -205,7 +205,6 @@ def plant_runtime_lost_cni_watch(machine: Machine) -> Iterator[FaultStep]:
     "cni-not-installed",
     Layer.CNI,
     "Install the pod network. If only its file was lost, let its pod write that again.",
-    explains=("stale-calico-routes",),
 )
 def cni_not_installed(case: Case) -> Iterator[Sighting]:
     """kubeadm installs no pod network. Until there is one, nodes are NotReady and CoreDNS is Pending."""
@@ -228,12 +227,11 @@ def install_pod_network(context: RepairContext) -> Iterator[Change]:
         yield from write_config(context.machine)
         return
     traces = (config.owner for machine in case.members for config in cni_configs(machine.facts))
-    name = wanted.name or "custom" if wanted else next(filter(None, traces), "calico")
-    cluster = replace(spec_of(case, context.inventory), cni=name, encapsulation="vxlan" if name == "calico" else None)
-    if name == "bridge":
-        machine = context.machine
-        yield from bridge_network(machine.facts, cluster.node(machine.name), cluster, case.examination.snapshot)
-    elif context.machine is case.lead and name in ("calico", "flannel", "custom"):
+    name = wanted.name or "custom" if wanted else next(filter(None, traces), DEFAULT_CNI)
+    network, machine = pod_network(name), context.machine
+    cluster = replace(context.cluster_spec(), cni=name, encapsulation=next(iter(network.encapsulations), None))
+    yield from network.set_up_node(machine.facts, cluster.node(machine.name), cluster, case.examination.snapshot)
+    if machine is case.lead and (network.releases or name == "custom"):
 
         def objects(_: Snapshot) -> str:
             manifest = cni_manifest(cluster, wanted)
@@ -243,7 +241,7 @@ def install_pod_network(context: RepairContext) -> Iterator[Change]:
         yield steps.on_the_api(case, script, f"install the pod network ({name})", Later("its manifest", objects))
 
 
-@cni_not_installed.fault(cni=_INSTALLABLE)
+@cni_not_installed.fault(cni=INSTALLABLE)
 def plant_cni_not_installed(machine: Machine) -> Iterator[FaultStep]:
     """Delete the pod network's config."""
     yield f"{backup_script(_config(machine))}\nrm {shlex.quote(_config(machine))}"

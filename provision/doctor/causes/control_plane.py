@@ -37,7 +37,7 @@ def etcd_data_corrupt(machine: Machine) -> Iterator[Sighting]:
     """A hard power-off damaged etcd's files. It does not start, and so neither does the API server."""
     damaged, said = machine.vitals.etcd_file_is_damaged, machine.said(*_CORRUPTION, by=("etcd",))
     if "etcd" not in machine.vitals.processes and (damaged or said):
-        evidence = ["member/snap/db does not begin as a database does"] * damaged + said
+        evidence = ["member/snap/db does not begin as a database does", *said] if damaged else said
         saves = [f"provision has the save {save.name}" for save in machine.facts.saves[-3:]]
         yield Sighting("etcd's data is damaged", [*evidence, *saves])
 
@@ -104,8 +104,9 @@ def leader_election_lost(machine: Machine) -> Iterator[Sighting]:
             "the API server stayed up",
             *machine.said("leaderelection lost", "failed to renew lease"),
             *machine.said("slow fdatasync", by=("etcd",)),
-            *[f"time spent waiting lately: {waits}"] * bool(waits),
         ]
+        if waits:
+            evidence.append(f"time spent waiting lately: {waits}")
         looping = any(container.restarts > 2 or not container.running_since for container in lost.values())
         yield Sighting(
             "the machine stalls, and its controllers lose their leases", evidence, "error" if looping else "warning"

@@ -68,7 +68,9 @@ def control_plane_certs_expired(machine: Machine) -> Iterator[Sighting]:
     if not (ending and machine.is_control_plane):
         return
     days = _days_left(machine, ending[0])
-    evidence = [_expiry(machine, path) for path in ending[:3]] + [f"and {len(ending) - 3} more"] * (len(ending) > 3)
+    evidence = [_expiry(machine, path) for path in ending[:3]]
+    if len(ending) > 3:
+        evidence.append(f"and {len(ending) - 3} more")
     new_ca = "The CA itself is at its end, and renewing does not cover it. Rebuild: provision up --rebuild."
     advice = new_ca if any(path.endswith("ca.crt") for path in ending) else ""
     if days <= 0:

@@ -1,21 +1,16 @@
 """The way from one node's pods to another's."""
 
-import re
 from collections.abc import Iterator
 
-from provision.cni import bridge
-from provision.cni.footprints import is_cni_link, unmanaged_links
-from provision.cni.paths import TUNNELS, pod_path
+from provision.cni.footprints import is_cni_link, is_routed_pod_link, pod_path, unmanaged_links
+from provision.cni.networks import INSTALLABLE, ON_A_BRIDGE, TUNNELS
 from provision.doctor import steps
 from provision.doctor.case import Case, Machine
 from provision.doctor.cause import FaultStep, Layer, RepairContext, Sighting, cluster_cause, host_cause
 from provision.doctor.steps import required_pod_path, written
 from provision.model.change import Change, Run, WriteFile
+from provision.model.host_facts import Link
 from provision.tasks.cluster.pod_network import configure_network_manager
-
-_OVERHEAD = {"flannel.1": 50, "vxlan.calico": 50, "tunl0": 20}
-_ON_A_BRIDGE = ("flannel", "bridge")
-_INSTALLABLE = (*_ON_A_BRIDGE, "calico")
 
 
 @host_cause(
@@ -30,9 +25,9 @@ def network_manager_takes_cni_links(machine: Machine) -> Iterator[Sighting]:
     routed = {route.link for route in machine.facts.routes}
     for name, manager in machine.vitals.managed_links.items():
         if (link := machine.facts.links.get(name)) and is_cni_link(machine.facts, name) and name != "tunl0":
-            lost = not link.addresses if name in (*TUNNELS, "cni0") else name.startswith("cali") and name not in routed
-            if lost:
-                evidence = [f"{name} is managed, and has lost its {'route' if name.startswith('cali') else 'address'}"]
+            is_routed = is_routed_pod_link(name)
+            if (name in (*TUNNELS, "cni0") and not link.addresses) or (is_routed and name not in routed):
+                evidence = [f"{name} is managed, and has lost its {'route' if is_routed else 'address'}"]
                 yield Sighting(f"{manager} has taken over {name}", evidence, subject=(manager, name))
 
 
@@ -47,14 +42,14 @@ def release_links(context: RepairContext) -> Iterator[Change]:
         text = f"[Match]\n{names}\n[Link]\nUnmanaged=yes\n"
         yield WriteFile("/etc/systemd/network/00-provision-cni.network", text, backup=True)
         yield Run("networkctl", "reload")
-    if not link.startswith("cali"):  # A new link is not managed, and gets its address from the pod network.
+    if not is_routed_pod_link(link):  # A new link is not managed, and gets its address from the pod network.
         yield steps.delete_link(machine, link)
     yield from steps.recreate(
         context.case, steps.networked_pods(machine) if link == "cni0" else steps.agent_pods(machine)
     )
 
 
-@network_manager_takes_cni_links.fault(cni=("flannel", "bridge"))
+@network_manager_takes_cni_links.fault(cni=ON_A_BRIDGE)
 def plant_network_manager_takes_cni_links(machine: Machine) -> Iterator[FaultStep]:
     """Let the host's network manager configure a link of the pod network."""
     link = required_pod_path(machine).name
@@ -86,7 +81,7 @@ def mtu_too_large(case: Case) -> Iterator[Sighting]:
     narrow = {
         m.name: f"{m.lab_link.name} has an MTU of {m.lab_link.mtu}"
         for m in case.members
-        if m.lab_link and (path := pod_path(m.facts)) and m.lab_link.mtu - _OVERHEAD.get(path.name, 0) < largest
+        if m.lab_link and (path := pod_path(m.facts)) and m.lab_link.mtu - _overhead(path) < largest
     }
     for name in narrow or _suspects(case, short):
         own = [narrow[name]] if name in narrow else []
@@ -96,28 +91,18 @@ def mtu_too_large(case: Case) -> Iterator[Sighting]:
 @mtu_too_large.repair()
 def lower_mtu(context: RepairContext) -> Iterator[Change]:
     case, mtu = context.case, context.sighting.subject
-    if case.cni == "flannel":
-        old = re.sub(r',\s*"MTU": *\d+|"MTU": *\d+,', "", case.details.settings["net-conf.json"])
-        text = re.sub(r'("Backend": *\{)', rf'\1"MTU": {mtu + 50}, ', old)  # It takes its own 50 bytes off that.
-        data = {"net-conf.json": text}
-    elif case.cni == "calico" and not steps.agent_of(case).has_operator:
-        data = {"veth_mtu": str(mtu)}
-    elif case.cni != "bridge":
+    network, agent = case.network, case.details.agent
+    data, sign = network.mtu_settings(case.details.settings, mtu) or ({}, "")
+    if not (network.own_config or (data and agent and not agent.has_operator)):
         return
     summary = f"lower the pods' MTU to {mtu}"
-    if case.cni != "bridge":
-        yield steps.patch(
-            case, steps.agent_of(case).namespace, f"configmap/{steps.CONFIG_MAPS[case.cni]}", {"data": data}, summary
-        )
+    if data:
+        yield steps.patch_agent_settings(case, data, summary)
         yield steps.restart_agents(case)
-    written = {
-        "flannel": f"FLANNEL_MTU={mtu}$ /run/flannel/subnet.env",
-        "calico": f"mtu.:.{mtu} /etc/cni/net.d/10-calico.conflist",
-    }
     for machine in case.members:
-        if case.cni == "bridge":
-            yield steps.edit(machine, [bridge.CONFIG], f's/"mtu": [0-9]+/"mtu": {mtu}/', summary)
-        lines = [steps.until(f"grep -qs {written[case.cni]}", 180, "the new MTU")] if case.cni in written else []
+        if network.own_config:
+            yield steps.edit(machine, [network.own_config], f's/"mtu": [0-9]+/"mtu": {mtu}/', summary)
+        lines = [steps.until(f"grep -qs {sign}", 180, "the new MTU")] if sign else []
         links = {"cni0", *([path.name] if (path := pod_path(machine.facts)) else [])} & set(machine.facts.links)
         lines += [f"ip link set {link} mtu {mtu}" for link in sorted(links)]
         yield Change("\n".join(lines), "set it on the pod network's links", on=machine.name)
@@ -126,11 +111,15 @@ def lower_mtu(context: RepairContext) -> Iterator[Change]:
     yield from steps.recreate(case, stale)
 
 
-@mtu_too_large.fault(cni=_INSTALLABLE, nodes=2)
+@mtu_too_large.fault(cni=INSTALLABLE, nodes=2)
 def plant_mtu_too_large(machine: Machine) -> Iterator[FaultStep]:
     """Lower the MTU of a node's card, under the pod network."""
     assert machine.lab_link
     yield f"ip link set {machine.lab_link.name} mtu {required_pod_path(machine).mtu - 50}"
+
+
+def _overhead(path: Link) -> int:
+    return TUNNELS[path.name].overhead if path.name in TUNNELS else 0
 
 
 def _suspects(case: Case, failing: list[Machine]) -> list[str]:

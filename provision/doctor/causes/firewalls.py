@@ -4,15 +4,14 @@ import shlex
 from collections.abc import Iterator
 from ipaddress import IPv4Address
 
-from provision.cni import calico
-from provision.cni.footprints import matches
+from provision.cni.base import matches
+from provision.cni.footprints import every, pod_path
 from provision.cni.iptables import stale_rules
-from provision.cni.paths import pod_path
+from provision.cni.networks import INSTALLABLE, NETWORKS
 from provision.doctor import steps
 from provision.doctor.case import Case, Machine
 from provision.doctor.cause import FaultStep, Layer, RepairContext, Sighting, cluster_cause, host_cause
 from provision.doctor.packets import Block, Packet, blocks
-from provision.doctor.spec import spec_of
 from provision.doctor.steps import required_pod_path
 from provision.files.package import script_in
 from provision.model.change import Change, Run
@@ -21,7 +20,6 @@ from provision.model.vitals import IPIP
 from provision.tasks.node.firewall import open_firewall
 
 _KUBELET_PORT = 10250
-_WORKING_CHAINS = ("KUBE-SERVICES", "cali-FORWARD", "FLANNEL-*")
 _PROGRAM = "/usr/local/sbin/provision-firewall"
 _FIREWALLS = "netfilter-persistent.service iptables.service nftables.service"
 # After all else that starts at boot, since any unit may be the one that loads the user's rules.
@@ -51,8 +49,6 @@ grep -qxF "$line" {_PROGRAM} || printf '%s\\n' "$line" >> {_PROGRAM}
 {write("/etc/systemd/system/provision-firewall.service", _UNIT)}
 systemctl enable provision-firewall
 systemctl start --job-mode=ignore-dependencies provision-firewall"""
-_ON_A_BRIDGE = ("flannel", "bridge")
-_INSTALLABLE = (*_ON_A_BRIDGE, "calico")
 
 
 def blocks_between(sender: Machine, receiver: Machine, protocol: str, port: int) -> Iterator[tuple[Machine, Block]]:
@@ -67,7 +63,8 @@ def blocks_between(sender: Machine, receiver: Machine, protocol: str, port: int)
 def _failing(case: Case) -> Iterator[tuple[Machine, Machine, str, int]]:
     """Each sender, receiver, protocol and port that was tried in vain, or that a sick pod network needs."""
     tunnel_is_down = any(m.vitals.pings and not any(m.vitals.pings.values()) for m in case.members)
-    bird_is_down = any(m.said("BGP not established") for m in case.members)
+    peerings = (network.peering for network in NETWORKS.values() if network.peering)
+    failing_peerings = [port for port, words in peerings if any(m.said(words) for m in case.members)]
     for sender in case.members:
         for receiver in (other for other in case.members if other is not sender):
             plane, listening = receiver.facts.kubernetes.control_plane, {s.port for s in receiver.vitals.listeners}
@@ -80,8 +77,8 @@ def _failing(case: Case) -> Iterator[tuple[Machine, Machine, str, int]]:
                 yield (
                     (sender, receiver, "udp", tunnel.vxlan_port) if tunnel.vxlan_port else (sender, receiver, IPIP, 0)
                 )
-            if bird_is_down:
-                yield sender, receiver, "tcp", calico.BGP_PORT
+            for port in failing_peerings:
+                yield sender, receiver, "tcp", port
 
 
 @cluster_cause(
@@ -96,9 +93,10 @@ def firewall_blocks_node_ports(case: Case) -> Iterator[Sighting]:
     for sender, receiver, protocol, port in _failing(case):
         what = f"{protocol.upper()} port {port}" if port else "IPIP"
         found = list(blocks_between(sender, receiver, protocol, port))
-        if case.cni == "calico" and protocol != "tcp":  # It lets its own tunnel in, first thing in that table.
+        if case.network.admits_own_tunnel and protocol != "tcp":
             found = [(m, block) for m, block in found if block.chain.table != "filter" or m is sender]
-        to_the_api = protocol == "tcp" and port not in (_KUBELET_PORT, calico.BGP_PORT)
+        plane = receiver.facts.kubernetes.control_plane
+        to_the_api = protocol == "tcp" and plane and port == plane.port
         for machine, block in found:
             if not (to_the_api and machine is sender):  # That node alone has lost the API, which has its own code.
                 evidence = [f"it fails from {sender.name} to {receiver.name}", str(block)]
@@ -125,7 +123,7 @@ def _pod_packets(machine: Machine) -> Iterator[Packet]:
     here: IPv4Address = path.addresses[0].ip + 2
     others = (pod_path(other.facts) for other in case.members if other is not machine)
     there = next((link.addresses[0].ip + 2 for link in others if link), None)
-    inner = "cali0123456789a" if case.cni == "calico" else "cni0"
+    inner = f"{prefix}0123456789a" if (prefix := case.network.pod_link_prefix) else "cni0"
     outer = inner if there is None else lab.name if path.name == "cni0" else path.name
     for protocol, port in (("udp", 53), ("tcp", 8080)):
         yield Packet("forward", here, there or here + 1, protocol, port, inner, outer)
@@ -139,7 +137,7 @@ def _pod_packets(machine: Machine) -> Iterator[Packet]:
 )
 def firewall_blocks_forwarding(machine: Machine) -> Iterator[Sighting]:
     """The documented ports are open, but pods' traffic passes through a node, and its firewall drops that."""
-    if machine.case.cni in ("flannel", "calico", "bridge"):
+    if machine.case.cni in INSTALLABLE:
         for packet in _pod_packets(machine):
             for block in blocks(machine.vitals.chains, packet):
                 yield Sighting("its firewall drops pods' traffic", [str(block)], subject=block)
@@ -151,7 +149,7 @@ def let_through(context: RepairContext) -> Iterator[Change]:
     machine, block = context.machine, context.sighting.subject
     packet = block.packet
     if _is_a_front_ends(block, machine):
-        cluster = spec_of(context.case, context.inventory)
+        cluster = context.cluster_spec()
         yield from open_firewall(machine.facts, cluster.node(machine.name), cluster)
     elif packet.direction == "forward":
         for pool in context.case.pod_ranges:
@@ -164,11 +162,11 @@ def let_through(context: RepairContext) -> Iterator[Change]:
         yield accept_ahead_of(block, side, peer, what)
 
 
-@firewall_blocks_forwarding.fault(cni=_INSTALLABLE)
+@firewall_blocks_forwarding.fault(cni=INSTALLABLE)
 def plant_firewall_blocks_forwarding(machine: Machine) -> Iterator[FaultStep]:
     """Reject what pods send through the node."""
     required_pod_path(machine)
-    table = "mangle" if machine.case.cni == "calico" else "filter"  # Calico keeps its own rule first in filter.
+    table = "mangle" if machine.case.network.admits_own_tunnel else "filter"
     yield f"iptables -w -t {table} -I FORWARD -s {machine.case.pod_ranges[0]} -j DROP"
 
 
@@ -183,7 +181,7 @@ def iptables_backend_split(machine: Machine) -> Iterator[Sighting]:
     """iptables has two back ends, legacy and nft. The kernel applies both, and each hides its rules from the other."""
     chains = [chain for chain in machine.vitals.chains if chain.tool != "nft"]
     hinted = {chain.tool for chain in chains if chain.name in ("KUBE-IPTABLES-HINT", "KUBE-KUBELET-CANARY")}
-    working = {chain.tool: chain.name for chain in chains if matches(chain.name, _WORKING_CHAINS)}
+    working = {chain.tool: chain.name for chain in chains if matches(chain.name, every("main_chains"))}
     if len(working) > 1:
         stray = "iptables-nft" if hinted == {"iptables-legacy"} else "iptables-legacy"
         evidence = [f"{tool} has {name}" for tool, name in working.items()]
@@ -193,11 +191,11 @@ def iptables_backend_split(machine: Machine) -> Iterator[Sighting]:
 @iptables_backend_split.repair()
 def use_one_back_end(context: RepairContext) -> Iterator[Change]:
     case, stray = context.case, context.sighting.subject
-    agent = case.details.agent
-    if agent and agent.environment.get("FELIX_IPTABLESBACKEND", "auto").lower() == stray.removeprefix("iptables-"):
+    agent, variable = case.details.agent, case.network.agent.backend_variable
+    if agent and agent.environment.get(variable, "auto").lower() == stray.removeprefix("iptables-"):
         value = "NFT" if stray == "iptables-legacy" else "Legacy"
         yield steps.patch_agent(
-            case, {"env": [{"name": "FELIX_IPTABLESBACKEND", "value": value}]}, f"set Calico to {value}"
+            case, {"env": [{"name": variable, "value": value}]}, f"set {case.network.title} to {value}"
         )
         yield steps.restart_agents(case)
     for stale in stale_rules(context.machine.facts.network_state.iptables[stray], ()):

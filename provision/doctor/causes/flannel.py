@@ -67,8 +67,7 @@ def correct_flannel_network(context: RepairContext) -> Iterator[Change]:
     case = context.case
     for network in case.pod_ranges:
         text = re.sub(r'("Network"\s*:\s*")[^"]*', rf"\g<1>{network}", case.details.settings["net-conf.json"])
-        namespace, data = steps.agent_of(case).namespace, {"data": {"net-conf.json": text}}
-        yield steps.patch(case, namespace, "configmap/kube-flannel-cfg", data, f"set Flannel's Network to {network}")
+        yield steps.patch_agent_settings(case, {"net-conf.json": text}, f"set Flannel's Network to {network}")
         yield steps.restart_agents(case)
 
 

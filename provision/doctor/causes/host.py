@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from provision.cni.paths import TUNNELS
+from provision.cni.networks import ON_A_BRIDGE, TUNNELS
 from provision.doctor import steps
 from provision.doctor.case import Case, Machine
 from provision.doctor.cause import FaultStep, Layer, RepairContext, Sighting, cluster_cause, host_cause
@@ -11,7 +11,7 @@ from provision.model.change import Change, Later
 from provision.model.host_facts import HostFacts
 from provision.model.paths import CA_CERTIFICATE, KUBELET_CERTIFICATE
 from provision.model.runtimes import SOCKETS
-from provision.tasks.node.host import configure_kernel, disable_swap
+from provision.tasks.node.host import configure_kernel, disable_swap, keep_kernel_settings
 
 FORWARDING, BRIDGE_FILTER = "net.ipv4.ip_forward", "net.bridge.bridge-nf-call-iptables"
 _SKEW_SECONDS = 120
@@ -138,7 +138,7 @@ def plant_ip_forward_off(machine: Machine) -> Iterator[FaultStep]:
 @host_cause("br-netfilter-missing", Layer.HOST, "Load br_netfilter and turn its setting on, for good.", permanent=True)
 def br_netfilter_missing(machine: Machine) -> Iterator[Sighting]:
     """Between pods on one bridge, a Service's answers bypass iptables and are lost. Flannel refuses to start."""
-    uses_bridge = machine.case.cni in ("flannel", "bridge") or "cni0" in machine.facts.links
+    uses_bridge = machine.case.cni in ON_A_BRIDGE or "cni0" in machine.facts.links
     if uses_bridge and "sysctls" not in machine.facts.unknown and machine.facts.sysctls.get(BRIDGE_FILTER) != "1":
         evidence = [*_turned_off(machine, BRIDGE_FILTER), *machine.said("br_netfilter")]
         shared = machine.vitals.kernel.in_container and BRIDGE_FILTER not in machine.facts.sysctls
@@ -153,12 +153,11 @@ def turn_forwarding_on(context: RepairContext) -> Iterator[Change]:
     if files := list(machine.vitals.kernel.sysctls_turned_off):
         expression = r"/^ *-?net.(ipv4.(ip_forward|conf.all.forwarding)|bridge.bridge-nf-call-iptables) *= *0/s/^/# /"
         yield steps.edit(machine, files, expression, f"comment the setting out in {', '.join(files)}")
-    changes = configure_kernel(machine.facts)
-    yield from (c for c in changes if not (machine.vitals.kernel.in_container and c.summary.startswith("modprobe")))
+    yield from (keep_kernel_settings if machine.vitals.kernel.in_container else configure_kernel)(machine.facts)
     yield from steps.recreate(context.case, (pod for pod in steps.agent_pods(machine) if not pod.ready))
 
 
-@br_netfilter_missing.fault(cni=("flannel", "bridge"))
+@br_netfilter_missing.fault(cni=ON_A_BRIDGE)
 def plant_br_netfilter_missing(machine: Machine) -> Iterator[FaultStep]:
     """Let bridged traffic bypass iptables."""
     yield "sysctl -w net.bridge.bridge-nf-call-iptables=0"
@@ -174,10 +173,9 @@ def plant_br_netfilter_missing(machine: Machine) -> Iterator[FaultStep]:
 def kernel_module_missing(machine: Machine) -> Iterator[Sighting]:
     """The pod network needs VXLAN, and the running kernel neither has it built in nor can load it."""
     case, kernel = machine.case, machine.vitals.kernel
-    wanted = '"vxlan"' in case.details.settings.get("net-conf.json", "") or any(
-        pool.modes["vxlanMode"] != "Never" for pool in case.details.calico_pools
-    )
-    if wanted and kernel.lacks_vxlan and not kernel.in_container and not set(TUNNELS[:2]) & set(machine.facts.links):
+    wanted = case.network.needs_vxlan(case.details.settings, case.pools)
+    has_tunnel = any(tunnel.port and name in machine.facts.links for name, tunnel in TUNNELS.items())
+    if wanted and kernel.lacks_vxlan and not kernel.in_container and not has_tunnel:
         evidence = ["modprobe finds no vxlan to load", *machine.said("operation not supported")]
         yield Sighting("its kernel has no vxlan module", evidence)
 

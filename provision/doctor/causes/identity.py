@@ -26,7 +26,8 @@ def previous_install(case: Case) -> Iterator[Sighting]:
             evidence = [f"its CA is {theirs}, and the control plane's is {ours}"]
             yield Sighting("it belongs to another cluster, or an earlier one", evidence, host=machine.name)
         elif not machine.is_member and (kubernetes.has_files or kubernetes.has_etcd_data):
-            left = ["/etc/kubernetes"] * kubernetes.has_files + ["/var/lib/etcd"] * kubernetes.has_etcd_data
+            places = {"/etc/kubernetes": kubernetes.has_files, "/var/lib/etcd": kubernetes.has_etcd_data}
+            left = [place for place, has_files in places.items() if has_files]
             evidence = [f"there are files in {' and '.join(left)}, and no kubelet.conf"]
             yield Sighting("an earlier kubeadm run left its files", evidence, host=machine.name)
 

@@ -3,8 +3,9 @@
 import shlex
 from collections.abc import Iterator
 
-from provision.cni import calico, flannel
-from provision.cni.footprints import is_cni_link, matches
+from provision.cni.base import matches
+from provision.cni.footprints import is_cni_link
+from provision.cni.networks import ON_A_BRIDGE
 from provision.doctor import steps
 from provision.doctor.case import Case, Machine
 from provision.doctor.cause import (
@@ -18,13 +19,10 @@ from provision.doctor.cause import (
 from provision.doctor.steps import new_pod, write_config
 from provision.model.change import Change
 
-_TUNNELS = {"flannel": ("flannel.1", flannel.UDP_PORT), "calico": ("vxlan.calico", calico.VXLAN_PORT)}
-_TUNNELS["cilium"] = ("cilium_vxlan", flannel.UDP_PORT)
 _ETCD_PORTS = (2379, 2380)
 _OUR_OWN = ("pod", "kubelet.service", "crio-*")
 # These only started the process, and run much else.
 _PARENTS = ("ssh*", "user@*", "*getty@*", "cron*", "docker.*", "containerd.*", "cloud-*", "rc-local.*")
-_ON_A_BRIDGE = ("flannel", "bridge")
 
 
 @cluster_cause(
@@ -78,7 +76,7 @@ def plant_port_held(machine: Machine) -> Iterator[FaultStep]:
 def stale_cni0_bridge(machine: Machine) -> Iterator[Sighting]:
     """A node that rejoins may get another share of the pod range, while its bridge keeps the old address."""
     bridge, share = machine.facts.links.get("cni0"), machine.node.pod_cidr if machine.node else None
-    if bridge and share and machine.case.cni in ("flannel", "bridge"):
+    if bridge and share and machine.case.cni in ON_A_BRIDGE:
         for address in (address for address in bridge.addresses if address.network != share):
             summary = f"pods cannot start, because cni0 has {address}, outside this node's {share}"
             yield Sighting(summary, [f"cni0 should have {share[1]}", *machine.said("already has an IP address")])
@@ -87,16 +85,15 @@ def stale_cni0_bridge(machine: Machine) -> Iterator[Sighting]:
 @stale_cni0_bridge.repair(part_of_up=True)
 def delete_bridge(context: RepairContext) -> Iterator[Change]:
     machine = context.machine
-    subnet = machine.facts.files.get("/run/flannel/subnet.env", "")
-    if context.case.cni == "bridge" or (
-        machine.node and machine.node.pod_cidr and str(machine.node.pod_cidr[1]) not in subnet
-    ):
+    share = machine.node.pod_cidr if machine.node else None
+    noted = "".join(machine.facts.files.get(path, "") for path in context.case.network.state_files)
+    if share and str(share[1]) not in noted:
         yield from write_config(machine)
     yield steps.delete_link(machine, "cni0")
     yield from steps.recreate(context.case, steps.networked_pods(machine))
 
 
-@stale_cni0_bridge.fault(cni=_ON_A_BRIDGE)
+@stale_cni0_bridge.fault(cni=ON_A_BRIDGE)
 def plant_stale_cni0_bridge(machine: Machine) -> Iterator[FaultStep]:
     """Give cni0 another node's address."""
     other = list(machine.case.pod_ranges[0].subnets(new_prefix=24))[-1]
@@ -113,7 +110,7 @@ def plant_stale_cni0_bridge(machine: Machine) -> Iterator[FaultStep]:
 )
 def stale_vxlan_device(machine: Machine) -> Iterator[Sighting]:
     """Flannel and Cilium use the same UDP port, so the tunnel that one left keeps the other's from coming up."""
-    name, port = _TUNNELS.get(machine.case.cni, ("", 0))
+    name, port = next(((name, tunnel.port) for name, tunnel in machine.case.network.tunnels.items()), ("", None))
     own = machine.facts.links.get(name)
     for link in machine.facts.links.values():
         if port and link.name != name and link.vxlan_port == port and link.up and not (own and own.up):

@@ -1,9 +1,11 @@
 """The pod range, against the nodes' and the Services'."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from ipaddress import IPv4Address, IPv4Network
 
 from provision.cni.footprints import is_cni_link
+from provision.cni.networks import INSTALLABLE, NETWORKS, ON_A_BRIDGE
 from provision.decide.ranges import choose_ranges, node_claims
 from provision.doctor import steps
 from provision.doctor.case import Case, Machine
@@ -14,15 +16,16 @@ from provision.model.change import Apply, Change, Run
 from provision.model.host_facts import Route
 from provision.model.paths import STATIC_PODS
 
+_WITH_POOLS = tuple(name for name, network in NETWORKS.items() if network.pool_kind)
 _MOVE_THE_POOL = (
-    "With Calico, add a pool that overlaps nothing and recreate the pods. "
+    f"With {' or '.join(_WITH_POOLS).title()}, add a pool that overlaps nothing and recreate the pods. "
     "Other pod networks need: provision up --rebuild --pod-cidr RANGE."
 )
 
 
 def _pools(case: Case) -> list[IPv4Network]:
     """Other pod networks may take no notice of the range that kubeadm was given."""
-    return case.pod_ranges if case.cni in ("calico", "flannel", "bridge") else []
+    return case.pod_ranges if case.cni in INSTALLABLE else []
 
 
 def vital_addresses(machine: Machine) -> dict[IPv4Address, str]:
@@ -43,7 +46,7 @@ def vital_addresses(machine: Machine) -> dict[IPv4Address, str]:
 )
 def pod_cidr_overlaps_host(machine: Machine) -> Iterator[Sighting]:
     """The pods' range holds the address of a node, a gateway or a resolver, so traffic for it goes to the pods.
-    Calico's default, 192.168.0.0/16, holds Vagrant's usual network."""
+    The 192.168.0.0/16 of many tutorials holds Vagrant's usual network."""
     routes = [route for route in machine.facts.routes if route.table == "main"]
     for address, what in vital_addresses(machine).items():
         taken = max((r for r in routes if address in r.network), key=lambda r: r.network.prefixlen, default=None)
@@ -82,21 +85,20 @@ def pod_cidr_overlaps_service(case: Case) -> Iterator[Sighting]:
 def end_overlap(context: RepairContext) -> Iterator[Change]:
     subject = context.sighting.subject
     if not isinstance(subject, Route):
-        yield from _move_calico_pool(context, subject)
+        yield from _move_pool(context, subject)
     elif pool := next((pool for pool in context.case.pod_ranges if subject.network.subnet_of(pool)), None):
-        yield from _move_calico_pool(context, pool)
+        yield from _move_pool(context, pool)
     else:
         yield Run("ip", "route", "delete", subject.network, "dev", subject.link)
 
 
-@pod_cidr_overlaps_service.fault(on="control-plane", cni=("calico",))
+@pod_cidr_overlaps_service.fault(on="control-plane", cni=_WITH_POOLS)
 def plant_pod_cidr_overlaps_service(machine: Machine) -> Iterator[FaultStep]:
-    """Give Calico a pool inside the Service range."""
+    """Give the pod network a pool inside the Service range."""
     case, plane = machine.case, machine.case.control_plane
     assert plane and plane.service_cidr
     network = IPv4Network((plane.service_cidr.network_address, max(plane.service_cidr.prefixlen, 22)))
-    spec = {"cidr": str(network), "blockSize": 26, "nodeSelector": "all()", **case.details.calico_pools[0].modes}
-    pool = {"apiVersion": "crd.projectcalico.org/v1", "kind": "IPPool", "metadata": {"name": "added"}, "spec": spec}
+    pool = case.network.pool_object(replace(case.pools[0], name="added", network=network))
     yield Apply([pool], "", on=machine.name, compare=False)
 
 
@@ -113,7 +115,7 @@ def pod_cidr_not_assigned(case: Case) -> Iterator[Sighting]:
     manager = case.lead.vitals.static_pods.get("kube-controller-manager") if case.lead else None
     pods = case.control_plane and case.control_plane.pod_cidr
     taken = sum(node.pod_cidr.num_addresses for node in case.nodes if node.pod_cidr)
-    for node in case.nodes if manager and case.cni in ("flannel", "bridge") else ():
+    for node in case.nodes if manager and case.cni in ON_A_BRIDGE else ():
         assert manager
         summary, host = "it has no share of the pod range", case.host_of(node.name)
         if node.pod_cidr is None and manager.flags.get("allocate-node-cidrs") != "true":
@@ -145,11 +147,11 @@ def assign_shares(context: RepairContext) -> Iterator[Change]:
         yield steps.edit_config_map(case, "kube-system", "kubeadm-config", expression, f"tell kubeadm of {network}")
         expression = f"s|(clusterCIDR: ).*|\\1{network}|"
         yield steps.edit_config_map(case, "kube-system", "kube-proxy", expression, f"tell kube-proxy of {network}")
-    if case.cni == "flannel":
+    if case.details.agent:
         yield steps.restart_agents(case)
 
 
-@pod_cidr_not_assigned.fault(on="worker", cni=("flannel", "bridge"))
+@pod_cidr_not_assigned.fault(on="worker", cni=ON_A_BRIDGE)
 def plant_pod_cidr_not_assigned(machine: Machine) -> Iterator[FaultStep]:
     """Stop the controller manager from handing out pod ranges, and register a worker again."""
     case, lead = machine.case, machine.case.lead
@@ -161,23 +163,22 @@ def plant_pod_cidr_not_assigned(machine: Machine) -> Iterator[FaultStep]:
     yield wait_for_node(machine, ".status.conditions", "KubeletReady")
 
 
-def _move_calico_pool(context: RepairContext, network: IPv4Network) -> Iterator[Change]:
+def _move_pool(context: RepairContext, network: IPv4Network) -> Iterator[Change]:
     case, plane = context.case, context.case.control_plane
-    old = next((pool for pool in case.details.calico_pools if pool.network == network), None)
+    old = next((pool for pool in case.pools if pool.network == network), None)
     if not (old and plane and case.lead) or steps.agent_of(case).has_operator:
         return
     claims = [claim for machine in case.members for claim in node_claims(machine.facts, network)]
     own = plane.pod_cidr if plane.pod_cidr != network else None
-    others = [pool.network for pool in case.details.calico_pools if pool is not old]
+    others = [pool.network for pool in case.pools if pool is not old]
     new = others[0] if others else choose_ranges(claims, len(case.nodes), current=(own, plane.service_cidr)).pods
     if not others:
         name = f"pods-{str(new).replace('.', '-').replace('/', '-')}"
-        spec = {"cidr": str(new), "natOutgoing": True, "blockSize": 26, "nodeSelector": "all()", **old.modes}
-        pool = {"apiVersion": "crd.projectcalico.org/v1", "kind": "IPPool", "metadata": {"name": name}, "spec": spec}
+        pool = case.network.pool_object(replace(old, name=name, network=new))
         yield Apply([pool], f"add the pool {new}", on=case.lead.name, compare=False)
-    # Disabled is not enough: Calico would go on treating the machines in it as pods.
+    # Disabled is not enough: it would go on treating the machines in it as pods.
     yield steps.change_object(
-        case, "", f"ippools.crd.projectcalico.org/{old.name}", "delete", summary=f"delete the pool {network}"
+        case, "", f"{case.network.pool_kind}/{old.name}", "delete", summary=f"delete the pool {network}"
     )
     if plane.pod_cidr == network:
         expression = f"s|(clusterCIDR: ).*|\\1{new}|"

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from provision.cni.networks import DEFAULT_CNI
 from provision.decide import capacity
-from provision.decide.pod_network import DEFAULT_CNI
 from provision.doctor import steps
 from provision.doctor.case import Case, Machine
 from provision.doctor.cause import FaultStep, Layer, RepairContext, Sighting, cluster_cause, host_cause
@@ -87,8 +87,9 @@ def node_too_small(machine: Machine) -> Iterator[Sighting]:
     kills = 0 if kernel.in_container else kernel.oom_kills  # A container sees its host's count.
     starved = bool(machine.node and "MemoryPressure" in machine.node.pressures)
     if starved or (machine.is_control_plane and (system.cpus < 2 or system.memory_mb < 1700)):
-        evidence = [f"the kernel has killed {kills} processes for memory"] * bool(kills)
-        evidence += ["the node reports MemoryPressure"] * starved
+        evidence = [f"the kernel has killed {kills} processes for memory"] if kills else []
+        if starved:
+            evidence.append("the node reports MemoryPressure")
         failing = starved or (kills and not machine.case.cluster)
         size = f"{system.cpus} CPU and {system.memory_mb} MB"
         yield Sighting(f"{size} are too little", evidence or [f"it has {size}"], "error" if failing else "warning")

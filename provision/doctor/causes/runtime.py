@@ -23,7 +23,7 @@ from provision.tasks.node import containerd_config
 def containerd_of(machine: Machine) -> Containerd | None:
     """Its settings, where it is what runs the pods."""
     settings = machine.vitals.containerd
-    return settings if machine.vitals.runtime == "containerd" and settings and settings.serves_cri else None
+    return settings if machine.runtime == "containerd" and settings and settings.serves_cri else None
 
 
 @host_cause(
@@ -35,8 +35,8 @@ def containerd_of(machine: Machine) -> Containerd | None:
 )
 def service_not_enabled(machine: Machine) -> Iterator[Sighting]:
     """The kubelet or the runtime is stopped, with no crash on record, or would not start at the next boot."""
-    for name in (*machine.vitals.runtime_units, "kubelet"):
-        unit = machine.vitals.unit(name)
+    for name in (*machine.runtime_units, "kubelet"):
+        unit = machine.facts.service(name)
         evidence = [f"{name}.service is {unit.file_state} and {unit.state}"]
         stopped = unit.file_state and unit.state == "dead" and not (unit.crashed or unit.starting)
         if stopped or unit.file_state.startswith("masked"):
@@ -68,7 +68,7 @@ def containerd_cri_disabled(case: Case) -> Iterator[Sighting]:
     for machine in case.machines.values():
         vitals, version = machine.vitals, machine.facts.programs.get("containerd")
         if (
-            vitals.runtime != "containerd"
+            machine.runtime != "containerd"
             or not vitals.containerd
             or len(vitals.cri_sockets) > 1
             or machine.is_load_balancer
@@ -182,7 +182,8 @@ def configure_containerd(context: RepairContext) -> Iterator[Change]:
     )
     text = containerd_config.edited(facts.files.get(CONTAINERD_CONFIG, ""), version, needs)
     yield WriteFile(CONTAINERD_CONFIG, text, backup=True, validate="sh -c 'containerd --config \"$0\" config dump'")
-    yield steps.restart(machine, "containerd", *["kubelet"] * machine.is_member)
+    units = ("containerd", "kubelet") if machine.is_member else ("containerd",)
+    yield steps.restart(machine, *units)
 
 
 @cni_bin_dir_mismatch.fault()
@@ -202,7 +203,7 @@ def multiple_cri_sockets(case: Case) -> Iterator[Sighting]:
     for machine in case.machines.values():
         sockets = machine.vitals.cri_sockets
         has_docker = any("cri-dockerd" in socket for socket in sockets)  # It cannot run without containerd.
-        its_own = has_docker and (machine.vitals.runtime == "cri-docker" or not machine.is_member)
+        its_own = has_docker and (machine.runtime == "cri-docker" or not machine.is_member)
         if len(sockets) - its_own > 1:
             yield Sighting("more than one runtime is listening", [", ".join(sockets)], "warning", host=machine.name)
 
@@ -219,9 +220,9 @@ def proxy_captures_cluster_traffic(machine: Machine) -> Iterator[Sighting]:
     case, vitals = machine.case, machine.vitals
     api = [urlsplit(machine.server).hostname or ""]
     services = case.control_plane and case.control_plane.service_cidr
-    # Of the pod networks' plugins, which containerd starts, only Calico's calls the API.
-    calls = {"kubelet": api, vitals.runtime: [str(services[1])] if services and case.cni == "calico" else []}
-    users = {name: vitals.unit(name).proxy for name in calls}
+    # The runtime starts the pod network's plugin, which may call the API.
+    calls = {"kubelet": api, machine.runtime: [str(services[1])] if services and case.network.plugin_kubeconfig else []}
+    users = {name: machine.vitals.proxies.get(name, {}) for name in calls}
     for name, pod in vitals.static_pods.items():
         kubelets = [str(node.address) for node in case.nodes if node.address]
         calls[name] = kubelets if name == "kube-apiserver" else api if name.startswith("kube-") else []
@@ -246,7 +247,7 @@ def extend_no_proxy(context: RepairContext) -> Iterator[Change]:
         ]
         yield WriteFile(path, yaml.safe_dump(document), backup=True, summary=f"extend NO_PROXY in {path}")
         return
-    value = shlex.quote(_no_proxy(context.case, machine.vitals.unit(name).proxy.get("no_proxy", "")))
+    value = shlex.quote(_no_proxy(context.case, machine.vitals.proxies.get(name, {}).get("no_proxy", "")))
     # The last EnvironmentFile wins over every other source of a unit's variables.
     path = f"/etc/provision/no-proxy-{name}.env"
     yield WriteFile(path, f"NO_PROXY={value}\nno_proxy={value}\n", backup=True)
@@ -286,7 +287,7 @@ def _no_proxy(case: Case, old: str) -> str:
 
 
 def _edit_containerd(machine: Machine, expression: str) -> Iterator[FaultStep]:
-    if machine.vitals.runtime != "containerd":
+    if machine.runtime != "containerd":
         raise OutOfReachError("it needs containerd")
     # Written out in full, every setting is there to be edited.
     dump = f"containerd config dump | sed -E {shlex.quote(expression)} | grep -v '^imports'"

@@ -16,10 +16,11 @@ from provision.doctor.cause import (
     host_cause,
 )
 from provision.doctor.steps import new_pod
+from provision.facts.cluster import is_system
 from provision.model.change import Change
 from provision.model.objects import CONTROL_PLANE_TAINTS
 from provision.model.result import Severity
-from provision.model.snapshot import CORDON, NodeFacts, Pod, is_system
+from provision.model.snapshot import CORDON, NodeFacts, Pod
 
 _PULL_FAILURES = {
     "toomanyrequests|429": "the registry limits how often it is pulled from",

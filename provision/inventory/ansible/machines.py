@@ -24,8 +24,11 @@ class AnsibleMachines:
         written = Sources.read(path)
         self._tree = written.tree  # Roles come only from the groups that are written.
         self._sources = replace(written, tree=with_dynamic_groups(written.tree))
-        self._variables = HostVariables.of_all(self._sources)
+        self.variables = HostVariables.of_all(self._sources)
         self.origins: Mapping[str, str] = self._tree.origins
+
+    def groups_of(self, host: str) -> tuple[str, ...]:
+        return tuple(sorted(self._sources.tree.groups_of(host)))
 
     def matching(self, limit: str) -> set[str]:
         tree = self._sources.tree
@@ -41,7 +44,7 @@ class AnsibleMachines:
         except InputError:  # The limit may be there to settle the doubt.
             roles = self._one_cluster(self._tree.only(chosen))
             return roles, roles.members[Role.CONTROL_PLANE][0]
-        clusters, nodes = find_clusters(self._tree, self._variables, unlimited), Nodes(unlimited.possible)
+        clusters, nodes = find_clusters(self._tree, self.variables, unlimited), Nodes(unlimited.possible)
         touched = touched_by(limit, chosen, clusters, nodes)
         if len(touched) > 1:
             raise InputError(several_clusters(self.path, touched, unlimited))
@@ -56,7 +59,7 @@ class AnsibleMachines:
 
     def _one_cluster(self, tree: Tree) -> Roles:
         roles = self._sure_roles(tree)
-        if len(clusters := find_clusters(tree, self._variables, roles)) > 1:
+        if len(clusters := find_clusters(tree, self.variables, roles)) > 1:
             raise InputError(several_clusters(self.path, clusters, roles))
         if not roles.members[Role.CONTROL_PLANE]:
             groups = ", ".join(name for name in tree.groups if name not in ("all", "ungrouped"))
@@ -72,7 +75,7 @@ class AnsibleMachines:
         return roles
 
     def _sure_roles(self, tree: Tree) -> Roles:
-        roles = find_roles(tree, self._variables)
+        roles = find_roles(tree, self.variables)
         if roles.doubt:
             raise InputError(
                 f"{self.path}: it is not clear which hosts are control planes.\n{roles.doubt}\n"
@@ -86,14 +89,14 @@ class AnsibleMachines:
             raise InputError(
                 f"{self.origins[name]}: {name!r} cannot name a node: use letters, digits, dots and dashes."
             )
-        reading = host_settings(self._sources, self._variables[name])
+        reading = host_settings(self._sources, self.variables[name])
         has_route = "jump" in reading.values or "proxycommand" in reading.values.get("ssh_options", {})
-        if is_kubespray(self._tree) and "bastion" in self._variables and name != "bastion" and not has_route:
+        if is_kubespray(self._tree) and "bastion" in self.variables and name != "bastion" and not has_route:
             self._through_bastion(reading)
         return reading
 
     def cluster(self, first_control_plane: str) -> Reading:
-        return cluster_settings(self._sources, self._variables[first_control_plane])
+        return cluster_settings(self._sources, self.variables[first_control_plane])
 
     def etcd_obstacles(self, roles: Roles, among: Collection[str]) -> dict[str, str]:
         members = [host for host in self._tree.members("etcd") if host in among] if "etcd" in self._tree.groups else []
@@ -107,13 +110,13 @@ class AnsibleMachines:
 
     def warnings(self, hosts: Iterable[str]) -> Iterator[str]:
         yield from self._tree.warnings
-        yield from dict.fromkeys(text for host in hosts for text in misspellings(self._variables[host]))
+        yield from dict.fromkeys(text for host in hosts for text in misspellings(self.variables[host]))
         for file in self._sources.vaults:
             yield f"{file} is encrypted with ansible-vault, so nothing in it is used."
 
     def _through_bastion(self, reading: Reading) -> None:
         """kubespray reaches every node through the host of that name."""
-        bastion = host_settings(self._sources, self._variables["bastion"])
+        bastion = host_settings(self._sources, self.variables["bastion"])
         login: dict[str, Any] = {key: value for key, value in bastion.values.items() if key in Hop.model_fields}
         if obstacle := next(
             (why for key, why in bastion.obstacles.items() if key in ("address", "port", "user")), None

@@ -20,7 +20,7 @@ from provision.model.errors import InputError
 from provision.model.hosts import HostSettings
 
 # Of several names for one setting, the first that is given counts, wherever the others are set.
-_HOST = {
+HOST_VARIABLES = {
     "address": ("ansible_ssh_host", "ansible_host", "inventory_hostname"),
     "port": ("ansible_ssh_port", "ansible_port"),
     "user": ("ansible_ssh_user", "ansible_user"),
@@ -29,8 +29,8 @@ _HOST = {
     "sudo_password": ("ansible_sudo_pass", "ansible_become_pass", "ansible_become_password"),
     "node_ip": ("ip",),
 }
-_SSH_ARGUMENTS = ("ansible_ssh_extra_args", "ansible_ssh_common_args", "ansible_ssh_args")  # The last counts most.
-_CLUSTER = {
+SSH_ARGUMENTS = ("ansible_ssh_extra_args", "ansible_ssh_common_args", "ansible_ssh_args")  # The last counts most.
+CLUSTER_VARIABLES = {
     "kubernetes": ("kube_version",),
     "cni": ("kube_network_plugin",),
     "pod_cidr": ("kube_pods_subnet",),
@@ -43,7 +43,7 @@ _ADVICE = {
     "password": "Use --ask-pass.",
     "sudo_password": "Use --ask-become-pass.",
     "node_ip": "Name this inventory under `machines:` in a file of provision's own, and set node_ip there.",
-    **{key: f"Use --{key.replace('_', '-')}." for key in _CLUSTER},
+    **{key: f"Use --{key.replace('_', '-')}." for key in CLUSTER_VARIABLES},
 }
 
 
@@ -65,7 +65,10 @@ class Reading:
             except (Unreadable, ValidationError) as error:
                 why = explain(error, HostSettings)[1] if isinstance(error, ValidationError) else str(error)
                 problem = f"{self.variables.origin(name)}: cannot use {name}: {why}."
-                if isinstance(error, ValidationError) and key not in (*_CLUSTER, "node_ip"):  # Wrong for Ansible too.
+                if isinstance(error, ValidationError) and key not in (
+                    *CLUSTER_VARIABLES,
+                    "node_ip",
+                ):  # Wrong for Ansible too.
                     hint = " Ansible takes a remark after a value as part of it." if " #" in str(text) else ""
                     raise InputError(problem + hint) from None
                 if self.sources.vaults and "undefined" in why:
@@ -103,9 +106,9 @@ def host_settings(sources: Sources, variables: HostVariables) -> Reading:
         found = reading.checked(HostSettings, ssh_settings(text))
         return found | {"ssh_options": reading.values.get("ssh_options", {}) | found.get("ssh_options", {})}
 
-    for name in _SSH_ARGUMENTS:
+    for name in SSH_ARGUMENTS:
         reading.take("jump", (name,), from_arguments)
-    reading.take_table(_HOST, HostSettings)
+    reading.take_table(HOST_VARIABLES, HostSettings)
     reading.require("ansible_connection", "ssh", "smart", "paramiko", "paramiko_ssh", "libssh")
     if reading.values.get("user") != "root":
         reading.require("ansible_become_method", "sudo")
@@ -114,7 +117,7 @@ def host_settings(sources: Sources, variables: HostVariables) -> Reading:
 
 def misspellings(variables: HostVariables) -> Iterator[str]:
     """Any name is a valid variable, so one that is nearly ours can only be warned of."""
-    known = [name for names in (*_HOST.values(), *_CLUSTER.values(), _SSH_ARGUMENTS) for name in names]
+    known = [name for names in (*HOST_VARIABLES.values(), *CLUSTER_VARIABLES.values(), SSH_ARGUMENTS) for name in names]
     for name in variables:
         if name not in known and (close := get_close_matches(name.lower(), known, n=1, cutoff=0.91)):
             yield f"{variables.origin(name)}: {name} is not used. Did you mean {close[0]}?"
@@ -122,7 +125,7 @@ def misspellings(variables: HostVariables) -> Iterator[str]:
 
 def cluster_settings(sources: Sources, first_control_plane: HostVariables) -> Reading:
     reading = Reading(sources, first_control_plane)
-    reading.take_table(_CLUSTER, ClusterSettings)
+    reading.take_table(CLUSTER_VARIABLES, ClusterSettings)
     try:
         if address := endpoint(first_control_plane):
             reading.values |= reading.checked(ClusterSettings, {"endpoint": address})

@@ -66,5 +66,6 @@ def _variables(file: YamlFile, data: Any, place: Place) -> Variables:
 
 def _mapping(file: YamlFile, data: Any, place: Place) -> dict[str, Any]:
     if data and not isinstance(data, dict):
-        raise file.error(place, "expected keys and values here (key: value)" + ", not a list" * isinstance(data, list))
+        found = ", not a list" if isinstance(data, list) else ""
+        raise file.error(place, f"expected keys and values here (key: value){found}")
     return data or {}

@@ -3,14 +3,15 @@
 import asyncio
 import shutil
 from pathlib import Path
-
-from rattler import Client, Gateway, RepoDataRecord, Subdir
-from rattler.package_streaming import download_and_extract
+from typing import TYPE_CHECKING
 
 from provision.machines.computer import building
 from provision.machines.mirror.debian import BUILT
 from provision.model.errors import InputError, TaskError
 from provision.model.version import Version
+
+if TYPE_CHECKING:  # Only Linux has it, so it is imported where it is used.
+    from rattler import RepoDataRecord
 
 _PROGRAMS = BUILT / "programs"
 _KUBERNETES_PACKAGES = ("kubernetes-server", "kubernetes-node", "kubernetes-client")
@@ -49,8 +50,10 @@ def _newest(wanted: Version, versions: list[Version]) -> Version | None:
     return max(filter(wanted.accepts, versions), key=lambda version: version.patch or 0, default=None)
 
 
-def _records(*names: str) -> list[RepoDataRecord]:
-    async def query() -> list[RepoDataRecord]:
+def _records(*names: str) -> "list[RepoDataRecord]":
+    from rattler import Gateway, Subdir
+
+    async def query() -> "list[RepoDataRecord]":
         gateway = Gateway(cache_dir=BUILT / "conda-index")
         found = await gateway.query(["conda-forge"], [Subdir.current()], names, recursive=False)
         return [record for records in found for record in records]
@@ -61,8 +64,11 @@ def _records(*names: str) -> list[RepoDataRecord]:
         raise TaskError(f"The sandbox cannot read conda-forge's index: {error}") from None
 
 
-def _unpack(records: list[RepoDataRecord], directory: Path) -> None:
+def _unpack(records: "list[RepoDataRecord]", directory: Path) -> None:
     """Keep only the programs, from the newest build of each package."""
+    from rattler import Client
+    from rattler.package_streaming import download_and_extract
+
     newest = {r.name.normalized: r for r in sorted(records, key=lambda r: (r.version, r.build_number))}
     if not newest:
         raise TaskError(f"conda-forge has no {directory.name} for this processor.")

@@ -5,15 +5,16 @@ import shutil
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
+from ipaddress import IPv4Address
 from pathlib import Path
 from string import Template
 
-from provision.machines.computer import run, spawn, write_tree
-from provision.machines.mirror import images
+from provision.inventory.settings import SandboxSettings
+from provision.machines.computer import run, runs_in, spawn, write_tree
+from provision.machines.mirror import binaries, conda, debian, images, repositories
 from provision.machines.mirror.archives import ArchivedImage
 from provision.machines.mirror.debian import BUILT, toolbox_command
 from provision.machines.mirror.repositories import REPOSITORIES
-from provision.machines.sandbox.switch import MIRROR_ADDRESS, Switch
 from provision.model.errors import TaskError
 from provision.model.upstream import SITES
 from provision.model.version import Version
@@ -34,7 +35,9 @@ _PUSHED = BUILT / "pushed"
 @dataclass(frozen=True)
 class Mirror:
     directory: Path
-    switch: Switch
+    namespace: str
+    """The network namespace that it runs in."""
+    address: IPv4Address
 
     @property
     def authority(self) -> str:
@@ -43,11 +46,11 @@ class Mirror:
 
     def start(self) -> None:
         pid_file, log = self.directory / "pid", self.directory / "log"
-        if self.switch.holds(pid_file):
+        if runs_in(self.namespace, pid_file):
             return
         nginx = Template(Path(__file__).with_name("nginx.conf").read_text()).substitute(
             directory=self.directory,
-            address=MIRROR_ADDRESS,
+            address=self.address,
             repositories=REPOSITORIES,
             name=MIRROR_NAME,
             upstream_names=" ".join(_UPSTREAM_NAMES),
@@ -61,12 +64,12 @@ class Mirror:
         script = Path(__file__).with_name("mirror.sh").read_text()
         write_tree(self.directory, {"nginx.conf": nginx, "registry.yml": json.dumps(registry), "mirror.sh": script})
         spawn(
-            *toolbox_command("sh", self.directory / "mirror.sh", namespace=self.switch.namespace),
+            *toolbox_command("sh", self.directory / "mirror.sh", namespace=self.namespace),
             log=log,
             pid_file=pid_file,
             env={
                 "DIRECTORY": str(self.directory),
-                "ADDRESS": str(MIRROR_ADDRESS),
+                "ADDRESS": str(self.address),
                 "NAMES": " ".join((MIRROR_NAME, *_UPSTREAM_NAMES)),
             },
         )
@@ -75,7 +78,7 @@ class Mirror:
 
     def _is_listening(self) -> bool:
         sockets = subprocess.run(
-            ["ss", "--net", self.switch.namespace, "-Hltn"], capture_output=True, text=True, check=False
+            ["ss", "--net", self.namespace, "-Hltn"], capture_output=True, text=True, check=False
         ).stdout
         return all(f":{port} " in sockets for port in (53, 443, 5000))
 
@@ -102,8 +105,31 @@ class Mirror:
     def _push(self, source: str, name: str, stamp: str, folder: Path | None = None) -> None:
         copy = ("skopeo", "--insecure-policy", "copy", "--dest-tls-verify=false", "--format=oci", source)
         target = f"docker://127.0.0.1:5000/{_path(name)}"
-        run(*toolbox_command(*copy, target, namespace=self.switch.namespace, folder=folder))
+        run(*toolbox_command(*copy, target, namespace=self.namespace, folder=folder))
         write_tree(_PUSHED, {_path(name): stamp})
+
+
+def stock(
+    wanted: Version, releases: set[debian.Debian], settings: SandboxSettings, progress: Callable[[str], None]
+) -> Version:
+    """Download and build what the cache lacks. Returns the version that it has."""
+    if not (version := conda.cached_kubernetes(wanted)):
+        progress(f"downloading Kubernetes {wanted}, once")
+        version = conda.download_kubernetes(wanted)
+    if not debian.systems_are_built(releases):
+        progress("installing Debian for the nodes, once; this takes a minute or two")
+        debian.build_systems(releases)
+    for release in releases:
+        if missing := repositories.missing_debian_packages(release, settings.packages):
+            progress(f"downloading packages of Debian {release.number} for the mirror")
+            repositories.add_debian_packages(release, missing)
+    if not repositories.has_kubernetes(version):
+        progress(f"packaging Kubernetes {version}")
+        repositories.add_kubernetes(version)
+    if settings.binaries and not binaries.has_releases(version):
+        progress(f"packing the release files of Kubernetes {version} and containerd")
+        binaries.add_releases(version)
+    return version
 
 
 def _path(image: str) -> str:

@@ -1,6 +1,7 @@
 """Start and remove a sandbox, and describe it in the settings that any inventory has."""
 
 import shutil
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from ipaddress import IPv4Network
@@ -10,14 +11,15 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from provision.inventory.settings import Inventory
-from provision.machines.computer import CACHE, STATE, check_requirements, locked
-from provision.machines.mirror import binaries, conda, debian, repositories
+from provision.machines.computer import STATE, cache_lock, can_run_sandbox, check_requirements, processes_in
+from provision.machines.mirror import debian, repositories
 from provision.machines.mirror.archives import archived_images
 from provision.machines.mirror.images import etcd_tag
-from provision.machines.mirror.server import MIRROR_NAME, REGISTRIES, Mirror
+from provision.machines.mirror.server import MIRROR_NAME, REGISTRIES, Mirror, stock
+from provision.machines.provider import MachineMaker
 from provision.machines.sandbox.container import end_containers, kill
-from provision.machines.sandbox.node import USER, Node, make_key
-from provision.machines.sandbox.switch import Switch, free_subnet, is_free
+from provision.machines.sandbox.node import USER, SandboxNode, make_key
+from provision.machines.sandbox.switch import MIRROR_ADDRESS, Switch, free_subnet, is_free
 from provision.model.documents import Document, merged
 from provision.model.errors import InputError, UnreachableError
 from provision.model.fields import Mirrors
@@ -49,12 +51,11 @@ class _Record(BaseModel):
             return None
 
 
-class Sandbox:
+class Sandbox(MachineMaker):
     """The machines of one cluster name. Inventories with the same name share them."""
 
     def __init__(self, inventory: Inventory, progress: Callable[[str], None]) -> None:
-        self._inventory = inventory
-        self._progress = progress
+        super().__init__(inventory, progress)
         self._directory = STATE / inventory.cluster.name
         self._record_file = self._directory / "sandbox.json"
         self._key = self._directory / "id_ed25519"
@@ -63,16 +64,18 @@ class Sandbox:
 
     def up(self) -> None:
         """Start whatever is not running. Nodes keep their disks until `down`."""
+        _check_computer()
         check_requirements()
         folder = self._inventory.sandbox.images
         archived = archived_images(folder) if folder else []
         if (files := self._inventory.sandbox.files) and not files.is_dir():
             raise InputError(f"sandbox.files: {files} is not a folder.")
-        with locked(CACHE):
+        with cache_lock():
             old = _Record.read(self._record_file)
             releases = self._releases(old)
             wanted = self._inventory.cluster.kubernetes or (old.kubernetes if old else NEWEST_IN_SANDBOX)
-            version = self._fill_cache(wanted, {debian.NEWEST, *(debian.RELEASES[n] for n in releases.values())})
+            systems = {debian.NEWEST, *(debian.RELEASES[n] for n in releases.values())}
+            version = stock(wanted, systems, self._inventory.sandbox, self._progress)
             record = self._write_record(old, version, releases)
             if not self._switch.is_up:
                 self._stop()
@@ -82,7 +85,7 @@ class Sandbox:
                         f"or start afresh after `provision sandbox down {self._inventory.path.name}`."
                     )
                 self._switch.start(record.subnet)
-            mirror = Mirror(self._directory / "mirror", self._switch)
+            mirror = Mirror(self._directory / "mirror", self._switch.namespace, MIRROR_ADDRESS)
             mirror.start()
             mirror.serve_files(files)
             mirror.serve(version, archived, self._progress)
@@ -90,7 +93,8 @@ class Sandbox:
 
     def down(self) -> None:
         """Remove it all. Everything is found by name, so this works whatever a crash left."""
-        with locked(CACHE):
+        _check_computer()
+        with cache_lock():
             self._stop()
             if self._directory.exists():
                 shutil.rmtree(self._directory)
@@ -99,13 +103,14 @@ class Sandbox:
 
     def destroy(self, hosts: Iterable[Host]) -> None:
         """`up` makes them again: bare, at the same addresses."""
-        with locked(CACHE):
+        _check_computer()
+        with cache_lock():
             record = _Record.read(self._record_file)
             for node in self._nodes(record, hosts) if record else ():
                 node.destroy()
 
     def reboot(self, hosts: Iterable[Host]) -> None:
-        in_parallel(Node.reboot, self._running(hosts)[1])
+        in_parallel(SandboxNode.reboot, self._running(hosts)[1])
 
     def located(self, hosts: Iterable[Host]) -> Inventory:
         """The inventory with the machines' addresses and the mirror filled in. These hosts must be running."""
@@ -132,6 +137,8 @@ class Sandbox:
 
     def described(self) -> Inventory:
         """The inventory with a way to log in to each machine that exists."""
+        if not can_run_sandbox():
+            return self._inventory
         record = _Record.read(self._record_file)
         addresses = {name: str(record.subnet[number]) for name, number in record.numbers.items()} if record else {}
         login = {"user": USER, "port": 22, "key": self._key, "known_hosts": self._known_hosts, "host_keys": "strict"}
@@ -140,7 +147,8 @@ class Sandbox:
         ]
         return self._inventory.model_copy(update={"hosts": tuple(hosts)})
 
-    def _running(self, hosts: Iterable[Host]) -> tuple[_Record, list[Node]]:
+    def _running(self, hosts: Iterable[Host]) -> tuple[_Record, list[SandboxNode]]:
+        _check_computer()
         hosts = list(hosts)
         record = _Record.read(self._record_file) if self._switch.is_up else None
         running = [node for node in self._nodes(record, hosts) if node.is_running] if record else []
@@ -153,9 +161,9 @@ class Sandbox:
     def _not_running(self, names: list[str]) -> str:
         return f"Not running in the sandbox: {', '.join(names)}. Run `provision sandbox up {self._inventory.path}`."
 
-    def _nodes(self, record: _Record, hosts: Iterable[Host]) -> list[Node]:
+    def _nodes(self, record: _Record, hosts: Iterable[Host]) -> list[SandboxNode]:
         return [
-            Node(
+            SandboxNode(
                 host,
                 self._directory / "nodes" / host.name,
                 self._switch,
@@ -183,25 +191,6 @@ class Sandbox:
                 )
         return {host.name: debian.NEWEST.number for host in inventory.hosts} | wanted | existing
 
-    def _fill_cache(self, wanted: Version, releases: set[debian.Debian]) -> Version:
-        if not (version := conda.cached_kubernetes(wanted)):
-            self._progress(f"downloading Kubernetes {wanted}, once")
-            version = conda.download_kubernetes(wanted)
-        if not debian.systems_are_built(releases):
-            self._progress("installing Debian for the nodes, once; this takes a minute or two")
-            debian.build_systems(releases)
-        for release in releases:
-            if missing := repositories.missing_debian_packages(release, self._inventory.sandbox.packages):
-                self._progress(f"downloading packages of Debian {release.number} for the mirror")
-                repositories.add_debian_packages(release, missing)
-        if not repositories.has_kubernetes(version):
-            self._progress(f"packaging Kubernetes {version}")
-            repositories.add_kubernetes(version)
-        if self._inventory.sandbox.binaries and not binaries.has_releases(version):
-            self._progress(f"packing the release files of Kubernetes {version} and containerd")
-            binaries.add_releases(version)
-        return version
-
     def _write_record(self, old: _Record | None, version: Version, releases: dict[str, int]) -> _Record:
         if len(self._inventory.hosts) > len(_NUMBERS):
             raise InputError(f"A sandbox holds at most {len(_NUMBERS)} machines.")
@@ -221,7 +210,7 @@ class Sandbox:
         partial.replace(self._record_file)
         return record
 
-    def _boot(self, nodes: list[Node], mirror: Mirror) -> None:
+    def _boot(self, nodes: list[SandboxNode], mirror: Mirror) -> None:
         self._progress("booting")
         for node in nodes:
             node.create(self._key.with_suffix(".pub").read_text(), mirror.authority)
@@ -229,16 +218,25 @@ class Sandbox:
         ours = tuple(f"{node.address} " for node in nodes)
         others = [line for line in self._known_hosts.read_text().splitlines(True) if not line.startswith(ours)]
         self._known_hosts.write_text("".join([*others, *(node.known_hosts_line for node in nodes)]))
-        in_parallel(Node.boot, nodes)
+        in_parallel(SandboxNode.boot, nodes)
 
     def _stop(self) -> None:
         def kill_processes() -> list[int]:
-            kill(pids := self._switch.processes())
+            kill(pids := processes_in(self._switch.namespace))
             return pids
 
         poll(kill_processes, lambda pids: not pids, seconds=30, every=0.1)
         end_containers(f"{self._switch.namespace}@")
         self._switch.remove()
+
+
+def _check_computer() -> None:
+    if not can_run_sandbox():
+        how = "Run the command with sudo" if sys.platform == "linux" else "Run it in a Linux VM"
+        raise InputError(
+            f"The sandbox needs Linux and root. {how}, or list machines of your own in the inventory, "
+            "which works from any system without root."
+        )
 
 
 def _kubeadm_settings(record: _Record) -> Document:

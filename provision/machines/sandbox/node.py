@@ -13,7 +13,7 @@ from pathlib import Path
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from provision.machines.computer import building, run, spawn, write_tree
+from provision.machines.computer import building, run, runs_in, spawn, write_tree
 from provision.machines.mirror.debian import TOOLBOX, Debian
 from provision.machines.mirror.repositories import DEBIAN
 from provision.machines.mirror.server import MIRROR_NAME
@@ -40,7 +40,7 @@ def make_key(path: Path) -> None:
 
 
 @dataclass(frozen=True)
-class Node:
+class SandboxNode:
     host: Host
     directory: Path
     switch: Switch
@@ -54,7 +54,7 @@ class Node:
 
     @property
     def is_running(self) -> bool:
-        return self.switch.holds(self.directory / "pid")
+        return runs_in(self.switch.namespace, self.directory / "pid")
 
     @property
     def known_hosts_line(self) -> str:

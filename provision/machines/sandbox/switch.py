@@ -49,14 +49,6 @@ class Switch:
         run("ip", "address", "add", f"{subnet[1]}/{subnet.prefixlen}", "dev", self._uplink)
         run("ip", "link", "set", self._uplink, "up")
 
-    def processes(self) -> list[int]:
-        """Whatever runs in the namespace is the sandbox's: the mirror, and each node's machine."""
-        return [int(pid) for pid in run("ip", "netns", "pids", self.namespace).split()] if self._exists else []
-
-    def holds(self, pid_file: Path) -> bool:
-        pid = pid_file.read_text().strip() if pid_file.exists() else ""
-        return bool(pid) and int(pid) in self.processes()
-
     def remove(self) -> None:
         if any(link["ifname"] == self._uplink for link in json.loads(run("ip", "-json", "link"))):
             run("ip", "link", "delete", self._uplink)

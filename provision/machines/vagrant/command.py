@@ -17,7 +17,7 @@ _SECONDS = 180  # A first call on Windows, past a virus scanner, can take a minu
 
 
 @dataclass(frozen=True)
-class Machine:
+class VagrantMachine:
     name: str
     state: str
     login: Mapping[str, Any] = field(default_factory=dict)
@@ -47,7 +47,7 @@ def vagrantfile_in(folder: Path) -> Path | None:
     return next((file for name in ("Vagrantfile", "vagrantfile") if (file := folder / name).is_file()), None)
 
 
-def find_machines(project: Path) -> list[Machine]:
+def find_machines(project: Path) -> list[VagrantMachine]:
     """In the Vagrantfile's order. Vagrant is slow to start, so when all are running it is called only once."""
     answer = _ask(project, "ssh-config")
     configs = answer.values("ssh-config")
@@ -62,9 +62,9 @@ def find_machines(project: Path) -> list[Machine]:
             if stuck := next((name for name in rest if name not in found), None):
                 states[stuck] = "not ready for SSH"
     return [
-        Machine(name, state.replace("_", " "), read_login(configs[name], _identity(project, name)))
+        VagrantMachine(name, state.replace("_", " "), read_login(configs[name], _identity(project, name)))
         if name in configs
-        else Machine(name, state.replace("_", " "))
+        else VagrantMachine(name, state.replace("_", " "))
         for name, state in states.items()
     ]
 

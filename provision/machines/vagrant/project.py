@@ -1,7 +1,7 @@
 """The machines of a Vagrant project, as hosts."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,16 +9,31 @@ from typing import Any
 from provision.files.text import read_settings
 from provision.files.yaml_file import suggestion
 from provision.inventory.hosts import Entry, gather
-from provision.machines.vagrant.command import Machine, find_machines, vagrantfile_in
+from provision.machines.provider import Ask, Provider, Request
+from provision.machines.vagrant.command import VagrantMachine, find_machines, vagrantfile_in
 from provision.machines.vagrant.roles import guess_roles
 from provision.model.errors import InputError
 from provision.model.events import Note
 
-Ask = Callable[[str], bool]
-
 # The Vagrantfile that `provision init` writes looks for its inventory in the same way.
 INVENTORY_NAMES = ("inventory.yml", "inventories/vagrant.yml")
 _SAYS_VAGRANT = re.compile(r"""^[^#\n]*\bmachines["']?\s*:\s*["']?vagrant\b""", re.I | re.M)
+
+
+class Vagrant(Provider):
+    finds_roles = True
+
+    @classmethod
+    def find(cls, request: Request) -> dict[str, Any]:
+        entries = list(cls.entries(request))
+        if request.offline:
+            return {"hosts": gather(entries), "has_chosen_ssh_addresses": False}
+        return _ask_vagrant(request.file.path, entries, request.ssh, request.ask) | {"has_chosen_ssh_addresses": False}
+
+    @classmethod
+    def address_hint(cls, name: str, address: str) -> str:
+        node_ip = address if address.replace(".", "").isdigit() else "..."
+        return f". For its address on the private network, write `{name}: {{node_ip: {node_ip}}}`."
 
 
 def is_vagrantfile(path: Path) -> bool:
@@ -37,7 +52,7 @@ def project_inventory(path: Path) -> Path:
     return next(filter(says_vagrant, (vagrantfile.parent / name for name in INVENTORY_NAMES)), vagrantfile)
 
 
-def from_vagrant(path: Path, entries: list[Entry], ssh: Mapping[str, Any], ask: Ask | None) -> dict[str, Any]:
+def _ask_vagrant(path: Path, entries: list[Entry], ssh: Mapping[str, Any], ask: Ask | None) -> dict[str, Any]:
     """Settings of an Inventory. With no entries, roles come from the machines' names."""
     project = _project_of(path)
     try:
@@ -75,7 +90,7 @@ def _project_of(inventory: Path) -> Path:
     )
 
 
-def _completed(entry: Entry, machines: Mapping[str, Machine], project: Path) -> Entry:
+def _completed(entry: Entry, machines: Mapping[str, VagrantMachine], project: Path) -> Entry:
     if not (machine := machines.get(entry.name)):
         hint = suggestion(entry.name, machines) or f" It has: {', '.join(machines)}."
         raise InputError(f"{entry.origin}: the Vagrantfile has no machine {entry.name}.{hint}")

@@ -29,7 +29,7 @@ class Guess:
 
     def __str__(self) -> str:
         groups = {role.replace("-", " "): names for role in Role if (names := self.named(role))}
-        return "; ".join(f"{role}{'s' * (len(names) > 1)} {', '.join(names)}" for role, names in groups.items())
+        return "; ".join(f"{role}{'s' if len(names) > 1 else ''} {', '.join(names)}" for role, names in groups.items())
 
 
 def guess_roles(names: list[str]) -> Guess:

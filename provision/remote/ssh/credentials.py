@@ -11,7 +11,7 @@ from pydantic import SecretStr
 from provision.model.errors import InputError
 from provision.model.hosts import Host
 from provision.remote.ssh.private_keys import agent_key_for, is_encrypted, read_key
-from provision.remote.ssh.route import Stop, route_to
+from provision.remote.ssh.route import SshHop, route_to
 
 AskPassphrase = Callable[[Path], str]
 
@@ -21,7 +21,7 @@ _AGENT = "the keys in your agent"
 class Credentials:
     """An auth_strategy for paramiko, whose own cannot say what it tried, and reports a refused key as a broken one."""
 
-    def __init__(self, stop: Stop, passphrases: Mapping[Path, SecretStr]) -> None:
+    def __init__(self, stop: SshHop, passphrases: Mapping[Path, SecretStr]) -> None:
         self._stop = stop
         self._keys = {path: read_key(path, passphrases.get(path)) for path in stop.keys}
         self._tried: list[str] = []

@@ -10,7 +10,7 @@ from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
 
 from provision.model.errors import UnreachableError
 from provision.model.hosts import Host
-from provision.remote.ssh.route import Stop
+from provision.remote.ssh.route import SshHop
 
 
 @dataclass
@@ -21,7 +21,7 @@ class HostKeys:
     note: Callable[[str], None]
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
-    def install(self, client: paramiko.SSHClient, host: Host, stop: Stop) -> None:
+    def install(self, client: paramiko.SSHClient, host: Host, stop: SshHop) -> None:
         """Make the client accept only this host's keys, and ask for a key type that is known."""
         known = self._known(stop)
         for _, key in known:
@@ -30,7 +30,7 @@ class HostKeys:
             )
         client.set_missing_host_key_policy(_FirstContact(self, host, stop))
 
-    def changed(self, host: Host, stop: Stop, offered: paramiko.PKey) -> UnreachableError:
+    def changed(self, host: Host, stop: SshHop, offered: paramiko.PKey) -> UnreachableError:
         files = dict.fromkeys(file for file, _ in self._known(stop))
         forget = "".join(f'\n  ssh-keygen -R "{stop.known_as}" -f "{file}"' for file in files)
         return UnreachableError(
@@ -39,7 +39,7 @@ class HostKeys:
             [host.name],
         )
 
-    def accept_new(self, host: Host, stop: Stop, key: paramiko.PKey) -> None:
+    def accept_new(self, host: Host, stop: SshHop, key: paramiko.PKey) -> None:
         if stop.strict:
             raise UnreachableError(
                 f"{host.name}: the host key of {stop.known_as} ({key.fingerprint}) is not in {self._files(stop)[0]}, "
@@ -54,11 +54,11 @@ class HostKeys:
             file.write(f"{stop.known_as} {key.get_name()} {key.get_base64()}\n")
         self.note(f"First contact with {stop.known_as}, for {host.name}: remembering its host key, {key.fingerprint}.")
 
-    def _files(self, stop: Stop) -> list[Path]:
+    def _files(self, stop: SshHop) -> list[Path]:
         usual = [Path.home() / ".ssh" / "known_hosts", Path("/etc/ssh/ssh_known_hosts")]
         return [*(stop.known_hosts or usual), self.own_file]
 
-    def _known(self, stop: Stop) -> list[tuple[Path, paramiko.PKey]]:
+    def _known(self, stop: SshHop) -> list[tuple[Path, paramiko.PKey]]:
         """The keys in the first file that knows the host."""
         for file in self._files(stop):
             if keys := [(file, key) for key in _keys_in(file, stop.known_as)]:
@@ -85,7 +85,7 @@ def _is_name_of(known_as: str, name: str) -> bool:
 class _FirstContact(paramiko.MissingHostKeyPolicy):
     keys: HostKeys
     host: Host
-    stop: Stop
+    stop: SshHop
 
     def missing_host_key(self, client: paramiko.SSHClient, hostname: str, key: paramiko.PKey) -> None:
         self.keys.accept_new(self.host, self.stop, key)

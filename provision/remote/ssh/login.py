@@ -16,9 +16,9 @@ from provision.model.errors import InputError, UnreachableError
 from provision.model.hosts import Host
 from provision.remote.ssh.credentials import Credentials
 from provision.remote.ssh.host_keys import HostKeys
+from provision.remote.ssh.keepalive import Keepalive
 from provision.remote.ssh.proxy_command import ProxyCommand
-from provision.remote.ssh.pulse import Pulse
-from provision.remote.ssh.route import Stop, route_to
+from provision.remote.ssh.route import SshHop, route_to
 
 # Without a handler, Python prints paramiko's tracebacks to standard error.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
@@ -28,18 +28,18 @@ _REFUSAL_SECONDS = 5
 
 
 @dataclass(frozen=True)
-class Link:
+class SshConnection:
     """A connection, and what it alone uses."""
 
     transport: paramiko.Transport
     peer_address: str
-    pulse: Pulse
-    jump: "Link | None"
+    keepalive: Keepalive
+    jump: "SshConnection | None"
     resources: ExitStack
 
     @property
     def went_silent(self) -> bool:
-        return self.pulse.went_silent or bool(self.jump and self.jump.went_silent)
+        return self.keepalive.went_silent or bool(self.jump and self.jump.went_silent)
 
 
 class _Dropped(UnreachableError):
@@ -49,7 +49,7 @@ class _Dropped(UnreachableError):
 @dataclass
 class _Jump:
     lock: threading.Lock = field(default_factory=threading.Lock)
-    link: Link | None = None
+    link: SshConnection | None = None
     refusal: str = ""
     refused_until: float = 0
 
@@ -59,11 +59,11 @@ class Logins:
 
     def __init__(self, host_keys: HostKeys) -> None:
         self._host_keys = host_keys
-        self._jumps: dict[tuple[Stop, ...], _Jump] = {}
+        self._jumps: dict[tuple[SshHop, ...], _Jump] = {}
         self._startups = threading.Semaphore(_STARTUPS)
         self._closed = False
 
-    def to(self, host: Host) -> Link:
+    def to(self, host: Host) -> SshConnection:
         if host.absent:
             raise UnreachableError(host.absent, [host.name])
         try:
@@ -78,7 +78,7 @@ class Logins:
             if jump.link:
                 jump.link.resources.close()
 
-    def _follow(self, route: tuple[Stop, ...], host: Host, is_jump: bool) -> Link:
+    def _follow(self, route: tuple[SshHop, ...], host: Host, is_jump: bool) -> SshConnection:
         before, stop = route[:-1], route[-1]
         where = (f"its jump host {stop}" if is_jump else str(stop)) + (
             f", through {before[-1].address}" if before else ""
@@ -96,7 +96,7 @@ class Logins:
         except _Dropped as error:
             raise UnreachableError(error.message, error.hosts) from None
 
-    def _shared(self, route: tuple[Stop, ...], host: Host) -> Link:
+    def _shared(self, route: tuple[SshHop, ...], host: Host) -> SshConnection:
         jump = self._jumps.setdefault(route, _Jump())
         with jump.lock:
             if jump.link and jump.link.transport.is_active():
@@ -116,7 +116,7 @@ class Logins:
             return jump.link
 
 
-def _open(stop: Stop, jump: Link | None, host: Host, host_keys: HostKeys, where: str) -> Link:
+def _open(stop: SshHop, jump: SshConnection | None, host: Host, host_keys: HostKeys, where: str) -> SshConnection:
     credentials = Credentials(stop, host.passphrases)
     connection = fabric.Connection(
         stop.address,
@@ -132,7 +132,7 @@ def _open(stop: Stop, jump: Link | None, host: Host, host_keys: HostKeys, where:
         proxy = resources.enter_context(closing(ProxyCommand(stop.proxy_command))) if stop.proxy_command else None
         try:
             way, peer_address = (proxy.socket, stop.address) if proxy else _way_to(stop, jump)
-            pulse = connection.connect_kwargs["sock"] = resources.enter_context(closing(Pulse(way)))
+            keepalive = connection.connect_kwargs["sock"] = resources.enter_context(closing(Keepalive(way)))
             resources.callback(client.close)
             connection.open()
         except paramiko.BadHostKeyException as error:
@@ -149,11 +149,11 @@ def _open(stop: Stop, jump: Link | None, host: Host, host_keys: HostKeys, where:
                 if any(isinstance(cause, EOFError | ConnectionResetError) for cause in (error, error.__context__)):
                     kind = _Dropped
             raise kind(f"{host.name}: cannot log in to {where}: {problem}", [host.name]) from None
-        pulse.watch(connection.transport)
-        return Link(connection.transport, peer_address, pulse, jump, resources.pop_all())
+        keepalive.watch(connection.transport)
+        return SshConnection(connection.transport, peer_address, keepalive, jump, resources.pop_all())
 
 
-def _way_to(stop: Stop, jump: Link | None) -> tuple[socket.socket | paramiko.Channel, str]:
+def _way_to(stop: SshHop, jump: SshConnection | None) -> tuple[socket.socket | paramiko.Channel, str]:
     target = (stop.address, stop.port)
     if jump:
         return jump.transport.open_channel("direct-tcpip", target, ("", 0), timeout=stop.seconds), stop.address
@@ -163,7 +163,7 @@ def _way_to(stop: Stop, jump: Link | None) -> tuple[socket.socket | paramiko.Cha
     return direct, direct.getpeername()[0]
 
 
-def _network_problem(error: Exception, stop: Stop) -> str:
+def _network_problem(error: Exception, stop: SshHop) -> str:
     if isinstance(error, socket.gaierror | UnicodeError):
         return "that name does not resolve. Give the host an address in the inventory."
     if isinstance(error, TimeoutError):

@@ -12,7 +12,7 @@ import paramiko
 from provision.model.errors import UnreachableError
 from provision.model.hosts import Host
 from provision.model.scripts import READ_AND_RUN, as_line
-from provision.remote.ssh import pulse
+from provision.remote.ssh import keepalive
 from provision.remote.ssh.channel import After, Collected, Sink, Terminal, follow_size, pump
 
 _MARKER = "--provision-output--"
@@ -46,7 +46,7 @@ class Root:
         def is_root(sudo: str, sudo_input: list[bytes]) -> bool:
             self._sudo, self._sudo_input = sudo, sudo_input
             said = Collected()
-            status = self.execute(transport, _IS_ROOT, [], said, len, 2 * pulse.SILENCE_SECONDS)
+            status = self.execute(transport, _IS_ROOT, [], said, len, 2 * keepalive.SILENCE_SECONDS)
             self.boot_id = said.decode(errors="replace")
             return status == 0
 
@@ -118,7 +118,7 @@ class Root:
 
     def _await(self, channel: paramiko.Channel, cue: str) -> None:
         said = b""
-        channel.settimeout(2 * pulse.SILENCE_SECONDS)
+        channel.settimeout(2 * keepalive.SILENCE_SECONDS)
         while not said.endswith(cue.encode()):
             if not (byte := channel.recv(1)):  # One at a time: what follows the cue is the user's to see.
                 problem = said.decode(errors="replace").strip()
@@ -156,7 +156,7 @@ class Root:
 
     def _open(self, transport: paramiko.Transport) -> paramiko.Channel:
         try:
-            return transport.open_session(timeout=2 * pulse.SILENCE_SECONDS)
+            return transport.open_session(timeout=2 * keepalive.SILENCE_SECONDS)
         except paramiko.ChannelException:
             problem = "its sshd refused another session on the connection. It needs MaxSessions 10, the default."
             raise UnreachableError(f"{self.host.name}: {problem}", [self.host.name]) from None

@@ -19,7 +19,7 @@ _USUAL_KEYS = ("id_ed25519", "id_ecdsa", "id_rsa")
 
 
 @dataclass(frozen=True)
-class Stop:
+class SshHop:
     address: str
     port: int
     user: str
@@ -37,7 +37,7 @@ class Stop:
         return f"{self.user}@{self.address}, port {self.port}"
 
 
-def route_to(host: Host) -> list[Stop]:
+def route_to(host: Host) -> list[SshHop]:
     assert host.address
     own = Hop.model_construct(
         address=host.address, user=host.user, port=host.port, key=host.key, password=host.password
@@ -46,7 +46,7 @@ def route_to(host: Host) -> list[Stop]:
     return [*jumps, replace(last, keys=(*last.keys, *host.other_keys))]
 
 
-def _stops(host: Host, hop: Hop, jumps: tuple[Hop, ...], options: Mapping[str, str], depth: int) -> list[Stop]:
+def _stops(host: Host, hop: Hop, jumps: tuple[Hop, ...], options: Mapping[str, str], depth: int) -> list[SshHop]:
     if depth > _MOST_JUMPS:
         raise InputError(f"{host.name}: the ProxyJump lines of your SSH config go round in a circle.", [host.name])
     said = {key: value for key, value in (("user", hop.user), ("port", hop.port)) if value}
@@ -68,7 +68,7 @@ def _stops(host: Host, hop: Hop, jumps: tuple[Hop, ...], options: Mapping[str, s
     password = hop.password or (host.password if is_jump and user == host.user else None)
     is_named = bool(hop.key or hop.password)
     files = config.get("userknownhostsfile")
-    stop = Stop(
+    stop = SshHop(
         address,
         port,
         user,

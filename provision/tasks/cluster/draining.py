@@ -127,7 +127,7 @@ def delete_nodes(teardown: Teardown) -> Iterator[Change]:
             f"{KUBECTL} delete pods --all-namespaces --field-selector spec.nodeName={quoted} --force --wait=false",
             f"delete the Node {name}",
             retry_on=API_IS_STARTING,
-            foresee=partial(_without, name),
+            predict=partial(_without, name),
         )
 
 

@@ -77,7 +77,7 @@ def kubeadm_init(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Itera
         yield _config_file(INIT_CONFIG, text, cluster, _init_config_by_hand(node, cluster))
         yield Change(write_patches(cluster), "write kubeadm's patches", by_hand="", outdates="nothing")
         init = f"kubeadm init --config {INIT_CONFIG} --skip-token-print"
-        yield Change(_marked(init), "kubeadm init", timeout=1800, watched=True, by_hand=init, outdates="state")
+        yield Change(_marked(init), "kubeadm init", timeout=1800, guarded=True, by_hand=init, outdates="state")
 
 
 def _init_config_by_hand(node: NodeSpec, cluster: ClusterSpec) -> str:
@@ -115,7 +115,7 @@ def kubeadm_join(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Itera
     join = f"trap 'rm -f {_JOIN_CONFIG} {DISCOVERY_FILE}' EXIT\n" + _marked(f"kubeadm join --config {_JOIN_CONFIG}")
     why = "Join with that line's token, from a file that also gives the node its name and its own address."
     by_hand = _join_by_hand(node, cluster)
-    yield Change(join, "kubeadm join", timeout=1800, watched=True, by_hand=by_hand, why=why, outdates="state")
+    yield Change(join, "kubeadm join", timeout=1800, guarded=True, by_hand=by_hand, why=why, outdates="state")
     delete = f"{_IN_SYSTEM} delete secret bootstrap-token-{token_id} --ignore-not-found --wait=false"
     yield on_first(delete, f"delete the join token of {node.name}")
     if is_control_plane:
@@ -128,7 +128,7 @@ def _join_by_hand(node: NodeSpec, cluster: ClusterSpec) -> str:
     server, token, hashed, key = fill
     discovery = {"bootstrapToken": {"apiServerEndpoint": server, "token": token, "caCertHashes": [hashed]}}
     config = join_config_with(discovery, cluster, node, cluster.kubernetes, key)
-    words = "program _ server _ token _ hash" + " _ _ key" * (node.role is Role.CONTROL_PLANE)
+    words = "program _ server _ token _ hash" + (" _ _ key" if node.role is Role.CONTROL_PLANE else "")
     return subshell(
         f"echo 'Paste the line that {cluster.first_control_plane.host} printed:'\n"
         f'until [ "$program" = kubeadm ]; do read -r {words}; done\n'

@@ -5,6 +5,7 @@ from typing import Any
 
 import yaml
 
+from provision.addons import ADDONS
 from provision.decide.runtimes import DOCKER_GATE, needs_docker_gate
 from provision.model.change import NotYetError
 from provision.model.documents import Document, dig, merged
@@ -81,8 +82,8 @@ def init_config(cluster: ClusterSpec, node: NodeSpec, version: Version, patches:
 
 def shared_documents(cluster: ClusterSpec, version: Version) -> dict[KubeadmKind, Document]:
     """Those that the cluster stores, for all of its nodes."""
-    # In IPVS mode every node would answer ARP for MetalLB's addresses.
-    ipvs = "metallb" in cluster.addons and dig(cluster.kubeadm, "KubeProxyConfiguration", "mode") == "ipvs"
+    strict_arp = any(ADDONS[name].needs_strict_arp for name in cluster.addons)
+    ipvs = strict_arp and dig(cluster.kubeadm, "KubeProxyConfiguration", "mode") == "ipvs"
     proxy = {"iptables": {"minSyncPeriod": "100ms"}, **({"ipvs": {"strictARP": True}} if ipvs else {})}
     kubelet = {"cgroupDriver": cluster.cgroup_driver}
     return {

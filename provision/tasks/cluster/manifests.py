@@ -1,14 +1,14 @@
 """The inventory's `addons` and `manifests`."""
 
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from provision.addons.base import ADDON_LABEL
 from provision.engine.task import task
-from provision.model.addons import ADDON_LABEL
 from provision.model.change import API_IS_STARTING, Apply, Change
 from provision.model.documents import Document, dig
-from provision.model.objects import identity
+from provision.model.objects import api_group, defined_kinds, identity
 from provision.model.paths import KUBECTL
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, Manifest
@@ -89,7 +89,7 @@ def _each_object_once(cluster: ClusterSpec) -> list[Manifest]:
     """
 
     def key(item: Document) -> tuple[str, ...]:
-        return _group(item), *identity(item)
+        return api_group(item), *identity(item)
 
     manifests = [*cluster.addon_manifests.values(), *cluster.manifests]
     last = {key(item): item for manifest in manifests for item in manifest.objects if not _is_system_setting(item)}
@@ -112,9 +112,9 @@ def _in_place_of(first: Document, last: Document) -> Document:
 
 def _in_stages(manifest: Manifest, cluster: ClusterSpec, snapshot: Snapshot, public: bool = False) -> Iterator[Change]:
     """Objects of the kinds that a manifest itself defines go in once those kinds, and its webhooks, are served."""
-    on, defined = cluster.first_control_plane.host, _defined_kinds(manifest.objects)
-    custom = [item for item in manifest.objects if (_group(item), item["kind"]) in defined]
-    rest = [item for item in manifest.objects if (_group(item), item["kind"]) not in defined]
+    on, defined = cluster.first_control_plane.host, defined_kinds(manifest.objects)
+    custom = [item for item in manifest.objects if (api_group(item), item["kind"]) in defined]
+    rest = [item for item in manifest.objects if (api_group(item), item["kind"]) not in defined]
     if rest:
         rest.sort(key=lambda item: _ORDER.get(item["kind"], 0))
         yield applying(rest, f"apply {manifest.name}", cluster, snapshot, public, manifest.why)
@@ -125,12 +125,3 @@ def _in_stages(manifest: Manifest, cluster: ClusterSpec, snapshot: Snapshot, pub
         kinds = ", ".join(dict.fromkeys(item["kind"] for item in custom))
         why = f"Now the API server can take the rest of {manifest.name}: {kinds}."
         yield applying(custom, f"apply the custom resources of {manifest.name}", cluster, snapshot, public, why)
-
-
-def _defined_kinds(objects: Sequence[Document]) -> set[tuple[str, str]]:
-    definitions = (item for item in objects if item["kind"] == "CustomResourceDefinition")
-    return {(dig(item, "spec", "group"), dig(item, "spec", "names", "kind")) for item in definitions}
-
-
-def _group(item: Document) -> str:
-    return str(item["apiVersion"]).rpartition("/")[0]

@@ -90,7 +90,8 @@ class OverrideEdits:
         return Reconfiguration(
             files=files,
             stored={kind: yaml.safe_dump(document) for kind, document in changed.items()},
-            certificates=dict.fromkeys(certificates, yaml.safe_dump_all(config)),
+            certificates=certificates,
+            config=yaml.safe_dump_all(config),
             images=dict(self._images(changed)),
             on_node=on_node,
             record=self._wanted,

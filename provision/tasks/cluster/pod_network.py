@@ -2,19 +2,17 @@
 
 import shlex
 from collections.abc import Iterator
-from dataclasses import replace
 
 from provision.cni.configs import PLACEHOLDER, PLACEHOLDER_TEXT, SET_ASIDE, cni_configs
 from provision.cni.footprints import BRIDGE_PORT, unmanaged_links
+from provision.cni.networks import INSTALLABLE, pod_network
 from provision.engine.task import task
-from provision.model.change import Change, Run, ensure_file
+from provision.model.change import Change, Run, ensure_file, predict_file
 from provision.model.host_facts import HostFacts
 from provision.model.paths import RESET_CONFIG
 from provision.model.snapshot import Snapshot
-from provision.model.spec import ClusterSpec
+from provision.model.spec import ClusterSpec, NodeSpec
 from provision.tasks.cluster.manifests import applying
-
-_MANAGED = ("calico", "flannel", "bridge")
 
 
 @task
@@ -32,14 +30,8 @@ def set_aside_shadows(host: HostFacts, network: str | None = None) -> Iterator[C
                 f"mkdir -p {SET_ASIDE}\nmv --backup=numbered {shlex.quote(config.path)} {SET_ASIDE}/",
                 f"set aside {config.path}",
                 note=f"{host.name}: {config.path} would hide the pod network's config, so it is now in {SET_ASIDE}.",
-                foresee=lambda seen, path=config.path: _without_file(seen, host.name, path),  # type: ignore[misc]
+                predict=predict_file(host, config.path, None),
             )
-
-
-def _without_file(snapshot: Snapshot, name: str, path: str) -> Snapshot:
-    host = snapshot.hosts[name]
-    files = {other: text for other, text in host.files.items() if other != path}
-    return replace(snapshot, hosts={**snapshot.hosts, name: replace(host, files=files)})
 
 
 @task
@@ -48,7 +40,7 @@ def make_way_for_pod_network(host: HostFacts, cluster: ClusterSpec) -> Iterator[
     configs = cni_configs(host)
     if host.kubernetes.joined and RESET_CONFIG in host.files:  # A reset lost power, and was not run again.
         yield Run("rm", "-f", RESET_CONFIG)
-    if cluster.cni in _MANAGED and not (host.kubernetes.joined and any(config.owner for config in configs)):
+    if cluster.cni in INSTALLABLE and not (host.kubernetes.joined and any(config.owner for config in configs)):
         yield from set_aside_shadows(host)
         if any(not (config.owner or config.shadows) for config in configs):
             yield from ensure_file(host, PLACEHOLDER, PLACEHOLDER_TEXT)
@@ -67,3 +59,9 @@ def configure_network_manager(host: HostFacts) -> Iterator[Change]:
         if changes := list(ensure_file(host, "/etc/NetworkManager/conf.d/provision.conf", text)):
             yield from changes
             yield Run("systemctl", "try-reload-or-restart", "NetworkManager")
+
+
+@task
+def bridge_network(host: HostFacts, node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Change]:
+    """Pods sit on a bridge, and each node has a route to every other node's pods."""
+    yield from pod_network(cluster.cni).set_up_node(host, node, cluster, snapshot)

@@ -45,7 +45,7 @@ def reconfigure(host: HostFacts, node: NodeSpec, cluster: ClusterSpec, snapshot:
 
 def _change_components(edits: Reconfiguration, host: HostFacts, node: NodeSpec, snapshot: Snapshot) -> Change:
     nodes = snapshot.cluster.nodes.values() if snapshot.cluster else ()
-    texts = {**{basename(path): text for path, text in edits.files.items()}, **edits.certificates, **_patches(edits)}
+    texts = {**{basename(path): text for path, text in edits.files.items()}, **_patches(edits)}
     plane = host.kubernetes.control_plane
     kubectl = f"{KUBECTL} --server {plane.own_server}" if plane else KUBECTL  # A balancer would hide that it is down.
     script = (
@@ -56,7 +56,9 @@ def _change_components(edits: Reconfiguration, host: HostFacts, node: NodeSpec, 
     return Change(
         "\n".join(script),
         f"reconfigure {', '.join(dict.fromkeys(_parts(edits)))}",
-        stdin="".join(f"{n} {as_line(text).decode()}" for n, text in (texts | {"end": "."}).items()),
+        stdin="".join(
+            f"{n} {as_line(text).decode()}" for n, text in (texts | {"config": edits.config, "end": "."}).items()
+        ),
         timeout=3600,
         advice="Correct `kubeadm` in the inventory, and run this again.",
         by_hand="\n".join(_by_hand(edits)),
@@ -85,7 +87,7 @@ def _parts(edits: Reconfiguration) -> Iterator[str]:
 
 
 def _steps(edits: Reconfiguration, ready_nodes: list[str]) -> Iterator[str]:
-    yield from (f"renew_certificate {name} {name}" for name in edits.certificates)
+    yield from (f"renew_certificate {name}" for name in edits.certificates)
     for name in _static_pods(edits):
         yield f"change_static_pod {name} {_ELECTION_SECONDS if name in ELECTED else _STEADY_SECONDS}"
     if files := _kubelet_files(edits):
@@ -104,10 +106,10 @@ def _by_hand(edits: Reconfiguration) -> Iterator[str]:
     yield from (f"{kubectl} set image {what} {shlex.quote(f'*={image}')}" for what, image in edits.images.items())
     if "KubeProxyConfiguration" in edits.stored:
         yield f"{kubectl} rollout restart daemonset/kube-proxy"
-    for name, config in edits.certificates.items():
+    for name in edits.certificates:
         base = f"/etc/kubernetes/pki/{name.replace('etcd-', 'etcd/')}"
         yield f"rm {base}.crt {base}.key"
-        yield heredoc(f"kubeadm init phase certs {name} --config /dev/stdin", config)
+        yield heredoc(f"kubeadm init phase certs {name} --config /dev/stdin", edits.config)
     yield from (write(path, text) for path, text in edits.files.items())
     if _kubelet_files(edits):
         yield "systemctl restart kubelet"

@@ -38,10 +38,10 @@ put() { target=$(readlink -m "$2"); cp -p "$1" "${target%/*}/.provision-new" && 
 keep() { kept=$(mktemp "$work/old.XXXXXX"); cp -p "$1" "$kept"; back_up "$1"; on_failure put "$kept" "$1"; }
 replace() { keep "$2"; chmod --reference="$2" "$work/$1"; put "$work/$1" "$2"; }
 
-renew_certificate() { # NAME CONFIG. The API server and etcd notice new certificates by themselves.
+renew_certificate() { # NAME. The API server and etcd notice new certificates by themselves.
     base=/etc/kubernetes/pki/$(echo "$1" | sed 's#^etcd-#etcd/#')
     keep "$base.crt"; keep "$base.key"; rm "$base.crt" "$base.key"
-    kubeadm init phase certs "$1" --config "$work/$2"
+    kubeadm init phase certs "$1" --config "$work/config"
 }
 
 pod_state() { k get pod "$1-$NODE" -o 'jsonpath={.metadata.annotations.kubernetes\.io/config\.hash} {.status.conditions[?(@.type=="Ready")].status}'; }

@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from provision.cni import bridge
 from provision.cni.configs import PLACEHOLDER, PLACEHOLDER_TEXT, cni_configs
+from provision.cni.footprints import STATE_PATHS
 from provision.cni.leftovers import holds_a_mount, leftovers
 from provision.decide.teardown import at_stake
 from provision.engine.task import task
@@ -49,7 +49,7 @@ def reset_node(host: HostFacts, teardown: Teardown) -> Iterator[Change]:
             Later("what is left", lambda now: _removal(now.hosts[host.name])),
             "remove what pod networks left",
             confirm=lambda now: _complaint(now.hosts[host.name]),
-            foresee=_after(host.name, _cleaned),
+            predict=_after(host.name, _cleaned),
             by_hand=subshell(_removal(host)),
             outdates="state",
         )
@@ -89,7 +89,7 @@ def _kubeadm_reset(host: HostFacts) -> Change:
         script_in("tasks.cluster", "remove.sh", "reset.sh", **settings),
         "kubeadm reset",
         why="This DESTROYS the node's part of the cluster that is there now, without asking.",
-        foresee=_after(host.name, lambda facts: replace(facts, kubernetes=Kubernetes())),
+        predict=_after(host.name, lambda facts: replace(facts, kubernetes=Kubernetes())),
         outdates="nothing",  # The cleaning goes by what was there before, and then by whatever it missed.
     )
 
@@ -112,16 +112,16 @@ def _complaint(host: HostFacts) -> str:
 
 
 def _after(name: str, change: Callable[[HostFacts], HostFacts]) -> Callable[[Snapshot], Snapshot]:
-    def foresee(snapshot: Snapshot) -> Snapshot:
+    def predict(snapshot: Snapshot) -> Snapshot:
         hosts = {**snapshot.hosts, name: change(snapshot.hosts[name])}
         alive = any(host.kubernetes.control_plane for host in hosts.values())
         return replace(snapshot, hosts=hosts, cluster=snapshot.cluster if alive else None)
 
-    return foresee
+    return predict
 
 
 def _cleaned(host: HostFacts) -> HostFacts:
-    gone = {PLACEHOLDER, bridge.UNIT, bridge.PROGRAM, *(config.path for config in cni_configs(host) if config.owner)}
+    gone = {PLACEHOLDER, *STATE_PATHS, *(config.path for config in cni_configs(host) if config.owner)}
     return replace(
         host,
         files={path: text for path, text in host.files.items() if path not in gone},

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
-from provision.cni import bridge
+from provision.cni.networks import pod_network
 from provision.decide.restore import crio_to_restore, programs_to_restore
 from provision.engine.task import task
 from provision.files.package import script_in
@@ -109,10 +109,9 @@ def unpack_save(host: HostFacts, teardown: Teardown) -> Iterator[Change]:
     if directory := save.nodes[host.name].etcd_directory:
         quoted = shlex.quote(directory)
         lines += [f"mkdir -p -m 700 {quoted}", f"tar --extract --file {source}/etcd.tar.gz --directory {quoted}"]
-    if save.cni == "bridge":
-        lines += [f"if [ -e {bridge.UNIT} ]; then\n{bridge.ENABLE}\nsystemctl start {bridge.SERVICE}\nfi"]
-    hurry = script_in(
+    lines.append(pod_network(save.cni or "none").resume)
+    cut_waits = script_in(
         "tasks.cluster", "cut_waits.sh", KUBECTL=KUBECTL if directory and not saves.several_members(save) else ""
     )
-    lines += ["systemctl restart kubelet", f"systemd-run --quiet --collect sh -c {shlex.quote(hurry)} || true"]
+    lines += ["systemctl restart kubelet", f"systemd-run --quiet --collect sh -c {shlex.quote(cut_waits)} || true"]
     yield Change("\n".join(lines), f"restore {save.name}", outdates="state")

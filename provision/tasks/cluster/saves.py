@@ -3,8 +3,8 @@
 import shlex
 from collections.abc import Iterator
 
-from provision.cni import bridge
 from provision.cni.configs import PLACEHOLDER, cni_configs
+from provision.cni.networks import NETWORKS
 from provision.engine.task import task
 from provision.files.package import script_in
 from provision.model.change import Change
@@ -40,11 +40,12 @@ rm -rf {_ETCD_COPY}
 install -d -m 700 {SAVES}
 copy_held {_ETCD_COPY}
 systemctl stop provision-release-etcd.timer 2> /dev/null || true"""
-# Flannel and Calico write their own files again from what is in etcd. The bridge network has only its files.
 _FILES = (
     *("/var/lib/kubelet/pki", "/var/lib/kubelet/*.yaml", "/var/lib/kubelet/*.env", "/var/lib/kubelet/*.json"),
     APPLIED_OVERRIDES,
-    *(bridge.CONFIG, bridge.PROGRAM, bridge.UNIT, PLACEHOLDER),
+    PLACEHOLDER,
+    # A pod network that has pods writes its files again, from what is in etcd.
+    *(path for network in NETWORKS.values() for path in network.saved_files),
 )
 _LISTS = ("/etc/apt/sources.list.d/{}.list", "/etc/yum.repos.d/{}.repo")  # dnf's holds are a line in the second.
 _KUBERNETES_LISTS = tuple(path.format("kubernetes") for path in _LISTS)
@@ -56,6 +57,10 @@ _RUNTIME_CONFIGS: dict[Runtime, tuple[str, ...]] = {
 }
 VOLUMES_FILE = "volumes.tar"
 VOLUME_SECONDS = 6 * 3600
+
+
+class KeepSave(Change):
+    """With this one, the save exists."""
 
 
 def _unit_paths(name: str) -> tuple[str, ...]:
@@ -133,7 +138,7 @@ def keep_copy(host: HostFacts, teardown: Teardown) -> Iterator[Change]:
             script = (
                 f"printf %s {shlex.quote(teardown.restore.text)} > {marker}.new\nmv {marker}.new {marker}\n{script}"
             )
-        yield Change(script, f"keep it as {save.name}", outdates="nothing")
+        yield KeepSave(script, f"keep it as {save.name}", outdates="nothing")
     for name in teardown.old_saves:
         if any(kept.name == name for kept in host.saves):
             yield Change(f"rm -rf {SAVES}/{name}", f"delete the old save {name}", outdates="nothing")

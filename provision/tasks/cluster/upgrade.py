@@ -31,21 +31,21 @@ def _outdated(host: HostFacts, cluster: ClusterSpec, name: str) -> bool:
 @task
 def upgrade_kubeadm(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Iterator[Change]:
     """Only the new kubeadm knows the new version. Nothing that runs depends on it."""
-    if node.behind and _outdated(host, cluster, "kubeadm"):
+    if node.needs_upgrade and _outdated(host, cluster, "kubeadm"):
         yield from replace_programs(host, cluster.release, "kubeadm")
 
 
 @task
 def fetch_kubelet(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Iterator[Change]:
     """No node is drained and then found to lack a download."""
-    if node.behind and _outdated(host, cluster, "kubelet"):
+    if node.needs_upgrade and _outdated(host, cluster, "kubelet"):
         yield from fetch_programs(host, cluster.release, "kubelet", "kubectl")
 
 
 @task
 def fetch_runtime(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Iterator[Change]:
     """CRI-O has a minor for each of Kubernetes'."""
-    if node.behind and node.runtime == "cri-o":
+    if node.needs_upgrade and node.runtime == "cri-o":
         yield from replace_crio(host, cluster.release, fetch_only=True)
 
 
@@ -58,7 +58,7 @@ def mark_upgrading(host: HostFacts, cluster: ClusterSpec) -> Iterator[Change]:
 @task
 def kubeadm_upgrade(host: HostFacts, node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Change]:
     """The first control plane upgrades the cluster's settings and itself. Every other node follows those settings."""
-    if node.behind:
+    if node.needs_upgrade:
         first = cluster.first_control_plane
         how = ["apply", f"v{cluster.kubernetes}", "--yes"] if node is first else ["node"]
         ignored = dig(cluster.kubeadm, "InitConfiguration", "nodeRegistration", "ignorePreflightErrors", default=())
@@ -72,14 +72,14 @@ def kubeadm_upgrade(host: HostFacts, node: NodeSpec, cluster: ClusterSpec, snaps
 @task
 def drain_for_upgrade(node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Change]:
     """A kubelet of another minor may not take over running pods."""
-    if node.behind:
+    if node.needs_upgrade:
         yield drain(node.name, snapshot, on=cluster.first_control_plane.host)
 
 
 @task
 def upgrade_kubelet(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Iterator[Change]:
     """The kubelet goes last, since it may never be newer than the API server."""
-    if node.behind:
+    if node.needs_upgrade:
         yield from replace_programs(host, cluster.release, "kubelet", "kubectl")
 
 
@@ -88,17 +88,17 @@ def upgrade_runtime(
     host: HostFacts, node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot, teardown: Teardown
 ) -> Iterator[Change]:
     """The new version may have another pause image, and has another CRI-O."""
-    if node.behind and node.runtime == "cri-o":
+    if node.needs_upgrade and node.runtime == "cri-o":
         yield from replace_crio(host, cluster.release)
         yield RESTART_CRIO  # Also if a run that was cut off has installed it.
-    if node.behind:
+    if node.needs_upgrade:
         yield from configure_runtime(host, cluster, snapshot, teardown)
 
 
 @task
 def return_to_service(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Iterator[Change]:
     """The next node is touched only when this one works again."""
-    if not node.behind:
+    if not node.needs_upgrade:
         return
     first = cluster.first_control_plane.host
     wanted = f"v{cluster.kubernetes} " + ("" if cluster.cni == "none" else "True")

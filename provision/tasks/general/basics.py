@@ -12,7 +12,7 @@ from provision.engine.task import task
 from provision.files.manifests import read_manifest
 from provision.model.change import Apply, Change, WriteFile
 from provision.model.errors import InputError
-from provision.model.fields import LocalPath, Source
+from provision.model.fields import LocalPath, ManifestSource
 from provision.model.host_facts import HostFacts
 from provision.model.scripts import as_line
 from provision.model.secrets import redact
@@ -86,7 +86,7 @@ def copy(
 
 
 @task
-def apply(host: HostFacts, src: Source, wait: bool = True, timeout: float = 600) -> Iterator[Change]:
+def apply(host: HostFacts, src: ManifestSource, wait: bool = True, timeout: float = 600) -> Iterator[Change]:
     """Apply a manifest from a file or a URL, and wait until what it starts runs. Run it on a control plane."""
     manifest = read_manifest(src)
     yield Apply(manifest.objects, f"apply {manifest.name}", on=host.name)

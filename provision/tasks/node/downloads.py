@@ -15,7 +15,7 @@ NETWORK_HICCUP = (
     r"i/o timeout|connection timed out|server misbehaving|Too Many Requests|toomanyrequests|"
     r"\b50[234]\b +(Bad|Service|Gateway)|error: (429|50[234])|curl: \((6|7|18|28|35|56)\)|Could not connect to"
 )
-PROGRAMS = "/usr/local/bin"
+PROGRAMS_FOLDER = "/usr/local/bin"
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Download:
 
     @classmethod
     def program(cls, release: ReleaseFile, name: str) -> Self:
-        return cls(release, f"put {PROGRAMS}/{name}")
+        return cls(release, f"put {PROGRAMS_FOLDER}/{name}")
 
     @classmethod
     def archive(cls, release: ReleaseFile, folder: str, strip: int = 0, optional: bool = False) -> Self:

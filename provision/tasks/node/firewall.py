@@ -4,14 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from provision.addons import metallb
-from provision.cni import calico, flannel
+from provision.addons import ADDONS
+from provision.cni.networks import pod_network
 from provision.engine.task import task
 from provision.model.change import Change, ensure_file
 from provision.model.host_facts import HostFacts
 from provision.model.hosts import Role
 from provision.model.spec import ClusterSpec, NodeSpec
-from provision.model.vitals import IPIP
 
 _KUBELET_PORT = 10250
 _ETCD_PORTS = (2379, 2380)
@@ -56,15 +55,8 @@ def openings(node: NodeSpec, cluster: ClusterSpec) -> list[Opening]:
         needed += [Opening(source, "tcp", cluster.api_port) for source in (*inside, *_beside(cluster))]
         peers = [str(other.node_ip) for other in cluster.control_planes if other is not node]
         needed += [Opening(source, "tcp", port) for source in peers for port in _ETCD_PORTS]
-    between_nodes: list[tuple[str, int | None]] = []
-    if cluster.cni == "flannel":
-        between_nodes = [("udp", flannel.UDP_PORT)]
-    elif cluster.encapsulation == "vxlan":
-        between_nodes = [("udp", calico.VXLAN_PORT)]
-    elif cluster.encapsulation == "ipip":
-        between_nodes = [("tcp", calico.BGP_PORT), (IPIP, None)]
-    if "metallb" in cluster.addons:
-        between_nodes += [("tcp", metallb.MEMBERS_PORT), ("udp", metallb.MEMBERS_PORT)]
+    between_nodes = pod_network(cluster.cni).ports(cluster.encapsulation)
+    between_nodes += [port for name in cluster.addons for port in ADDONS[name].ports]
     return needed + [Opening(source, *what) for source in nodes for what in between_nodes]
 
 
@@ -78,7 +70,7 @@ def _beside(cluster: ClusterSpec) -> list[str]:
     sources = [str(source) for source in (cluster.laptop_ip, balancer) if re.fullmatch(r"[\d.]+", str(source))]
     # A name or a virtual address does not say where a balancer of the user's calls from.
     is_unknown = not cluster.balancer and len(cluster.control_planes) > 1
-    return sources + [str(cluster.first_control_plane.network)] * is_unknown
+    return [*sources, str(cluster.first_control_plane.network)] if is_unknown else sources
 
 
 def _forwarded(cluster: ClusterSpec) -> Forwarded:

@@ -39,12 +39,17 @@ def disable_swap(host: HostFacts) -> Iterator[Change]:
 @task
 def configure_kernel(host: HostFacts) -> Iterator[Change]:
     """Pods need overlay file systems, forwarding, and bridged traffic that passes through iptables."""
-    yield from ensure_file(host, MODULES_FILE, "overlay\nbr_netfilter\n")
     # Test for the feature, not the module: modprobe can fail for what is built in.
     if not host.system.has_overlayfs:
         yield Run("modprobe", "overlay")
     if _SYSCTLS[1] not in host.sysctls:
         yield _load_module(host, "br_netfilter")
+    yield from keep_kernel_settings(host)
+
+
+def keep_kernel_settings(host: HostFacts) -> Iterator[Change]:
+    """All that a container can do of that."""
+    yield from ensure_file(host, MODULES_FILE, "overlay\nbr_netfilter\n")
     written = list(ensure_file(host, SYSCTL_FILE, "".join(f"{name} = 1\n" for name in _SYSCTLS)))
     yield from written
     # A new file is always loaded: installing Docker turns forwarding on, which a plan cannot foresee.

@@ -3,16 +3,14 @@
 import json
 import tomllib
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 from provision.engine.task import task
 from provision.files.package import script_in
-from provision.model.change import Change, Run, WriteFile
+from provision.model.change import Change, Run, WriteFile, predict_file
 from provision.model.fields import split_credentials
 from provision.model.host_facts import HostFacts
 from provision.model.paths import APPLIED_MIRRORS, CONTAINERD_CONFIG, DOCKER_CONFIG
 from provision.model.records import AppliedMirrors, MirrorEntry
-from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, NodeSpec
 from provision.tasks.node import containerd_config, docker_config
 
@@ -72,13 +70,9 @@ def _without(entry: MirrorEntry, text: str) -> str:
 
 
 def _rewrite(host: HostFacts, path: str, text: str) -> Iterator[Change]:
-    def foresee(now: Snapshot) -> Snapshot:
-        facts = now.hosts[host.name]
-        return replace(now, hosts={**now.hosts, host.name: replace(facts, files={**facts.files, path: text})})
-
     summary = f"take a mirror out of {path}"
     change = WriteFile(path, text, backup=True, summary=summary) if text else Run("rm", path, summary=summary)
-    yield Change(change.script, summary, change.stdin, by_hand=change.by_hand, foresee=foresee)
+    yield Change(change.script, summary, change.stdin, by_hand=change.by_hand, predict=predict_file(host, path, text))
     if path == DOCKER_CONFIG and host.service("docker").active:
         yield Change(script_in("tasks.node", "restart_docker.sh"), "restart docker")
     elif path == CONTAINERD_CONFIG and host.service("containerd").active:

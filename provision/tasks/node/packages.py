@@ -13,7 +13,7 @@ from provision.model.version import Version
 from provision.tasks.node.distributions import distribution, kubernetes_source
 from provision.tasks.node.distributions.apt import Apt
 from provision.tasks.node.distributions.base import KUBERNETES
-from provision.tasks.node.downloads import PROGRAMS, Download, downloading
+from provision.tasks.node.downloads import PROGRAMS_FOLDER, Download, downloading
 
 RESTART_CRIO = Change("systemctl daemon-reload\nsystemctl restart crio", "restart crio")
 
@@ -47,7 +47,7 @@ def provide_runtime(host: HostFacts, release: Release, runtime: Runtime) -> Iter
     """Whatever is missing of it."""
     yield from distribution(host).install_runtime(release, runtime)
     if runtime == "docker" and "cri-dockerd" not in host.programs:
-        archive = Download.archive(upstream.cri_dockerd(host.system.architecture), PROGRAMS, strip=1)
+        archive = Download.archive(upstream.cri_dockerd(host.system.architecture), PROGRAMS_FOLDER, strip=1)
         yield downloading("install cri-dockerd", release.mirrors, [archive])
 
 

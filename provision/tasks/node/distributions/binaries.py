@@ -11,7 +11,7 @@ from provision.model.scripts import write
 from provision.model.spec import Release
 from provision.tasks.node.distributions import base
 from provision.tasks.node.distributions.base import KUBERNETES, PLUGINS, Distribution
-from provision.tasks.node.downloads import PROGRAMS, Download, downloading
+from provision.tasks.node.downloads import PROGRAMS_FOLDER, Download, downloading
 
 # The units name programs without a folder, so that systemd finds them wherever the shell does.
 _CONTAINERD_UNIT = """\
@@ -90,7 +90,7 @@ class Binaries(Distribution):
     def install_containerd(self, release: Release, programs: Sequence[str]) -> Change:
         architecture = self.host.system.architecture
         files = {
-            "containerd": Download.archive(upstream.containerd(architecture), PROGRAMS, strip=1),
+            "containerd": Download.archive(upstream.containerd(architecture), PROGRAMS_FOLDER, strip=1),
             "runc": Download.program(upstream.runc(architecture), "runc"),
         }
         unit = "" if self.host.service("containerd").exists else write(_CONTAINERD_UNIT_FILE, _CONTAINERD_UNIT)
@@ -109,7 +109,7 @@ class Binaries(Distribution):
         if not names:
             downloads += self._missing_plugins()
         if not names and "crictl" not in self.host.programs:  # As with packages, a mirror may lack it.
-            downloads.append(Download.archive(upstream.crictl(version, architecture), PROGRAMS, optional=True))
+            downloads.append(Download.archive(upstream.crictl(version, architecture), PROGRAMS_FOLDER, optional=True))
         latest = f'$(newest "$binaries" {upstream.latest_kubernetes(version)})'
         tag = f"tag={latest if version.patch is None else f'v{version}'}"
         # The units come first, since the drop-in is what shows that this node has release files.

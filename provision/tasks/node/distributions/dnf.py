@@ -87,7 +87,9 @@ class Dnf(WithRepositories):
         return self.install(f"kernel-modules-extra-{self.host.system.kernel}")
 
     def install_kubernetes_packages(self, release: Release, names: Sequence[str], fetch_only: bool) -> Change:
-        version, options = release.kubernetes, [_PAST_THE_EXCLUDE_LINE, *["--downloadonly"] * fetch_only]
+        version, options = release.kubernetes, [_PAST_THE_EXCLUDE_LINE]
+        if fetch_only:
+            options.append("--downloadonly")
         packages = [f"{name}-{version}{'.' if version.patch is None else '-'}*" for name in names or KUBERNETES]
         script = _install("--refresh", *options, *packages, *([] if names else ["kubernetes-cni"]))
         if not names:

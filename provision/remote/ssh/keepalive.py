@@ -12,7 +12,7 @@ _ASK_EVERY_SECONDS = 5
 _TRY_SECONDS = 1  # With paramiko's tenth of a second, hundreds of idle connections keep a core busy.
 
 
-class Pulse:
+class Keepalive:
     """A socket for paramiko, which tries it again at each timeout. It ends the connection after a long silence."""
 
     def __init__(self, way: socket.socket | paramiko.Channel) -> None:

@@ -1,0 +1,116 @@
+"""What provision has to know of an add-on."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from ipaddress import IPv4Address
+
+from provision.files.manifests import read_component
+from provision.model.documents import Document
+from provision.model.events import Note
+from provision.model.fields import Settings
+from provision.model.objects import IN_PROBE_NAMESPACE
+from provision.model.result import Check
+from provision.model.snapshot import Snapshot, Workload
+from provision.model.spec import ClusterSpec
+from provision.model.upstream import Component, release_for
+from provision.model.version import Version
+from provision.remote.kubectl import Kubectl
+
+ADDON_LABEL = "provision-addon"  # On the Deployment of each add-on that provision installed.
+AddressesInUse = Callable[[Sequence[IPv4Address]], Collection[IPv4Address]]
+"""Asks the nodes' network which of some addresses are taken."""
+
+
+@dataclass(frozen=True)
+class AddonFacts:
+    ours: tuple[str, ...] = ()
+    """Those that provision installed."""
+    objects: Mapping[str, Sequence[Document]] = field(default_factory=dict)
+    """By add-on: the cluster's objects of the kind that it `reads`."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What an add-on is set up from."""
+
+    cluster: ClusterSpec
+    snapshot: Snapshot
+    settings: Settings | None
+    found: Sequence[Document]
+    rebuilding: bool
+    """What was found is about to go."""
+    addresses_in_use: AddressesInUse
+
+    def users_own(self, kind: str) -> list[Document]:
+        return [item for manifest in self.cluster.manifests for item in manifest.objects if item["kind"] == kind]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One add-on's part in the proof."""
+
+    kubectl: Kubectl
+    name: str
+    """For each of its probes."""
+    nodes: Sequence[str]
+
+    def get(self, *what: str) -> Document:
+        output = self.kubectl("get", *what, IN_PROBE_NAMESPACE, "--output=json")
+        return dict(json.loads(output.stdout)) if output.ok else {}
+
+    def events(self) -> dict[str, str]:
+        """Its probes' messages, by reason."""
+        events = self.get("events", f"--field-selector=involvedObject.name={self.name}").get("items", ())
+        return {event.get("reason", ""): event.get("message", "") for event in events}
+
+    def last_event(self) -> str:
+        return next(reversed(self.events().values()), "")
+
+
+class Addon(ABC):
+    why: str
+    """One sentence on what it is for."""
+    releases: tuple[Component, ...]
+    """Newest first."""
+    namespaces: tuple[str, ...] = ()
+    """Besides kube-system."""
+    settings: type[Settings] = Settings
+    """Its keys in the inventory."""
+    ports: tuple[tuple[str, int], ...] = ()
+    """The protocols and ports that firewalls have to open between the nodes."""
+    reads = ""
+    """A kind of object that the cluster is asked for, and that the methods below get as `found`."""
+    needs_strict_arp = False
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @abstractmethod
+    def is_its(self, deployment: Workload) -> bool:
+        """Whoever installed it. Helm puts a release's name in front."""
+
+    def upstream_objects(self, kubernetes: Version) -> list[Document]:
+        release = release_for(self.releases, kubernetes)
+        return self.assembled(read_component(release), release.version)
+
+    def assembled(self, objects: list[Document], version: Version) -> list[Document]:
+        """For a release whose files are not yet a whole manifest."""
+        return objects
+
+    def configure(self, objects: list[Document], setup: Setup) -> Iterable[Note]:
+        """Change the objects to suit the cluster, and say what the user should know of that."""
+        return ()
+
+    def probes(self, name: str, found: Sequence[Document]) -> list[Document] | None:
+        """The objects, all of that name, that `check` needs. None where there is nothing to try."""
+        return []
+
+    @abstractmethod
+    def check(self, trial: Trial) -> Check:
+        """Use it as a user would. This is called again until it passes."""
+
+    def losses(self, kubectl: Kubectl, found: Sequence[Document]) -> Iterable[str]:
+        """What of the user's would go with it."""
+        return ()
