@@ -73,7 +73,7 @@ def host_file(_, text):
     host = parse_host("cp1", None, sections, 0)
     parse_vitals(sections, host)
     cni_configs(host)
-    parse_chains({"iptables-nft": text}, "")
+    parse_chains({"iptables-nft": text}, [])
     stale_rules(text, ())
     haproxy.port_of_block(text)
     haproxy.servers_behind(text, haproxy.frontend_on(text, 6443))

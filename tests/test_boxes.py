@@ -18,8 +18,7 @@ from pycdlib.pycdlib import PyCdlib
 from running import needs_vagrant, provision_json
 
 from provision.machines.boxes.cache import this_architecture
-from provision.machines.boxes.maker import VAGRANT_KEYS
-from provision.machines.boxes.virtualbox import describe_machine
+from provision.machines.boxes.maker import VAGRANT_KEYS, describe_machine
 
 CONTENT = random.Random(0).randbytes(3_000_000)
 needs_qemu_img = pytest.mark.skipif(not shutil.which("qemu-img"), reason="needs qemu-img")

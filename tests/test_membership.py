@@ -14,8 +14,8 @@ from provision.decide.teardown import named_save, plan_teardown
 from provision.model import haproxy
 from provision.model.hosts import Host, Role
 from provision.model.paths import HAPROXY_CONFIG, UNFINISHED_BUILD
+from provision.model.snapshot import EtcdMember
 from provision.model.spec import Departure
-from provision.model.vitals import EtcdMember
 from provision.tasks.node.firewall import Opening, openings
 
 BARE, RUNNING = snapshot("bare"), snapshot("running")

@@ -15,7 +15,7 @@ def blocked_by(rules, policy="ACCEPT"):
     )
     return [
         block.rule.position if block.rule else "policy"
-        for block in blocks(parse_chains({"iptables-nft": saved}, ""), TUNNEL)
+        for block in blocks(parse_chains({"iptables-nft": saved}, []), TUNNEL)
     ]
 
 

@@ -1,5 +1,6 @@
 """The rules, on reports recorded from real nodes; and on edits of them, for what a container cannot suffer."""
 
+import re
 import subprocess
 from dataclasses import replace
 from ipaddress import IPv4Address, IPv4Interface
@@ -10,11 +11,12 @@ from recorded import HOSTS, REPORTS, ROOT, examination, inventory, with_changes
 from provision.doctor.codes import codes_page
 from provision.doctor.diagnose import CODES, diagnose
 from provision.facts.logs import last_errors
+from provision.model.examination import Certificate, ListeningPort
 from provision.model.host_facts import FileSystem, Kubernetes, Service, Swap
 from provision.model.paths import CA_CERTIFICATE
 from provision.model.result import Check
+from provision.model.snapshot import EtcdMember, Workload
 from provision.model.version import Version
-from provision.model.vitals import Certificate, EtcdMember, ListeningPort
 
 RECORDED = sorted(path.name.removesuffix(".json.gz") for path in REPORTS.glob("*.json.gz"))
 W1, CP1 = "snapshot|hosts|w1", "snapshot|hosts|cp1"
@@ -254,3 +256,14 @@ def test_coredns_is_recreated_on_each_host_once_every_host_is_mended(tmp_path):
 def test_a_banner_is_no_error(log, quoted):
     lines = last_errors(log, ())
     assert len(lines) == len(quoted) and all(map(str.startswith, lines, quoted))
+
+
+def test_a_firewalls_repair_keeps_the_ports_of_an_addon(tmp_path):
+    """It sets all of provision's rules in ufw, and deletes those that it does not list."""
+    blocked = examination("firewall-blocks-node-ports.w1")
+    chains = tuple(replace(chain, name=f"ufw-{chain.name}") for chain in blocked.vitals["w1"].chains)
+    metallb = Workload("Deployment", "metallb-system", "controller", 1, 1)
+    changes = {f"{W1}|system|ufw_is_on": True, "vitals|w1|chains": chains}
+    diagnosis = diagnose(with_changes(blocked, changes | {"snapshot|cluster|workloads": lambda old: (*old, metallb)}))
+    (planned,) = diagnosis.found[0].plan_repair(diagnosis.case, inventory(tmp_path, HOSTS))
+    assert {"8472", "7946", "10250"} == set(re.findall(r"port (\d+)", planned.change.stdin))

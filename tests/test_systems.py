@@ -25,10 +25,9 @@ from provision.model.version import Version
 from provision.tasks.cluster.kubeadm_config import cluster_configuration
 from provision.tasks.cluster.pod_network import make_way_for_pod_network
 from provision.tasks.node import crio_config, docker_config
-from provision.tasks.node.host import allow_signals_in_pods, configure_kernel, relax_selinux
+from provision.tasks.node.host import allow_signals_in_pods, configure_kernel, configure_proxy, relax_selinux
 from provision.tasks.node.mirrors import retire_mirrors
 from provision.tasks.node.packages import install_runtime
-from provision.tasks.node.proxy import configure_proxy
 from provision.tasks.node.runtime import configure_crictl
 
 BARE, RUNNING = snapshot("bare"), snapshot("running")

@@ -1,8 +1,12 @@
 """The table of add-ons. Each is one module here, and is found by itself."""
 
-from provision.addons.base import Addon
+from provision.addons.base import ADDON_LABEL, Addon, AddonFacts
 from provision.files.package import defined_in
+from provision.model.documents import Document as Document
 from provision.model.snapshot import Snapshot
+from provision.remote.kubectl import Kubectl
+from provision.remote.pace import poll as poll
+from provision.remote.shell import Shell as Shell
 
 ADDONS = {addon.name: addon for addon in defined_in(__name__, Addon)}  # type: ignore[type-abstract]
 
@@ -10,3 +14,12 @@ ADDONS = {addon.name: addon for addon in defined_in(__name__, Addon)}  # type: i
 def running_addons(snapshot: Snapshot) -> tuple[str, ...]:
     deployments = [w for w in (snapshot.cluster.workloads if snapshot.cluster else ()) if w.kind == "Deployment"]
     return tuple(name for name, addon in ADDONS.items() if any(map(addon.is_its, deployments)))
+
+
+def observe_addons(kubectl: Kubectl) -> AddonFacts:
+    deployments = kubectl.objects("deployments", f"--selector={ADDON_LABEL}")
+    labels = {item["metadata"]["labels"][ADDON_LABEL] for item in deployments}
+    return AddonFacts(
+        ours=tuple(name for name in ADDONS if name in labels),
+        objects={name: kubectl.objects(addon.reads) for name, addon in ADDONS.items() if addon.reads},
+    )

@@ -8,10 +8,9 @@ from ipaddress import IPv4Address
 
 from provision.files.manifests import read_component
 from provision.model.documents import Document
-from provision.model.events import Note
 from provision.model.fields import Settings
 from provision.model.objects import IN_PROBE_NAMESPACE
-from provision.model.result import Check
+from provision.model.result import Check, Note
 from provision.model.snapshot import Snapshot, Workload
 from provision.model.spec import ClusterSpec
 from provision.model.upstream import Component, release_for

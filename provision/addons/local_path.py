@@ -8,9 +8,8 @@ import yaml
 
 from provision.addons.base import Addon, Setup, Trial
 from provision.model.documents import Document, dig
-from provision.model.events import Note
 from provision.model.objects import named, probe_object, probe_pod
-from provision.model.result import Check
+from provision.model.result import Check, Note
 from provision.model.snapshot import Workload
 from provision.model.upstream import PROBE_IMAGE, one_file
 from provision.remote.kubectl import Kubectl

@@ -12,11 +12,10 @@ from provision.addons.base import Addon, Setup, Trial
 from provision.cni.footprints import is_container_link
 from provision.model.documents import Document, dig
 from provision.model.errors import InputError
-from provision.model.events import Note
 from provision.model.fields import Settings
 from provision.model.host_facts import HostFacts
 from provision.model.objects import PROBE_PORT, container, identity, named, probe_object, probe_pod
-from provision.model.result import Check
+from provision.model.result import Check, Note
 from provision.model.snapshot import Workload
 from provision.model.upstream import one_file
 from provision.remote.kubectl import Kubectl

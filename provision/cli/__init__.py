@@ -11,15 +11,15 @@ from provision.cli.changing import remove, reset, restore, save, upgrade
 from provision.cli.doctor import break_, doctor, explain
 from provision.cli.exec import exec_
 from provision.cli.machines import box, init, inventory, sandbox, schema
-from provision.cli.options import with_password_options
-from provision.cli.output import print_json, result_json
-from provision.model.errors import InputError
+from provision.cli.options import with_login_options
+from provision.cli.output import print_json, report_error, result_json
+from provision.model.errors import InputError, ProvisionError
 
 
 @click.group(
     commands=[
-        *map(with_password_options, (up, plan, prepare, verify, doctor, break_, run, exec_)),
-        *map(with_password_options, (remove, upgrade, reset, save, restore)),
+        *map(with_login_options, (up, plan, prepare, verify, doctor, break_, run, exec_)),
+        *map(with_login_options, (remove, upgrade, reset, save, restore)),
         explain,
         init,
         box,
@@ -49,6 +49,9 @@ def main() -> None:
         if "--json" in arguments:
             failure = InputError(error.format_message())
             print_json(result_json(failure.result, failure))
+        sys.exit(error.exit_code)
+    except ProvisionError as error:
+        report_error(error, "--json" in arguments)
         sys.exit(error.exit_code)
     except click.Abort:
         sys.exit(130)

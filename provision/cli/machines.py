@@ -1,17 +1,14 @@
 """The commands that list machines, or make them."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from provision.cli.options import given_limit, inventory_argument, json_option, limit_option
-from provision.cli.output import SCHEMA, print_json, printable, report_error, result_json
+from provision.cli.output import SCHEMA, print_json, printable, result_json
 from provision.cli.perform import perform
-from provision.model.errors import ProvisionError
-from provision.model.events import Note
-from provision.model.result import Result
+from provision.model.result import Note, Result
 
 if TYPE_CHECKING:
     from provision.model.hosts import Host
@@ -25,13 +22,9 @@ def init(folder: Path, as_json: bool) -> None:
 
     Beside a Vagrantfile of your own, write only an inventory.yml that lists its machines. Nothing is overwritten.
     """
-    from provision.machines.vagrant.new_lab import write_lab
+    from provision.machines.vagrant.project import write_lab
 
-    try:
-        written = write_lab(folder)
-    except ProvisionError as error:
-        report_error(error, as_json)
-        sys.exit(error.exit_code)
+    written = write_lab(folder)
     if as_json:
         print_json(result_json(Result()) | {"files": written})
         return
@@ -68,13 +61,9 @@ def box(inventory: Path | None, provider: str, architecture: str | None, as_json
     from provision.machines.boxes.cache import default_box, this_architecture
     from provision.model.fields import Mirrors
 
-    try:
-        loaded = load_inventory(inventory, {}, limit=given_limit(), find_machines=False) if inventory else None
-        mirrors = loaded.mirrors if loaded else Mirrors()
-        found = default_box(provider, architecture or this_architecture(), mirrors.cloud_images, _say)
-    except ProvisionError as error:
-        report_error(error, as_json)
-        sys.exit(error.exit_code)
+    loaded = load_inventory(inventory, {}, limit=given_limit(), find_machines=False) if inventory else None
+    mirrors = loaded.mirrors if loaded else Mirrors()
+    found = default_box(provider, architecture or this_architecture(), mirrors.cloud_images, _say)
     if as_json:
         print_json(result_json(Result()) | {"file": found.file, "release": found.release})
     else:
@@ -127,19 +116,15 @@ def inventory(inventory: Path, check: bool, as_json: bool) -> None:
     from provision.lab.lab import Lab
     from provision.lab.loading import check_inventory_file
 
-    try:
-        if check:
-            check_inventory_file(inventory, given_limit())
-            if as_json:
-                print_json(result_json(Result()))
-            else:
-                click.echo(printable(f"Found no mistake in {inventory}."))
-            return
-        lab = Lab.load(inventory, limit=given_limit())
-        groups = {group: lab.hosts(group) for group in ("control_planes", "workers", "load_balancer")}
-    except ProvisionError as error:
-        report_error(error, as_json)
-        sys.exit(error.exit_code)
+    if check:
+        check_inventory_file(inventory, given_limit())
+        if as_json:
+            print_json(result_json(Result()))
+        else:
+            click.echo(printable(f"Found no mistake in {inventory}."))
+        return
+    lab = Lab.load(inventory, limit=given_limit())
+    groups = {group: lab.hosts(group) for group in ("control_planes", "workers", "load_balancer")}
     for note in (*lab.notes, *(Note(why, warning=True) for why in lab.obstacles)):
         click.echo(printable(f"{'Warning: ' if note.warning else ''}{note.text}"), err=True)
     if as_json:

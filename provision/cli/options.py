@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 import click
 
-from provision.cli.timings import with_timings_option
 from provision.model.errors import InputError
 
 Decorated = TypeVar("Decorated", bound=Callable[..., Any])
@@ -67,19 +66,22 @@ def cluster_options(command: Decorated) -> Decorated:
     return command
 
 
-def with_password_options(command: click.Command) -> click.Command:
-    """Add the flags to a command that logs in; `secrets` acts on them. One that has steps gets --timings too."""
+def with_login_options(command: click.Command) -> click.Command:
+    """Add the flags of a command that logs in; `was_given` reads them. One that has steps gets --timings too."""
 
     def remember(context: click.Context, option: click.Parameter, given: bool) -> None:
         context.meta[f"provision.{option.name}"] = given
 
-    for key, (flags, what) in _FLAGS.items():
-        command.params.append(
-            click.Option(
-                [*flags, key], is_flag=True, expose_value=False, callback=remember, help=f"Ask for the {what}."
-            )
-        )
-    return command if command.name == "exec" else with_timings_option(command)
+    texts: dict[tuple[str, ...], str] = {(*flags, key): f"Ask for the {what}." for key, (flags, what) in _FLAGS.items()}
+    if command.name != "exec":
+        texts[("--timings",)] = "Show where the time went."
+    for names, text in texts.items():
+        command.params.append(click.Option(names, is_flag=True, expose_value=False, callback=remember, help=text))
+    return command
+
+
+def was_given(flag: str) -> bool:
+    return bool(click.get_current_context().meta.get(f"provision.{flag}"))
 
 
 def hidden_prompt(what: str) -> str:
@@ -97,6 +99,5 @@ def secrets(prompt: Callable[[str], str] = hidden_prompt) -> dict[str, Any]:
     def ask_passphrase(key: Path) -> str:
         return prompt(f"Passphrase for {key}")
 
-    meta = click.get_current_context().meta
-    given = {key: prompt(what) for key, (_, what) in _FLAGS.items() if meta.get(f"provision.{key}")}
+    given = {key: prompt(what) for key, (_, what) in _FLAGS.items() if was_given(key)}
     return given | {"ask_passphrase": ask_passphrase if sys.stdin and sys.stdin.isatty() else None}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from provision.cli.options import given_limit, secrets
-from provision.cli.output import count, print_json, report_error, result_json, verdict
+from provision.cli.output import count, print_json, result_json, verdict
 from provision.cli.timings import STARTED, print_timings
 from provision.model.errors import Interruption, ProvisionError
 from provision.model.result import Result
@@ -62,22 +62,18 @@ def perform(
     display.timeline.spans.append(Span("other", "start up", None, STARTED, time.monotonic()))
     ask = display.ask if sys.stdin and sys.stdin.isatty() else None
     try:
-        try:
-            with display.shown():
-                options: dict[str, Any] = secrets(display.ask_secret) | overrides
-                load = inventory if callable(inventory) else partial(Lab.load, inventory, limit=given_limit())
-                with display.timeline.timing("other", "read the inventory"):
-                    lab = load(on_event=display, ask=ask, **options)
-                result = action(lab.with_timeline(display.timeline))
-        except KeyboardInterrupt as interrupt:
-            raise _Interrupted.by(interrupt) from None
-        except OSError as error:  # A full disk here, say.
-            raise ProvisionError(f"On this computer: {error}") from error
-        finally:
-            print_timings(display.timeline)
-    except ProvisionError as error:
-        report_error(error, as_json)
-        sys.exit(error.exit_code)
+        with display.shown():
+            options: dict[str, Any] = secrets(display.ask_secret) | overrides
+            load = inventory if callable(inventory) else partial(Lab.load, inventory, limit=given_limit())
+            with display.timeline.timing("other", "read the inventory"):
+                lab = load(on_event=display, ask=ask, **options)
+            result = action(lab.with_timeline(display.timeline))
+    except KeyboardInterrupt as interrupt:
+        raise _Interrupted.by(interrupt) from None
+    except OSError as error:  # A full disk here, say.
+        raise ProvisionError(f"On this computer: {error}") from error
+    finally:
+        print_timings(display.timeline)
     failure = verdict(result)
     if as_json:
         print_json(result_json(result, failure))

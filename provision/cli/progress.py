@@ -14,7 +14,7 @@ from rich.text import Text
 
 from provision.cli.options import hidden_prompt
 from provision.cli.output import count, mark, printable
-from provision.model.events import Changed, Event, HostFound, Note, Progress, StepFinished, StepStarted
+from provision.model.result import Changed, Event, HostFound, Note, Progress, StepFinished, StepStarted
 from provision.remote.log import Span, Timeline
 
 _HEARTBEAT_SECONDS = 10

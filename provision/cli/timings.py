@@ -5,29 +5,19 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import click
 
+from provision.cli.options import was_given
 from provision.cli.output import count, printable
 from provision.remote.log import Span, Timeline
 
 STARTED = time.monotonic()
 
-_WANTED = "provision.timings"
 _LEAST_SECONDS = 0.005
 _MOST_ROWS = 20
 _WIDEST = 90
 
 
-def with_timings_option(command: click.Command) -> click.Command:
-    def remember(context: click.Context, _: click.Parameter, given: bool) -> None:
-        context.meta[_WANTED] = given
-
-    text = "Show where the time went."
-    command.params.append(click.Option(["--timings"], is_flag=True, expose_value=False, callback=remember, help=text))
-    return command
-
-
 def print_timings(timeline: Timeline) -> None:
-    """If the flag was given."""
-    if click.get_current_context().meta.get(_WANTED):
+    if was_given("timings"):
         click.echo("\nWhere the time went. Within a step, rows may overlap.", err=True)
         for line in timing_lines(list(timeline.spans), STARTED, time.monotonic()):
             click.echo(printable(line), err=True)

@@ -6,8 +6,8 @@ from provision.addons import ADDONS
 from provision.addons.base import ADDON_LABEL, AddonFacts, AddressesInUse, Setup
 from provision.decide.cluster import Decision
 from provision.inventory.settings import Addons
-from provision.model.events import Note
 from provision.model.objects import tolerate_control_planes
+from provision.model.result import Note
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, Manifest
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Interface, IPv4Network
 
 from provision.model.errors import InputError
-from provision.model.events import Note
 from provision.model.host_facts import HostFacts, Link
+from provision.model.result import Note
 
 
 @dataclass(frozen=True)

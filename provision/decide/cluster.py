@@ -29,10 +29,10 @@ from provision.facts.examiner import is_control_plane
 from provision.files.manifests import read_manifest
 from provision.inventory.settings import Inventory
 from provision.model.errors import InputError
-from provision.model.events import Note
 from provision.model.host_facts import Route
 from provision.model.hosts import Host, Role
 from provision.model.records import BuildSettings
+from provision.model.result import Note
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, Departure, NodeSpec
 
@@ -117,7 +117,7 @@ def decide(
             *runtime_remarks(cluster, snapshot),
             *endpoint_remarks(cluster, snapshot),
             *(unlisted_remarks(inventory, snapshot, listed) if live else ()),
-            *_remarks(cluster),
+            *_without_network(cluster),
         ),
         conflicts=tuple(_conflicts(cluster, snapshot, live)) if live else (),
         to_reset=tuple(host.name for host in to_reset),
@@ -222,7 +222,7 @@ def _host_bits(inventory: Inventory) -> Iterator[Note]:
             yield Note(f"{key} {given.written} has host bits set; it means {given.network}.")
 
 
-def _remarks(cluster: ClusterSpec) -> Iterator[Note]:
+def _without_network(cluster: ClusterSpec) -> Iterator[Note]:
     if cluster.cni == "none":
         yield Note("No pod network is installed, so nodes stay NotReady. Add your own, or use --cni.", True)
 

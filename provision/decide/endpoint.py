@@ -12,11 +12,11 @@ from provision.inventory.settings import Inventory
 from provision.model import haproxy
 from provision.model.documents import dig
 from provision.model.errors import InputError
-from provision.model.events import Note
 from provision.model.fields import Endpoint
 from provision.model.host_facts import HostFacts
 from provision.model.hosts import Role
 from provision.model.paths import HAPROXY_CONFIG
+from provision.model.result import Note
 from provision.model.snapshot import Snapshot
 from provision.model.spec import Balancer, ClusterSpec, NodeSpec
 

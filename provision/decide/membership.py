@@ -6,13 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from provision.inventory.settings import Inventory
 from provision.model.errors import InputError
-from provision.model.events import Note
 from provision.model.host_facts import HostFacts
 from provision.model.hosts import Role
 from provision.model.paths import UNFINISHED_BUILD, UNFINISHED_RESTORE, UNFINISHED_UPGRADE
-from provision.model.snapshot import Snapshot
+from provision.model.result import Note
+from provision.model.snapshot import EtcdMember, Snapshot
 from provision.model.spec import Departure, NodeSpec, OtherNode
-from provision.model.vitals import EtcdMember
 
 
 def choose_lead(candidates: Sequence[str], hosts: Mapping[str, HostFacts]) -> str:

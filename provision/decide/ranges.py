@@ -8,8 +8,8 @@ from provision.cni.base import matches
 from provision.cni.configs import cni_configs
 from provision.cni.footprints import every, is_cni_link, is_cni_route
 from provision.model.errors import InputError
-from provision.model.events import Note
 from provision.model.host_facts import HostFacts, Route
+from provision.model.result import Note
 
 # Docker takes its networks from 172.17 upwards, and homes and VirtualBox use 192.168, so those come late.
 _PRIVATE = [

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from provision.inventory.settings import Inventory
-from provision.model.events import Note
 from provision.model.host_facts import HostFacts
 from provision.model.paths import STATIC_PODS
+from provision.model.result import Note
 from provision.model.runtimes import PROGRAMS, SERVICES, Runtime
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, NodeSpec

@@ -14,9 +14,8 @@ from provision.model.errors import ClusterError, InputError
 from provision.model.fields import Name
 from provision.model.host_facts import HostFacts
 from provision.model.records import Save, SavedNode
-from provision.model.snapshot import Snapshot
+from provision.model.snapshot import EtcdMember, Snapshot
 from provision.model.spec import Teardown
-from provision.model.vitals import EtcdMember
 
 _AUTOMATIC_SAVES_KEPT = 3
 _SHOW_CLUSTER_STATE = ("cluster_state", "other_kubernetes", "digests", "admin", "mounts")

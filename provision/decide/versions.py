@@ -6,11 +6,11 @@ from datetime import date
 
 from provision.cni.networks import pod_network
 from provision.model.errors import InputError
-from provision.model.events import Note
 from provision.model.host_facts import HostFacts
 from provision.model.hosts import Role
 from provision.model.paths import DRAINED_LABEL, UNFINISHED_UPGRADE
 from provision.model.records import UpgradeSettings
+from provision.model.result import Note
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, NodeSpec
 from provision.model.upstream import END_OF_LIFE, NEWEST_KUBERNETES, OLDEST_KUBERNETES, release_for

@@ -17,13 +17,12 @@ from provision.decide.addresses import choose_addresses
 from provision.facts.examiner import is_control_plane
 from provision.model.documents import Document
 from provision.model.errors import InputError
-from provision.model.examination import ClusterDetails, Examination
+from provision.model.examination import ClusterDetails, Examination, Vitals
 from provision.model.host_facts import ControlPlane, HostFacts, Link
 from provision.model.paths import BOOTSTRAP_CONF, KUBELET_CONF
 from provision.model.result import Check
 from provision.model.runtimes import SERVICES
 from provision.model.snapshot import ClusterFacts, NodeFacts, Pod, PodPool
-from provision.model.vitals import Vitals
 
 _STALE_LEASE_SECONDS = 40
 _RECENT_SECONDS = 600

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from ipaddress import IPv4Address, ip_network
 from typing import Literal
 
-from provision.model.vitals import IPIP, Chain, FilterRule, Match
+from provision.model.examination import IPIP, Chain, FilterRule, Match
 
 Direction = Literal["input", "forward", "output"]
 

@@ -13,12 +13,7 @@ from provision.doctor.cause import DeletePods, FaultStep, OutOfReachError
 from provision.model.change import API_IS_STARTING, Change, Text, WriteFile, backup_script
 from provision.model.examination import Agent
 from provision.model.host_facts import Link
-from provision.model.paths import (
-    KUBECTL,
-    KUBELET_CONFIG,
-    KUBELET_FLAGS,
-    STATIC_PODS,
-)
+from provision.model.paths import KUBECTL, KUBELET_CONFIG, KUBELET_FLAGS, STATIC_PODS
 from provision.model.snapshot import Pod
 
 _API_IS_BACK_SOON = f"{API_IS_STARTING}|has been modified|Forbidden|x509|connection reset"

@@ -7,8 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from provision.model.events import Changed, Event, Listener, Note, Progress, StepFinished, StepStarted
-from provision.model.result import Result
+from provision.model.result import Changed, Event, Listener, Note, Progress, Result, StepFinished, StepStarted
 from provision.remote.log import RunLog
 
 

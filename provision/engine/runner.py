@@ -15,9 +15,8 @@ from provision.engine.playbook import Play, Step
 from provision.engine.reporter import Reporter
 from provision.model.change import Change, Later, NotYetError, Text, Wait
 from provision.model.errors import ProvisionError, TaskError
-from provision.model.events import Changed
 from provision.model.host_facts import HostFacts
-from provision.model.result import ChangeRecord, Output
+from provision.model.result import Changed, ChangeRecord, Output
 from provision.model.secrets import redact
 from provision.model.snapshot import Snapshot
 from provision.remote.fleet import Fleet, in_parallel

@@ -10,9 +10,9 @@ import yaml
 
 from provision.facts.sections import Sections
 from provision.model.documents import Document, dig
+from provision.model.examination import Containerd, Kubelet, StaticPod
 from provision.model.host_facts import HostFacts
 from provision.model.paths import CNI_PROGRAMS, KUBELET_CONFIG, STATIC_PODS
-from provision.model.vitals import Containerd, Kubelet, StaticPod
 
 # Each flag, with its key in the kubelet's config file if it has one.
 _KUBELET_SETTINGS = {

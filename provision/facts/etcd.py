@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from provision.model.vitals import EtcdMember
+from provision.model.snapshot import EtcdMember
 from provision.remote.shell import Shell
 
 _PKI = "/etc/kubernetes/pki/etcd"

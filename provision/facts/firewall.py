@@ -1,6 +1,5 @@
 """Read the packet filters of iptables and nftables. The cluster's own chains are kept by name alone."""
 
-import json
 import re
 import shlex
 from collections.abc import Iterator, Mapping
@@ -10,7 +9,7 @@ from typing import Any
 from provision.cni.base import matches
 from provision.cni.footprints import every
 from provision.model.documents import Document, dig
-from provision.model.vitals import Action, Chain, Field, FilterRule, Match
+from provision.model.examination import Action, Chain, Field, FilterRule, Match
 
 _OPTIONS: Mapping[str, Field] = {
     "-s": "source",
@@ -39,14 +38,13 @@ _NFT_KEYS: Mapping[str, Field] = {
 }
 
 
-def parse_chains(iptables: Mapping[str, str], nftables: str) -> tuple[Chain, ...]:
+def parse_chains(iptables: Mapping[str, str], nftables: list[Document]) -> tuple[Chain, ...]:
     chains = [
         chain for tool, saved in iptables.items() if tool.startswith("iptables") for chain in _iptables(tool, saved)
     ]
     # nft lists the tables of iptables-nft too.
     shown = {f"ip {chain.table}" for chain in chains if chain.tool == "iptables-nft"}
-    listing = json.loads(nftables or "{}").get("nftables", ())
-    return (*chains, *(chain for chain in _nftables(listing) if chain.table not in shown))
+    return (*chains, *(chain for chain in _nftables(nftables) if chain.table not in shown))
 
 
 def _iptables(tool: str, saved: str) -> Iterator[Chain]:

@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv4Interface, IPv4Network
 
@@ -14,8 +14,13 @@ from provision.cni.networks import TUNNELS
 from provision.facts.sections import Sections
 from provision.model.documents import Document, dig
 from provision.model.host_facts import Link, NetworkState, Route
+from provision.remote.pace import poll
+from provision.remote.shell import Shell
 
 _USUAL_VXLAN_PORTS = {name: tunnel.port for name, tunnel in TUNNELS.items()}
+# A firewall can drop a ping, but not the ARP that any packet starts with. bash is on every Debian and Ubuntu.
+_KNOCK = """bash -c 'for address; do echo > "/dev/udp/$address/9"; done' knock {addresses} 2> /dev/null || true"""
+_ARP_SECONDS = 10
 
 
 def parse_links(listing: Iterable[Document], by_kind: str = "") -> dict[str, Link]:
@@ -88,3 +93,15 @@ def local_routes() -> tuple[Route, ...]:
         return attached + parse_routes(json.loads(listing.stdout))
     except ValueError:  # Some other program called ip.
         return attached
+
+
+def addresses_in_use(shell: Shell, addresses: Sequence[IPv4Address]) -> set[IPv4Address]:
+    """Those of these addresses, on the host's own network, that some machine answers for."""
+
+    def neighbours() -> list[Document]:
+        entries = json.loads(shell.run("ip -json -4 neighbour", log_as="read the neighbours").stdout)
+        return [entry for entry in entries if IPv4Address(entry["dst"]) in addresses]
+
+    shell.run(_KNOCK.format(addresses=" ".join(map(str, addresses))), log_as="look for addresses in use")
+    seen = poll(neighbours, lambda entries: not any("INCOMPLETE" in e["state"] for e in entries), _ARP_SECONDS)
+    return {IPv4Address(entry["dst"]) for entry in seen if "lladdr" in entry}

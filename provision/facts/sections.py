@@ -24,10 +24,10 @@ class Sections:
     def rows(self, name: str) -> list[list[str]]:
         return [line.split() for line in self.text(name).splitlines() if line.strip()]
 
-    def json(self, name: str) -> list[Any]:
-        """A list of objects. Output that is not JSON makes the fact unknown."""
+    def json(self, name: str) -> Any:
+        """An empty list where there is none. Output that is not JSON makes the fact unknown."""
         try:
-            return list(json.loads(self.texts.get(name) or "[]"))
+            return json.loads(self.texts.get(name) or "[]")
         except ValueError:
             self.unknown.append(name)
             return []

@@ -1,20 +1,24 @@
 """Run the vitals script on a host, and parse what it prints."""
 
-import json
+import base64
+import hashlib
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import IPv4Address
 
+from cryptography import x509
+
 from provision.cni.networks import NETWORKS, TUNNELS
-from provision.facts.certificates import authority_digest, parse_certificates, parse_kubeconfigs
 from provision.facts.components import parse_containerd, parse_kubelet, parse_static_pods, proxy_variables
 from provision.facts.etcd import parse_members
 from provision.facts.firewall import parse_chains
 from provision.facts.logs import last_errors
 from provision.facts.sections import Sections, read_sections
+from provision.model.documents import dig
+from provision.model.examination import Certificate, Disk, Kernel, Kubeconfig, ListeningPort, Vitals
 from provision.model.host_facts import HostFacts
-from provision.model.vitals import Disk, Kernel, ListeningPort, Vitals
 from provision.remote.shell import Shell
 
 _SMALLER_PACKETS = (1400, 1350, 1300, 1250, 1200, 1100, 1000, 576, 84)
@@ -70,7 +74,7 @@ def parse_vitals(sections: Sections, host: HostFacts) -> Vitals:
         cni_config_changed=float(sections.text("cni_config_changed").strip() or 0),
         cni_token_is_refused=["token", "refused"] in network,
         managed_links={row[0]: row[-1] for row in sections.rows("managed_links")},
-        chains=parse_chains(host.network_state.iptables, _json_or_nothing(sections, "nftables")),
+        chains=parse_chains(host.network_state.iptables, dig(sections.json("nftables"), "nftables", default=[])),
         answers={r[1]: int(r[2]) if float(r[3]) else None for r in network if r[0] == "answer" and len(r) == 4},
         pings={int(row[1]): row[2] == "ok" for row in network if row[0] == "ping"},
         etcd_members=tuple(
@@ -81,15 +85,6 @@ def parse_vitals(sections: Sections, host: HostFacts) -> Vitals:
         files=flag_files,
         unknown=tuple(name for name in sections.unknown if not name.startswith("log ")),
     )
-
-
-def _json_or_nothing(sections: Sections, name: str) -> str:
-    try:
-        json.loads(sections.text(name) or "{}")
-    except ValueError:
-        sections.unknown.append(name)
-        return ""
-    return sections.text(name)
 
 
 def _disk(path: str, free: int, blocks: int, block_size: int, free_inodes: int, inodes: int) -> Disk:
@@ -118,3 +113,44 @@ def _kernel(sections: Sections) -> Kernel:
         selinux_denials=tuple(sections.text("selinux_denials").splitlines()),
         sysctls_turned_off={path: line for path, _, line in turned_off},
     )
+
+
+def authority_digest(pem: str) -> str:
+    return hashlib.sha256("".join(pem.split()).encode(errors="replace")).hexdigest()[:12] if pem else ""
+
+
+def parse_certificates(sections: Sections) -> dict[str, Certificate]:
+    """By the file that holds each, which may be a kubeconfig."""
+    embedded = {path: _decoded(values.get("client-certificate-data")) for path, values in _entries(sections).items()}
+    certificates = {}
+    for path, pem in (sections.under("certificate") | embedded).items():
+        with suppress(ValueError):
+            parsed = x509.load_pem_x509_certificate(pem.encode(errors="replace"))
+            names = [e.value for e in parsed.extensions if isinstance(e.value, x509.SubjectAlternativeName)]
+            certificates[path] = Certificate(
+                parsed.not_valid_before_utc.timestamp(),
+                parsed.not_valid_after_utc.timestamp(),
+                tuple(str(name.value) for extension in names for name in extension),
+            )
+    return certificates
+
+
+def parse_kubeconfigs(sections: Sections) -> dict[str, Kubeconfig]:
+    return {
+        path: Kubeconfig(
+            server=values.get("server", ""),
+            authority=authority_digest(_decoded(values.get("certificate-authority-data"))),
+            token_id=values.get("token_id", ""),
+        )
+        for path, values in _entries(sections).items()
+    }
+
+
+def _entries(sections: Sections) -> dict[str, dict[str, str]]:
+    return {path: next(sections.blocks(f"kubeconfig {path}")) for path in sections.under("kubeconfig")}
+
+
+def _decoded(data: str | None) -> str:
+    with suppress(ValueError):
+        return base64.b64decode(data or "").decode()
+    return ""

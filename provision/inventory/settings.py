@@ -5,22 +5,13 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, cast
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    PlainValidator,
-    TypeAdapter,
-    ValidationError,
-    create_model,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, ValidationError, create_model, model_validator
 
 from provision.addons import ADDONS
 from provision.cni.networks import INSTALLABLE, NETWORKS
 from provision.files.yaml_file import suggestion
 from provision.model.documents import Document
 from provision.model.errors import InputError
-from provision.model.events import Note
 from provision.model.fields import (
     AnyCase,
     ApiEndpoint,
@@ -40,6 +31,7 @@ from provision.model.fields import (
     Word,
 )
 from provision.model.hosts import Host, Role
+from provision.model.result import Note
 from provision.model.runtimes import Runtime
 from provision.model.upstream import DEFAULT_KUBERNETES
 from provision.model.version import Version

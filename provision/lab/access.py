@@ -11,8 +11,8 @@ from provision.lab.workspace import Workspace
 from provision.machines import provider_of
 from provision.machines.provider import MachineMaker
 from provision.model.errors import InputError, Interruption, ProvisionError, TaskError
-from provision.model.events import Listener
 from provision.model.hosts import Host
+from provision.model.result import Listener
 from provision.remote.fleet import connected
 from provision.remote.lock import locked
 from provision.remote.log import Timeline

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from provision.addons import ADDONS, running_addons
+from provision.addons import ADDONS, observe_addons, running_addons
 from provision.addons.base import AddonFacts
 from provision.decide.addons import AddonChooser
 from provision.decide.cluster import Decision
-from provision.facts.addons import addresses_in_use, observe_addons
+from provision.facts.networking import addresses_in_use
 from provision.lab.session import Session
 from provision.model.documents import Document
 from provision.model.errors import ClusterError, InputError
-from provision.model.events import Note
 from provision.model.objects import api_group, defined_kinds, identity
+from provision.model.result import Note
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, Manifest
 from provision.remote.kubectl import Kubectl

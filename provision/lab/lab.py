@@ -29,9 +29,8 @@ from provision.lab.volumes import warn_of_volumes
 from provision.lab.workspace import Workspace
 from provision.machines import provider_of
 from provision.model.errors import ClusterError, ProvisionError
-from provision.model.events import Listener, Note
 from provision.model.hosts import Host
-from provision.model.result import Output, Result
+from provision.model.result import Listener, Note, Output, Result
 from provision.remote.fleet import in_parallel
 from provision.remote.log import Timeline
 from provision.remote.ssh.channel import Terminal

@@ -7,7 +7,7 @@ from provision.decide.cluster import Decision
 from provision.facts.kubeadm_config import config_mistakes, generated_static_pods, observe_stored_config
 from provision.lab.session import Session
 from provision.model.errors import InputError
-from provision.model.events import Note
+from provision.model.result import Note
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec
 from provision.remote.fleet import in_parallel

@@ -28,10 +28,9 @@ from provision.lab.kubeconfig import local_kubeconfig, merge_context, user_kubec
 from provision.lab.watch import Watch, expectations
 from provision.lab.workspace import Workspace
 from provision.model.errors import ClusterError, ProvisionError, UnreachableError
-from provision.model.events import HostFound
 from provision.model.host_facts import HostFacts
 from provision.model.hosts import Host, Role
-from provision.model.result import ClusterInfo, NodeInfo
+from provision.model.result import ClusterInfo, HostFound, NodeInfo
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, Teardown
 from provision.remote.fleet import Fleet, in_parallel

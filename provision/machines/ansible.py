@@ -10,8 +10,8 @@ from provision.inventory.hosts import Entry, gather
 from provision.inventory.settings import Inventory
 from provision.machines.provider import Provider, Request, check_whole
 from provision.model.errors import InputError
-from provision.model.events import Note
 from provision.model.fields import LocalPath, Settings
+from provision.model.result import Note
 
 
 class _Named(Settings):

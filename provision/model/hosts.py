@@ -7,17 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, SecretStr
 
-from provision.model.fields import (
-    Address,
-    AnyCase,
-    LocalPath,
-    OneLine,
-    Port,
-    Settings,
-    SshOption,
-    User,
-    split_jumps,
-)
+from provision.model.fields import Address, AnyCase, LocalPath, OneLine, Port, Settings, SshOption, User, split_jumps
 
 
 class Role(StrEnum):

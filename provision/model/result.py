@@ -1,9 +1,12 @@
-"""What a run returns."""
+"""What a run tells its listener as it goes, and what it returns. The library itself never prints."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
 from typing import Literal
+
+Severity = Literal["error", "warning", "info"]
 
 
 @dataclass(frozen=True)
@@ -33,9 +36,6 @@ class Check:
     ok: bool
     detail: str
     hosts: tuple[str, ...] = ()
-
-
-Severity = Literal["error", "warning", "info"]
 
 
 @dataclass(frozen=True)
@@ -112,3 +112,49 @@ class Output:
         """The end of what the command said, where programs put the reason for a failure."""
         lines = (self.stderr.strip() or self.stdout.strip()).decode(errors="replace").splitlines()
         return "\n".join(lines[-15:])
+
+
+@dataclass(frozen=True)
+class HostFound:
+    name: str
+    node_ip: str
+    role: str
+    system: str
+
+
+@dataclass(frozen=True)
+class Note:
+    text: str
+    warning: bool = False
+
+
+@dataclass(frozen=True)
+class StepStarted:
+    name: str
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What the current step is doing, or waiting for."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Changed:
+    change: ChangeRecord
+
+
+@dataclass(frozen=True)
+class StepFinished:
+    name: str
+    ok: bool
+    seconds: float
+    changed: int | None
+    """How many changes it made; None for a step that only looks."""
+    quiet: bool = False
+    """It usually has nothing to do, and had nothing: not worth a line."""
+
+
+Event = HostFound | Note | StepStarted | Progress | Changed | StepFinished
+Listener = Callable[[Event], None]

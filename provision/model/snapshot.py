@@ -6,7 +6,6 @@ from ipaddress import IPv4Address, IPv4Network
 
 from provision.model.host_facts import HostFacts
 from provision.model.version import Version
-from provision.model.vitals import EtcdMember
 
 FRESH_LEASE_SECONDS = 25  # A kubelet renews every 10 s.
 CORDON = "node.kubernetes.io/unschedulable:NoSchedule"
@@ -120,6 +119,16 @@ class ClusterFacts:
         """For a node whose clock is not known. Its lease shows this half a minute before its status does."""
         newest = max(node.lease_renewed or 0 for node in self.nodes.values())
         return newest - (self.nodes[name].lease_renewed or 0) > FRESH_LEASE_SECONDS
+
+
+@dataclass(frozen=True)
+class EtcdMember:
+    id: str
+    name: str
+    address: str
+    learner: bool
+    healthy: bool | None = None
+    """None where it was not asked."""
 
 
 @dataclass(frozen=True)

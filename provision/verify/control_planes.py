@@ -16,8 +16,7 @@ from provision.model.errors import ClusterError
 from provision.model.host_facts import HostFacts
 from provision.model.paths import CA_CERTIFICATE, HAPROXY_CONFIG
 from provision.model.result import Check
-from provision.model.snapshot import Snapshot
-from provision.model.vitals import EtcdMember
+from provision.model.snapshot import EtcdMember, Snapshot
 from provision.remote.fleet import Fleet, in_parallel
 from provision.remote.pace import poll
 from provision.remote.shell import Shell

@@ -10,13 +10,7 @@ from datetime import datetime
 from provision.facts.cluster import parse_pod
 from provision.model.documents import Document, dig
 from provision.model.errors import ClusterError
-from provision.model.objects import (
-    IN_PROBE_NAMESPACE,
-    PROBE_LIFETIME_SECONDS,
-    PROBE_PORT,
-    probe_object,
-    probe_pod,
-)
+from provision.model.objects import IN_PROBE_NAMESPACE, PROBE_LIFETIME_SECONDS, PROBE_PORT, probe_object, probe_pod
 from provision.model.snapshot import Pod
 from provision.remote.kubectl import Kubectl
 from provision.remote.pace import poll

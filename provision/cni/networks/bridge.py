@@ -61,7 +61,19 @@ class Bridge(PodNetwork):
     )
 
     def node_config(self, node_range: IPv4Network, mtu: int) -> str:
-        return _config(node_range, mtu)
+        ipam = {"type": "host-local", "ranges": [[{"subnet": str(node_range)}]]}
+        plugins = [
+            {
+                "type": "bridge",
+                "bridge": "cni0",
+                "isDefaultGateway": True,
+                "hairpinMode": True,
+                "mtu": mtu,
+                "ipam": ipam,
+            },
+            {"type": "portmap", "capabilities": {"portMappings": True}},
+        ]
+        return json.dumps({"cniVersion": "0.4.0", "name": NETWORK_NAME, "plugins": plugins}, indent=2) + "\n"
 
     def set_up_node(
         self, host: HostFacts, node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot
@@ -71,7 +83,7 @@ class Bridge(PodNetwork):
             return _program(cluster.pod_cidr, others)
 
         def config_now(now: Snapshot) -> str:
-            return _config(_share(node, now)[0], cluster.mtu)
+            return self.node_config(_share(node, now)[0], cluster.mtu)
 
         routes = now_or_later("each node's pod range", routes_now, snapshot)
         # By hand, ranges that are still to come make it all one step.
@@ -95,15 +107,6 @@ class Bridge(PodNetwork):
 
 
 BRIDGE = Bridge("bridge")
-
-
-def _config(node_range: IPv4Network, mtu: int) -> str:
-    ipam = {"type": "host-local", "ranges": [[{"subnet": str(node_range)}]]}
-    plugins = [
-        {"type": "bridge", "bridge": "cni0", "isDefaultGateway": True, "hairpinMode": True, "mtu": mtu, "ipam": ipam},
-        {"type": "portmap", "capabilities": {"portMappings": True}},
-    ]
-    return json.dumps({"cniVersion": "0.4.0", "name": NETWORK_NAME, "plugins": plugins}, indent=2) + "\n"
 
 
 def _program(pod_cidr: IPv4Network, other_nodes: Mapping[IPv4Network, IPv4Address]) -> str:
@@ -154,7 +157,7 @@ def _by_hand(node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot) -> str:
         write(PROGRAM, _program(cluster.pod_cidr, others), 0o755, fill),
         write(UNIT, _UNIT_TEXT),
         _START_BY_HAND,
-        write(CONFIG, _config(stand_ins[node.name], cluster.mtu), fill=fill),
+        write(CONFIG, BRIDGE.node_config(stand_ins[node.name], cluster.mtu), fill=fill),
         'echo "Copy the next line for the other nodes:"; echo "$ranges"' if node is first else "",
     ]
     return subshell("\n".join(lines))

@@ -5,6 +5,7 @@ from ipaddress import IPv4Network
 
 from provision.cni.base import HEX, AgentForm, Footprint, PodNetwork, Tunnel, cni_state, prefixed
 from provision.model.documents import Document
+from provision.model.examination import IPIP
 from provision.model.fields import Encapsulation
 from provision.model.host_facts import HostFacts
 from provision.model.objects import container, named, set_environment
@@ -13,7 +14,6 @@ from provision.model.snapshot import ClusterFacts, PodPool
 from provision.model.spec import ClusterSpec
 from provision.model.upstream import one_file, release_for
 from provision.model.version import Version
-from provision.model.vitals import IPIP
 
 _VXLAN_PORT, _BGP_PORT = 4789, 179
 _NEEDS_X86_64_V2 = Version(3, 31)

@@ -7,14 +7,7 @@ from ipaddress import IPv4Address, ip_interface
 from provision.cni.networks import NETWORKS, bridge
 from provision.doctor import steps
 from provision.doctor.case import Case, Machine
-from provision.doctor.cause import (
-    FaultStep,
-    Layer,
-    RepairContext,
-    Sighting,
-    cluster_cause,
-    host_cause,
-)
+from provision.doctor.cause import FaultStep, Layer, RepairContext, Sighting, cluster_cause, host_cause
 from provision.doctor.steps import nat_address, wait_for_node, with_kubeadm_config
 from provision.facts.etcd import ETCD
 from provision.model.change import Change

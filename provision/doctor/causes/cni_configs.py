@@ -202,9 +202,7 @@ def plant_runtime_lost_cni_watch(machine: Machine) -> Iterator[FaultStep]:
 
 
 @cluster_cause(
-    "cni-not-installed",
-    Layer.CNI,
-    "Install the pod network. If only its file was lost, let its pod write that again.",
+    "cni-not-installed", Layer.CNI, "Install the pod network. If only its file was lost, let its pod write that again."
 )
 def cni_not_installed(case: Case) -> Iterator[Sighting]:
     """kubeadm installs no pod network. Until there is one, nodes are NotReady and CoreDNS is Pending."""

@@ -7,15 +7,7 @@ from urllib.parse import urlsplit
 
 from provision.doctor import steps
 from provision.doctor.case import Case, Machine
-from provision.doctor.cause import (
-    FaultStep,
-    Layer,
-    OutOfReachError,
-    RepairContext,
-    Sighting,
-    cluster_cause,
-    host_cause,
-)
+from provision.doctor.cause import FaultStep, Layer, OutOfReachError, RepairContext, Sighting, cluster_cause, host_cause
 from provision.doctor.causes.kubelet import serving
 from provision.doctor.steps import set_flags
 from provision.facts.etcd import ETCD

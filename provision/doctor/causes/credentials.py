@@ -13,14 +13,7 @@ import yaml
 
 from provision.doctor import steps
 from provision.doctor.case import Case, Machine
-from provision.doctor.cause import (
-    FaultStep,
-    Layer,
-    RepairContext,
-    Sighting,
-    cluster_cause,
-    host_cause,
-)
+from provision.doctor.cause import FaultStep, Layer, RepairContext, Sighting, cluster_cause, host_cause
 from provision.doctor.steps import with_kubeadm_config
 from provision.model.change import Change, WriteFile, backup_script
 from provision.model.paths import ADMIN_CONF, BOOTSTRAP_CONF, KUBELET_CERTIFICATE, KUBELET_CONF

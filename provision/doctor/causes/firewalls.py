@@ -15,8 +15,8 @@ from provision.doctor.packets import Block, Packet, blocks
 from provision.doctor.steps import required_pod_path
 from provision.files.package import script_in
 from provision.model.change import Change, Run
+from provision.model.examination import IPIP
 from provision.model.scripts import write
-from provision.model.vitals import IPIP
 from provision.tasks.node.firewall import open_firewall
 
 _KUBELET_PORT = 10250
@@ -131,9 +131,7 @@ def _pod_packets(machine: Machine) -> Iterator[Packet]:
 
 
 @host_cause(
-    "firewall-blocks-forwarding",
-    Layer.CNI,
-    "Let the pod range through. There is no need to turn the firewall off.",
+    "firewall-blocks-forwarding", Layer.CNI, "Let the pod range through. There is no need to turn the firewall off."
 )
 def firewall_blocks_forwarding(machine: Machine) -> Iterator[Sighting]:
     """The documented ports are open, but pods' traffic passes through a node, and its firewall drops that."""

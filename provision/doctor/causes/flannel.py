@@ -8,12 +8,7 @@ from provision.doctor import steps
 from provision.doctor.case import Case, Machine
 from provision.doctor.cause import FaultStep, Layer, RepairContext, Sighting, cluster_cause, host_cause
 from provision.doctor.causes.addresses import misannounced
-from provision.doctor.steps import (
-    nat_address,
-    nat_link,
-    roll_out,
-    wait_for_node,
-)
+from provision.doctor.steps import nat_address, nat_link, roll_out, wait_for_node
 from provision.model.change import Change, WriteFile
 
 

@@ -8,14 +8,7 @@ from provision.cni.footprints import is_cni_link
 from provision.cni.networks import ON_A_BRIDGE
 from provision.doctor import steps
 from provision.doctor.case import Case, Machine
-from provision.doctor.cause import (
-    FaultStep,
-    Layer,
-    RepairContext,
-    Sighting,
-    cluster_cause,
-    host_cause,
-)
+from provision.doctor.cause import FaultStep, Layer, RepairContext, Sighting, cluster_cause, host_cause
 from provision.doctor.steps import new_pod, write_config
 from provision.model.change import Change
 

@@ -14,9 +14,9 @@ from provision.doctor.case import Case, Machine, config_document, plugins_of
 from provision.doctor.cause import FaultStep, Layer, OutOfReachError, RepairContext, Sighting, cluster_cause, host_cause
 from provision.doctor.steps import new_pod, written
 from provision.model.change import Change, WriteFile, backup_script
+from provision.model.examination import Containerd
 from provision.model.objects import qualified
 from provision.model.paths import CONTAINERD_CONFIG, STATIC_PODS
-from provision.model.vitals import Containerd
 from provision.tasks.node import containerd_config
 
 

@@ -7,14 +7,7 @@ from collections.abc import Iterator
 
 from provision.doctor import steps
 from provision.doctor.case import Case, Machine
-from provision.doctor.cause import (
-    FaultStep,
-    Layer,
-    RepairContext,
-    Sighting,
-    cluster_cause,
-    host_cause,
-)
+from provision.doctor.cause import FaultStep, Layer, RepairContext, Sighting, cluster_cause, host_cause
 from provision.doctor.steps import new_pod
 from provision.facts.cluster import is_system
 from provision.model.change import Change

@@ -9,8 +9,8 @@ from provision.inventory.ansible.templates import HostVariables, Unreadable
 from provision.inventory.ansible.tree import Tree
 from provision.inventory.ansible.words import OTHER_SOFTWARE, PRODUCT, ROLES, spaced
 from provision.model.errors import InputError
-from provision.model.events import Note
 from provision.model.hosts import Role
+from provision.model.result import Note
 
 _OWN_VARIABLES = ("kubernetes_role", "k8s_role", "kube_role")
 _ROLE_VARIABLES = (*_OWN_VARIABLES, "node_role", "node_type", "role")

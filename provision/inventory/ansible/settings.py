@@ -1,6 +1,9 @@
 """What Ansible's and kubespray's variables mean to us."""
 
+import getopt
 import os
+import re
+import shlex
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -13,11 +16,11 @@ from pydantic import BaseModel, ValidationError
 from provision.files.yaml_file import explain
 from provision.inventory.ansible.kubespray import LOAD_BALANCER, endpoint
 from provision.inventory.ansible.sources import Sources
-from provision.inventory.ansible.ssh_arguments import ssh_settings
 from provision.inventory.ansible.templates import HostVariables, Unreadable
 from provision.inventory.settings import ClusterSettings
 from provision.model.errors import InputError
 from provision.model.hosts import HostSettings
+from provision.model.limits import LINE_LENGTH
 
 # Of several names for one setting, the first that is given counts, wherever the others are set.
 HOST_VARIABLES = {
@@ -45,6 +48,9 @@ _ADVICE = {
     "node_ip": "Name this inventory under `machines:` in a file of provision's own, and set node_ip there.",
     **{key: f"Use --{key.replace('_', '-')}." for key in CLUSTER_VARIABLES},
 }
+_FLAGS = "46AaCgKkMnqTtvXxYyB:b:c:D:E:e:F:I:i:J:L:l:m:o:p:R:S:"
+_AS_OPTION = {"-J": "proxyjump", "-i": "identityfile", "-l": "user", "-p": "port", "-F": "ssh_config"}
+_AS_SETTING = {"proxyjump": "jump", "identityfile": "key", "user": "user", "port": "port", "ssh_config": "ssh_config"}
 
 
 @dataclass
@@ -136,3 +142,24 @@ def cluster_settings(sources: Sources, first_control_plane: HostVariables) -> Re
             "Name this inventory under `machines:` in a file of provision's own, and set cluster.endpoint there."
         )
     return reading
+
+
+def ssh_settings(arguments: str) -> dict[str, Any]:
+    if len(arguments) > LINE_LENGTH:
+        raise Unreadable(f"it is longer than {LINE_LENGTH} characters")
+    try:
+        flags, rest = getopt.getopt(shlex.split(arguments), _FLAGS)
+    except (ValueError, getopt.GetoptError):
+        raise Unreadable("it has an unclosed quote, or a flag that ssh does not know") from None
+    if rest:
+        raise Unreadable("it has a word that is not an ssh option; a ProxyCommand needs quotes")
+    options: dict[str, str] = {}
+    for flag, value in flags:  # As in ssh, the first value counts.
+        if flag in _AS_OPTION:
+            options.setdefault(_AS_OPTION[flag], value)
+        elif flag == "-o" and (match := re.fullmatch(r"\s*(\w+)[\s=]+(.*)", value)):
+            options.setdefault(match[1].lower(), match[2])
+    if options.get("proxyjump", "").lower() == "none":
+        options["proxycommand"] = options.pop("proxyjump")
+    settings = {setting: options.pop(option) for option, setting in _AS_SETTING.items() if option in options}
+    return settings | ({"ssh_options": options} if options else {})

@@ -13,9 +13,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from provision.machines.boxes.download import download_verified
-from provision.machines.boxes.libvirt import Libvirt
-from provision.machines.boxes.maker import Maker
-from provision.machines.boxes.virtualbox import VirtualBoxOnArm
+from provision.machines.boxes.maker import Libvirt, Maker, VirtualBoxOnArm
 from provision.model.errors import InputError
 from provision.model.upstream import BOX_SOURCES, CLOUD_IMAGES, BoxSource
 

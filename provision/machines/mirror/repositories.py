@@ -1,19 +1,21 @@
-"""The mirror's signed apt repositories: a part of Debian, and Kubernetes laid out like pkgs.k8s.io."""
+"""What nodes install from: signed apt repositories of Debian and Kubernetes, and upstream's release files."""
 
+import hashlib
 import re
 import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from provision.machines.computer import architecture, run, write_tree
+from provision.machines.computer import architecture, building, run, write_tree
 from provision.machines.mirror.conda import kubernetes_programs
 from provision.machines.mirror.debian import BUILT, NEWEST, TOOLBOX, Debian, in_toolbox
+from provision.model import upstream
+from provision.model.upstream import ReleaseFile
 from provision.model.version import Version
 
 REPOSITORIES = BUILT / "repositories"
 DEBIAN = REPOSITORIES / NEWEST.repository
 SIGNING_KEY = BUILT / "signing-key"
-
 _USUAL_PACKAGES = (
     "containerd",
     "iptables",
@@ -28,7 +30,6 @@ _USUAL_PACKAGES = (
     "haproxy",
 )
 _ASKED_FOR = ".asked-for"
-
 _SIGN = """
 export GNUPGHOME=$1
 [ -e "$GNUPGHOME/made" ] || {
@@ -44,7 +45,6 @@ mv /tmp/Release Release
 gpg --armor --export > Release.key
 gpg --batch --clearsign --output InRelease Release
 """
-
 # Dependencies are worked out against the nodes' own disk, so the mirror holds just what a node lacks.
 _DOWNLOAD = """
 disk=$1 pool=$2; shift 2
@@ -55,7 +55,6 @@ apt-get $as_a_node update --error-on=any
 apt-get $as_a_node install --yes --download-only --no-install-recommends "$@"
 for file in "$pool"/*%3a*; do [ ! -e "$file" ] || mv "$file" "$(echo "$file" | sed 's/%3a/_/')"; done
 """
-
 _KUBELET_FILES = {
     "usr/lib/systemd/system/kubelet.service": (
         "[Unit]\nDescription=Kubernetes node agent\nWants=network-online.target\nAfter=network-online.target\n"
@@ -76,6 +75,8 @@ _KUBEADM_FILES = {
     ),
     "DEBIAN/postinst": _KUBELET_FILES["DEBIAN/postinst"],
 }
+_KUBERNETES = ("kubeadm", "kubelet", "kubectl")
+_UNPACK = 'for name in containerd runc; do dpkg-deb --extract "$(ls "$1/$name"_*.deb | sort -V | tail -n 1)" "$2"; done'
 
 
 def missing_debian_packages(release: Debian, extra: Iterable[str]) -> list[str]:
@@ -149,3 +150,35 @@ def key_fingerprint() -> str:
         listed = in_toolbox('gpg --homedir "$1" --list-keys --with-colons', SIGNING_KEY)
         file.write_text(re.findall(r"(?m)^fpr:+(\w+)", listed)[0])
     return file.read_text()
+
+
+def has_releases(version: Version) -> bool:
+    wanted = [upstream.kubernetes(name, f"v{version}", architecture()) for name in _KUBERNETES]
+    wanted += [release(architecture()) for release in (upstream.containerd, upstream.runc, upstream.cni_plugins)]
+    return all((REPOSITORIES / release.checksums).exists() for release in wanted)
+
+
+def add_releases(version: Version) -> None:
+    debians = BUILT / "programs" / "containerd"
+    if not debians.exists():
+        with building(debians) as partial:
+            in_toolbox(_UNPACK, DEBIAN / "pool", partial)
+    write_tree(REPOSITORIES, {upstream.latest_kubernetes(version): f"v{version}"})
+    _publish(upstream.containerd(architecture()), debians / "usr", "bin")
+    _publish(upstream.runc(architecture()), next(debians.glob("usr/*bin/runc")))
+    _publish(upstream.cni_plugins(architecture()), TOOLBOX / "usr/lib/cni", ".")
+    for name in _KUBERNETES:
+        _publish(upstream.kubernetes(name, f"v{version}", architecture()), kubernetes_programs(version) / name)
+
+
+def _publish(release: ReleaseFile, source: Path, member: str | None = None) -> None:
+    """A program, or an archive of a folder's member. The checksum comes last, so it marks a file as whole."""
+    file = REPOSITORIES / release.path
+    file.parent.mkdir(parents=True, exist_ok=True)
+    if member:
+        run("tar", "--create", "--exclude=runc", "-I", "gzip -1", "--file", file, "--directory", source, member)
+    else:
+        run("cp", source, file)
+    with file.open("rb") as content:
+        digest = hashlib.file_digest(content, "sha256").hexdigest()
+    write_tree(REPOSITORIES, {release.checksums: f"{digest}  {file.name}\n"})

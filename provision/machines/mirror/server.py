@@ -11,7 +11,7 @@ from string import Template
 
 from provision.inventory.settings import SandboxSettings
 from provision.machines.computer import run, runs_in, spawn, write_tree
-from provision.machines.mirror import binaries, conda, debian, images, repositories
+from provision.machines.mirror import conda, debian, images, repositories
 from provision.machines.mirror.archives import ArchivedImage
 from provision.machines.mirror.debian import BUILT, toolbox_command
 from provision.machines.mirror.repositories import REPOSITORIES
@@ -126,9 +126,9 @@ def stock(
     if not repositories.has_kubernetes(version):
         progress(f"packaging Kubernetes {version}")
         repositories.add_kubernetes(version)
-    if settings.binaries and not binaries.has_releases(version):
+    if settings.binaries and not repositories.has_releases(version):
         progress(f"packing the release files of Kubernetes {version} and containerd")
-        binaries.add_releases(version)
+        repositories.add_releases(version)
     return version
 
 

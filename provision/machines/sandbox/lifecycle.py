@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from ipaddress import IPv4Network
 from pathlib import Path
-from typing import Literal
+from typing import Self
 
-from pydantic import BaseModel, ValidationError
-
+from provision.files.text import write_private
 from provision.inventory.settings import Inventory
 from provision.machines.computer import STATE, cache_lock, can_run_sandbox, check_requirements, processes_in
 from provision.machines.mirror import debian, repositories
@@ -24,6 +23,7 @@ from provision.model.documents import Document, merged
 from provision.model.errors import InputError, UnreachableError
 from provision.model.fields import Mirrors
 from provision.model.hosts import Host
+from provision.model.records import Record
 from provision.model.upstream import NEWEST_IN_SANDBOX, SITES
 from provision.model.version import Version
 from provision.remote.fleet import in_parallel
@@ -32,10 +32,9 @@ from provision.remote.pace import poll
 _NUMBERS = range(10, 250)  # The last part of a node's address.
 
 
-class _Record(BaseModel):
+class _SandboxRecord(Record):
     """What a sandbox keeps between commands."""
 
-    version: Literal[1] = 1
     subnet: IPv4Network
     kubernetes: Version
     etcd_tag: str
@@ -44,11 +43,8 @@ class _Record(BaseModel):
     """The release that each node's disk was made from; 13 where it is not given."""
 
     @classmethod
-    def read(cls, file: Path) -> "_Record | None":
-        try:
-            return cls.model_validate_json(file.read_bytes())
-        except (FileNotFoundError, ValidationError):
-            return None
+    def in_file(cls, file: Path) -> Self | None:
+        return cls.read(file.read_text()) if file.exists() else None
 
 
 class Sandbox(MachineMaker):
@@ -71,7 +67,7 @@ class Sandbox(MachineMaker):
         if (files := self._inventory.sandbox.files) and not files.is_dir():
             raise InputError(f"sandbox.files: {files} is not a folder.")
         with cache_lock():
-            old = _Record.read(self._record_file)
+            old = _SandboxRecord.in_file(self._record_file)
             releases = self._releases(old)
             wanted = self._inventory.cluster.kubernetes or (old.kubernetes if old else NEWEST_IN_SANDBOX)
             systems = {debian.NEWEST, *(debian.RELEASES[n] for n in releases.values())}
@@ -105,7 +101,7 @@ class Sandbox(MachineMaker):
         """`up` makes them again: bare, at the same addresses."""
         _check_computer()
         with cache_lock():
-            record = _Record.read(self._record_file)
+            record = _SandboxRecord.in_file(self._record_file)
             for node in self._nodes(record, hosts) if record else ():
                 node.destroy()
 
@@ -139,7 +135,7 @@ class Sandbox(MachineMaker):
         """The inventory with a way to log in to each machine that exists."""
         if not can_run_sandbox():
             return self._inventory
-        record = _Record.read(self._record_file)
+        record = _SandboxRecord.in_file(self._record_file)
         addresses = {name: str(record.subnet[number]) for name, number in record.numbers.items()} if record else {}
         login = {"user": USER, "port": 22, "key": self._key, "known_hosts": self._known_hosts, "host_keys": "strict"}
         hosts = [
@@ -147,10 +143,10 @@ class Sandbox(MachineMaker):
         ]
         return self._inventory.model_copy(update={"hosts": tuple(hosts)})
 
-    def _running(self, hosts: Iterable[Host]) -> tuple[_Record, list[SandboxNode]]:
+    def _running(self, hosts: Iterable[Host]) -> tuple[_SandboxRecord, list[SandboxNode]]:
         _check_computer()
         hosts = list(hosts)
-        record = _Record.read(self._record_file) if self._switch.is_up else None
+        record = _SandboxRecord.in_file(self._record_file) if self._switch.is_up else None
         running = [node for node in self._nodes(record, hosts) if node.is_running] if record else []
         stopped = [host.name for host in hosts if host not in [node.host for node in running]]
         if stopped or not record:
@@ -161,7 +157,7 @@ class Sandbox(MachineMaker):
     def _not_running(self, names: list[str]) -> str:
         return f"Not running in the sandbox: {', '.join(names)}. Run `provision sandbox up {self._inventory.path}`."
 
-    def _nodes(self, record: _Record, hosts: Iterable[Host]) -> list[SandboxNode]:
+    def _nodes(self, record: _SandboxRecord, hosts: Iterable[Host]) -> list[SandboxNode]:
         return [
             SandboxNode(
                 host,
@@ -175,7 +171,7 @@ class Sandbox(MachineMaker):
             if host.name in record.numbers
         ]
 
-    def _releases(self, old: _Record | None) -> dict[str, int]:
+    def _releases(self, old: _SandboxRecord | None) -> dict[str, int]:
         """Each host's Debian. A node that exists keeps its own, since its disk lies over that release's."""
         inventory, asked = self._inventory, self._inventory.sandbox.debian
         by_pattern = {"all": asked} if isinstance(asked, int) else asked
@@ -191,7 +187,7 @@ class Sandbox(MachineMaker):
                 )
         return {host.name: debian.NEWEST.number for host in inventory.hosts} | wanted | existing
 
-    def _write_record(self, old: _Record | None, version: Version, releases: dict[str, int]) -> _Record:
+    def _write_record(self, old: _SandboxRecord | None, version: Version, releases: dict[str, int]) -> _SandboxRecord:
         if len(self._inventory.hosts) > len(_NUMBERS):
             raise InputError(f"A sandbox holds at most {len(_NUMBERS)} machines.")
         if old is None:
@@ -199,15 +195,15 @@ class Sandbox(MachineMaker):
             shutil.rmtree(self._directory, ignore_errors=True)
             self._directory.mkdir(mode=0o700, parents=True)
             make_key(self._key)
-            others = [record.subnet for file in STATE.glob("*/sandbox.json") if (record := _Record.read(file))]
-            old = _Record(subnet=free_subnet(others), kubernetes=version, etcd_tag=etcd_tag())
+            others = [
+                record.subnet for file in STATE.glob("*/sandbox.json") if (record := _SandboxRecord.in_file(file))
+            ]
+            old = _SandboxRecord(subnet=free_subnet(others), kubernetes=version, etcd_tag=etcd_tag())
         numbers = dict(old.numbers)
         for host in self._inventory.hosts:
             numbers.setdefault(host.name, min(set(_NUMBERS) - set(numbers.values())))
         record = old.model_copy(update={"kubernetes": version, "numbers": numbers, "debian": old.debian | releases})
-        partial = self._record_file.with_suffix(".partial")
-        partial.write_text(record.model_dump_json())
-        partial.replace(self._record_file)
+        write_private(self._record_file, record.text.encode())
         return record
 
     def _boot(self, nodes: list[SandboxNode], mirror: Mirror) -> None:
@@ -239,7 +235,7 @@ def _check_computer() -> None:
         )
 
 
-def _kubeadm_settings(record: _Record) -> Document:
+def _kubeadm_settings(record: _SandboxRecord) -> Document:
     settings: Document = {
         "ClusterConfiguration": {"etcd": {"local": {"imageTag": record.etcd_tag}}},
         # The size of the connection table is the computer's to set.

@@ -20,11 +20,12 @@ from provision.remote.ssh.keepalive import Keepalive
 from provision.remote.ssh.proxy_command import ProxyCommand
 from provision.remote.ssh.route import SshHop, route_to
 
-# Without a handler, Python prints paramiko's tracebacks to standard error.
-logging.getLogger("paramiko").addHandler(logging.NullHandler())
-
 _STARTUPS = 8  # A stock sshd drops connections at random once ten are logging in.
 _REFUSAL_SECONDS = 5
+
+
+# Without a handler, Python prints paramiko's tracebacks to standard error.
+logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True)

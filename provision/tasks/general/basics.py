@@ -16,7 +16,7 @@ from provision.model.fields import LocalPath, ManifestSource
 from provision.model.host_facts import HostFacts
 from provision.model.scripts import as_line
 from provision.model.secrets import redact
-from provision.tasks.cluster.readiness import definitions_ready, running
+from provision.tasks.cluster.manifests import definitions_ready, running
 
 # A script's values are the first line of its input, which is not logged. If that is cut short, the script stops.
 _READ_VALUES = """\

@@ -11,7 +11,7 @@ from provision.model.paths import HAPROXY_CONFIG
 from provision.model.scripts import edit, heredoc
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec
-from provision.tasks.node.packages import install_packages
+from provision.tasks.node.distributions import distribution
 
 _LOADED = "/var/lib/provision/haproxy.loaded"  # The digest of the block that haproxy runs with.
 # Fedora's unit also reads conf.d, where the user's frontends may have their backends.
@@ -24,7 +24,7 @@ _IS_LOADED = f'systemctl is-active haproxy\nsystemctl is-enabled haproxy\n[ "$(c
 def install_haproxy(host: HostFacts) -> Iterator[Change]:
     """The nodes reach the API through haproxy, which knows which control planes are up."""
     if "haproxy" not in host.programs:
-        yield install_packages(host, "haproxy")
+        yield distribution(host).install("haproxy")
 
 
 @task

@@ -18,11 +18,6 @@ from provision.tasks.node.downloads import PROGRAMS_FOLDER, Download, downloadin
 RESTART_CRIO = Change("systemctl daemon-reload\nsystemctl restart crio", "restart crio")
 
 
-def install_packages(host: HostFacts, *names: str) -> Change:
-    """From the distribution."""
-    return distribution(host).install(*names)
-
-
 def fetch_programs(host: HostFacts, release: Release, *names: str) -> Iterator[Change]:
     """Download these Kubernetes programs at that version, and leave the installed ones as they are."""
     system = kubernetes_source(host)

@@ -17,8 +17,8 @@ from provision.model.spec import ClusterSpec, NodeSpec, Teardown
 from provision.model.version import Version
 from provision.tasks.cluster.kubeadm_config import INSTALLED_VERSION, cluster_configuration
 from provision.tasks.node import containerd_config, crio_config, docker_config
+from provision.tasks.node.host import proxy_will_change
 from provision.tasks.node.images import kubeadm_images
-from provision.tasks.node.proxy import proxy_will_change
 
 _PAUSE = "PAUSE_IMAGE"
 _CRIO_REGISTRIES = "/etc/containers/registries.conf.d/99-provision.conf"

@@ -1,0 +1,36 @@
+"""The names that `provision` exports. Everything else may change."""
+
+from provision.doctor.report import diagnose_report as diagnose_report
+from provision.engine.task import task as task
+from provision.lab.lab import Lab as Lab
+from provision.model.change import Apply as Apply
+from provision.model.change import Change as Change
+from provision.model.change import Run as Run
+from provision.model.change import WriteFile as WriteFile
+from provision.model.errors import BusyError as BusyError
+from provision.model.errors import ClusterError as ClusterError
+from provision.model.errors import ConsentError as ConsentError
+from provision.model.errors import InputError as InputError
+from provision.model.errors import ProvisionError as ProvisionError
+from provision.model.errors import TaskError as TaskError
+from provision.model.errors import UnreachableError as UnreachableError
+from provision.model.host_facts import HostFacts as HostFacts
+from provision.model.hosts import Host as Host
+from provision.model.result import Changed as Changed
+from provision.model.result import ChangeRecord as ChangeRecord
+from provision.model.result import Check as Check
+from provision.model.result import ClusterInfo as ClusterInfo
+from provision.model.result import Command as Command
+from provision.model.result import Event as Event
+from provision.model.result import Finding as Finding
+from provision.model.result import HostFound as HostFound
+from provision.model.result import NodeInfo as NodeInfo
+from provision.model.result import Note as Note
+from provision.model.result import Output as Output
+from provision.model.result import Progress as Progress
+from provision.model.result import Result as Result
+from provision.model.result import StepFinished as StepFinished
+from provision.model.result import StepStarted as StepStarted
+from provision.model.snapshot import Snapshot as Snapshot
+from provision.model.spec import ClusterSpec as ClusterSpec
+from provision.model.spec import NodeSpec as NodeSpec
