@@ -19,10 +19,15 @@ class InventoryFile(LabSettings):
     """The machines of a lab, and the cluster that provision builds on them."""
 
     version: Literal["1"] = "1"
+    """The version of this file's format."""
     ssh: SshSettings = SshSettings()
+    """How to log in to every host."""
     control_planes: dict[Name, HostSettings] = {}
+    """The hosts that run Kubernetes itself: each name with its address or its keys, or a list of names."""
     workers: dict[Name, HostSettings] = {}
+    """The hosts that run your pods, written in the same way."""
     load_balancer: dict[Name, HostSettings] = {}
+    """One host that is to run haproxy in front of several control planes."""
 
 
 def read_own(path: Path) -> tuple[YamlFile, InventoryFile]:

@@ -54,9 +54,13 @@ else:
 
 class CniSettings(Settings):
     name: Annotated[CniName, AnyCase] | None = None
+    """One of the pod networks that provision installs, or `none`. `cni: NAME` is short for `cni: {name: NAME}`."""
     encapsulation: Annotated[Encapsulation, AnyCase] | None = None
+    """How traffic is carried between nodes, for a pod network that has a choice: `vxlan` or `ipip`."""
     manifest: ManifestSource | None = None
+    """The path or URL of another pod network's manifest, in place of `name`."""
     sha256: Sha256 | None = None
+    """The checksum that this manifest must have."""
 
     @model_validator(mode="before")
     @classmethod
@@ -77,13 +81,21 @@ class CniSettings(Settings):
 
 class ClusterSettings(Settings):
     name: Name = "lab"
+    """The cluster's name, which its kubeconfig and its sandbox take too."""
     kubernetes: KubernetesVersion = None
+    """A minor version such as `1.34`, which means its newest patch, or an exact one such as `1.34.3`."""
     cni: CniSettings | None = None
+    """The pod network, which connects the pods."""
     pod_cidr: AutoRange = None
+    """The range of the pods' addresses, from a /8 to a /24, or `auto`."""
     service_cidr: AutoRange = None
+    """The range of the Services' addresses, from a /12 to a /28, or `auto`."""
     untaint: AutoBool = None
+    """Whether control planes run ordinary pods. With `auto`, they do if there is no worker or they are workers too."""
     runtime: Annotated[Runtime, AnyCase] | None = None
+    """The program that runs containers: `containerd`, `cri-o` or `docker`."""
     endpoint: ApiEndpoint = None
+    """The `ADDRESS:PORT` that stands for all control planes, such as a load balancer of your own."""
 
     @model_validator(mode="after")
     def _kubernetes_can_use_the_ranges(self) -> Self:
@@ -111,19 +123,28 @@ def _machines(value: Any) -> Any:
 
 class SandboxSettings(Settings):
     debian: Annotated[int | dict[str, int], BeforeValidator(_debian)] = {}
+    """The nodes' Debian, 12 or 13: one number for all, or one for each host or group. The default is 13."""
     images: LocalPath | None = None
+    """A folder of image archives for the sandbox's registry to serve."""
     packages: tuple[Word, ...] = ()
+    """More Debian packages for the sandbox's mirror to serve."""
     upstream_urls: bool = False
+    """Set no mirrors on the nodes, and answer in place of pkgs.k8s.io, registry.k8s.io and the rest."""
     binaries: bool = False
+    """Also serve release files, laid out like dl.k8s.io and GitHub."""
     files: LocalPath | None = None
+    """A folder for the mirror to serve, ahead of its own files."""
 
 
 class VagrantSettings(Settings):
     """Read by the Vagrantfile that `provision init` writes."""
 
     box: OneLine | None = None
+    """The name of a Debian or Ubuntu box. Without it, the machines run Ubuntu."""
     box_url: OneLine | None = Field(default=None, repr=False)
+    """The URL or path of that box's file or catalogue."""
     box_version: OneLine | None = None
+    """A version in the catalogue."""
 
 
 def _addons(value: Any) -> dict[str, Settings]:
@@ -164,15 +185,25 @@ class LabSettings(Settings):
     """Everything in an inventory but the hosts."""
 
     cluster: ClusterSettings = ClusterSettings()
+    """What cluster to build."""
     machines: Annotated[str | None, BeforeValidator(_machines)] = None
+    """Where the hosts come from: `sandbox`, `vagrant`, or an Ansible inventory's path. Leave it out for your own."""
     sandbox: SandboxSettings = SandboxSettings()
+    """Settings for `machines: sandbox`."""
     vagrant: VagrantSettings = VagrantSettings()
+    """Settings for the Vagrantfile that `provision init` writes."""
     mirrors: Mirrors = Mirrors()
+    """Servers to download from, in place of the usual sites."""
     proxy: Proxy | None = None
+    """An HTTP proxy for the nodes' downloads."""
     kubeadm: dict[KubeadmKind, Document] = {}
+    """Settings to merge over kubeadm's configuration, under the kind of document that they belong to."""
     addons: Addons | None = None
+    """The add-ons to install: a list of names, or each name with its settings."""
     manifests: tuple[ManifestSource, ...] = ()
+    """The paths or URLs of manifests to apply, in order."""
     vars: dict[str, Any] = {}
+    """Variables for playbooks, on all hosts."""
 
 
 class Inventory(LabSettings):

@@ -183,15 +183,25 @@ class Settings(BaseModel):
 
 class Mirrors(Settings):
     packages: Url = SITES["packages"]
+    """For the deb and rpm repositories of Kubernetes."""
     registries: dict[Registry, Url] = {}
+    """The URL of a mirror for each image registry, under its name, such as `registry.k8s.io`."""
     binaries: Url = SITES["binaries"]
+    """For kubeadm, the kubelet and kubectl as release files."""
     github: Url = SITES["github"]
+    """For containerd, runc, the CNI plugins, crictl and cri-dockerd."""
     cri_o: Url = SITES["cri_o"]
+    """For CRI-O's repositories."""
     cri_o_binaries: Url = SITES["cri_o_binaries"]
+    """For CRI-O's release files."""
     docker: Url = SITES["docker"]
+    """For Docker's rpm repository."""
     cloud_images: Url = CLOUD_IMAGES
+    """For the image that a Vagrant lab boots."""
     signing_keys: tuple[Fingerprint, ...] = ()
+    """The fingerprints of more keys to trust, for a mirror that signs with a key of its own."""
     checksums: dict[Word, Sha256] = {}
+    """The SHA-256 of each release file that you built yourself, under the file's name."""
 
     def address(self, site: Site) -> str:
         url: str = getattr(self, site)
@@ -200,8 +210,11 @@ class Mirrors(Settings):
 
 class Proxy(Settings):
     http: Url | None = Field(None, repr=False)
+    """The proxy's URL for HTTP. It may hold a user and a password."""
     https: Url | None = Field(None, repr=False)
+    """The proxy's URL for HTTPS. If you give only one of the two, it serves for both."""
     no_proxy: tuple[Word, ...] = ()
+    """Names and addresses to reach without the proxy. The nodes and the cluster's ranges are added for you."""
 
     @model_validator(mode="after")
     def _names_a_proxy(self) -> Self:

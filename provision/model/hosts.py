@@ -21,33 +21,50 @@ HostKeyPolicy = Literal["accept-new", "strict"]
 
 class Login(Settings):
     user: User | None = None
+    """The user to log in as."""
     port: Port | None = None
+    """The port of the SSH server."""
     key: LocalPath | None = None
+    """A private key file. With neither this nor a password, the agent and the keys in `~/.ssh` are tried."""
     password: SecretStr | None = None
+    """The login's password, which also serves for sudo. `--ask-pass` asks for it instead."""
 
 
 class Hop(Login):
     """A jump host."""
 
     address: Address
+    """The jump host's name or IP address."""
 
 
 class SshSettings(Login):
     sudo_password: SecretStr | None = None
+    """The password for sudo, where it differs. `--ask-become-pass` asks for it instead."""
     host_keys: Annotated[HostKeyPolicy, AnyCase] = "accept-new"
+    """`accept-new` remembers a host's key at the first contact. `strict` refuses a key that is not known yet."""
     known_hosts: LocalPath | None = None
+    """A file of host keys to check instead of `~/.ssh/known_hosts`."""
     jump: Annotated[tuple[Hop, ...], BeforeValidator(split_jumps)] = ()
+    """Jump hosts to go through: `user@host:port`, several of those with commas, or a list of hosts with keys."""
     ssh_config: LocalPath | None = None
+    """A file to read instead of `~/.ssh/config` and `/etc/ssh/ssh_config`."""
     ssh_options: dict[SshOption, OneLine] = Field(default={}, repr=False)
+    """Options that win over that file, as those of `ssh -o` do."""
 
 
 class HostSettings(SshSettings):
     address: Address | None = None
+    """The name or IP address that SSH connects to, with no user or port. By default, the host's name."""
     node_ip: IPv4Address | None = None
+    """The address that the cluster uses for this host. By default, one on a network that all nodes share."""
     listen_port: Port | None = None
+    """On the load balancer, haproxy's port for the API. The default is 8443."""
     cpus: Annotated[int, Field(ge=1)] | None = None
+    """The number of CPUs of a sandbox node or a Vagrant machine."""
     memory: Annotated[int, Field(ge=256)] | None = None
+    """The memory of a sandbox node or a Vagrant machine, in MB."""
     vars: dict[str, Any] = {}
+    """Variables for playbooks, on this host."""
 
 
 class Host(HostSettings):
