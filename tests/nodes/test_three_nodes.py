@@ -346,7 +346,7 @@ def test_a_host_that_takes_longer_than_a_lease_to_examine_is_not_called_silent(l
         result = lab.json("doctor", "--no-probe")
     finally:
         lab.sh("w1", "rm /usr/local/sbin/ss; rmdir /tmp/slow")
-    assert (result["findings"], Path(result["log"]).read_text().count("kubectl api-versions")) == ([], 2)
+    assert (result["findings"], Path(result["log"]).read_text().count("kubectl api-versions")) == ([], 1)
 
 
 def test_break_needs_consent_and_never_reaches_this_computer(lab):
