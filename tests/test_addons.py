@@ -50,6 +50,7 @@ def test_ways_to_name_an_addon(tmp_path, text):
         ("{metallb: maybe}", "expected true or false"),
         ("{local-path: {pool: auto}}", "local-path has no settings"),
         ("{metallb: {pol: auto}}", "Did you mean pool"),
+        ("\n  metallb:\n    pol: auto", "line 6: unknown key addons.metallb.pol"),
         ("{metallb: {pool: 10.0.0.9-20}}", "is not a pool"),
         (f"{{metallb: {{pool: {NET}.90-{NET}.80}}}}", "ends before it starts"),
         ("{metallb: {pool: 192.0.2.0/28}}", "on none of the nodes' networks"),

@@ -65,7 +65,7 @@ def test_a_download_that_is_too_large_or_never_ends_is_refused(server, tmp_path,
         file.truncate(2**26)
     with pytest.raises(InputError, match="larger than 50 MB"):
         read_manifest(server.url)
-    monkeypatch.setattr("provision.files.downloads._MOST_SECONDS", -1)
+    monkeypatch.setattr("provision.files.downloads.MOST_SECONDS", -1)
     with pytest.raises(InputError, match="did not end in"):
         read_manifest(server.url)
 

@@ -143,7 +143,11 @@ def test_an_unlisted_node_is_reported_and_stays_in_the_cluster(tmp_path):
     seen = replace(RUNNING, hosts={name: host for name, host in RUNNING.hosts.items() if name != "w2"})
     decided = decision(tmp_path, seen, hosts="control_planes: [cp1]\nworkers: [w1]\n")
     assert any(note.warning and note.text.endswith("inventory.yml w2") for note in decided.notes)
-    assert ([other.name for other in decided.cluster.others], decided.replaced, decided.to_reset) == (["w2"], (), ())
+    assert ([other.name for other in decided.cluster.other_nodes], decided.replaced, decided.to_reset) == (
+        ["w2"],
+        (),
+        (),
+    )
 
 
 @pytest.mark.parametrize(

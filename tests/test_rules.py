@@ -13,7 +13,7 @@ from provision.doctor.diagnose import CODES, diagnose
 from provision.facts.logs import last_errors
 from provision.model.examination import Certificate, ListeningPort
 from provision.model.host_facts import FileSystem, Kubernetes, Service, Swap
-from provision.model.paths import CA_CERTIFICATE
+from provision.model.paths import BOOTSTRAP_CONF, CA_CERTIFICATE, CONTAINERD_CONFIG
 from provision.model.result import Check
 from provision.model.snapshot import EtcdMember, Workload
 from provision.model.version import Version
@@ -267,3 +267,19 @@ def test_a_firewalls_repair_keeps_the_ports_of_an_addon(tmp_path):
     diagnosis = diagnose(with_changes(blocked, changes | {"snapshot|cluster|workloads": lambda old: (*old, metallb)}))
     (planned,) = diagnosis.found[0].plan_repair(diagnosis.case, inventory(tmp_path, HOSTS))
     assert {"8472", "7946", "10250"} == set(re.findall(r"port (\d+)", planned.change.stdin))
+
+
+BROKEN_BESIDES = {
+    "half joined": {"snapshot|hosts|w2|kubernetes": Kubernetes(), f"snapshot|hosts|w2|digests|{BOOTSTRAP_CONF}": ""},
+    "of another cluster": {"snapshot|hosts|w2|kubernetes|ca_certificate": "another"},
+    "with a bad config": {f"snapshot|hosts|w2|files|{CONTAINERD_CONFIG}": "not toml ["},
+}
+
+
+@pytest.mark.parametrize("how", BROKEN_BESIDES)
+def test_a_missing_pod_network_is_installed_beside_a_host_that_up_would_refuse(how, tmp_path):
+    bare = {f"snapshot|hosts|{name}|files": {} for name in ("cp1", "w1", "w2")} | {"snapshot|cluster|workloads": ()}
+    diagnosis = diagnose(with_changes(examination(), bare | BROKEN_BESIDES[how]))
+    (found,) = (item for item in diagnosis.found if item.cause.code == "cni-not-installed")
+    plan = found.plan_repair(diagnosis.case, inventory(tmp_path, f"{HOSTS}cluster: {{cni: bridge}}"))
+    assert {planned.record.host for planned in plan} == {"cp1", "w1", "w2"}

@@ -1,14 +1,14 @@
 """The table of add-ons. Each is one module here, and is found by itself."""
 
 from provision.addons.base import ADDON_LABEL, Addon, AddonFacts
-from provision.files.package import defined_in
+from provision.files.package import table_of
 from provision.model.documents import Document as Document
 from provision.model.snapshot import Snapshot
 from provision.remote.kubectl import Kubectl
 from provision.remote.pace import poll as poll
 from provision.remote.shell import Shell as Shell
 
-ADDONS = {addon.name: addon for addon in defined_in(__name__, Addon)}  # type: ignore[type-abstract]
+ADDONS = table_of(__name__, Addon, lambda addon: addon.name)  # type: ignore[type-abstract]
 
 
 def running_addons(snapshot: Snapshot) -> tuple[str, ...]:

@@ -22,6 +22,10 @@ AddressesInUse = Callable[[Sequence[IPv4Address]], Collection[IPv4Address]]
 """Asks the nodes' network which of some addresses are taken."""
 
 
+class AddonSettings(Settings):
+    """An add-on's keys in the inventory."""
+
+
 @dataclass(frozen=True)
 class AddonFacts:
     ours: tuple[str, ...] = ()
@@ -36,10 +40,10 @@ class Setup:
 
     cluster: ClusterSpec
     snapshot: Snapshot
-    settings: Settings | None
+    settings: AddonSettings | None
     found: Sequence[Document]
     rebuilding: bool
-    """What was found is about to go."""
+    """True if the cluster is being rebuilt, so the objects in `found` will be deleted."""
     addresses_in_use: AddressesInUse
 
     def users_own(self, kind: str) -> list[Document]:
@@ -52,7 +56,7 @@ class Trial:
 
     kubectl: Kubectl
     name: str
-    """For each of its probes."""
+    """The name given to each of this add-on's probe objects."""
     nodes: Sequence[str]
 
     def get(self, *what: str) -> Document:
@@ -75,8 +79,7 @@ class Addon(ABC):
     """Newest first."""
     namespaces: tuple[str, ...] = ()
     """Besides kube-system."""
-    settings: type[Settings] = Settings
-    """Its keys in the inventory."""
+    settings: type[AddonSettings] = AddonSettings
     ports: tuple[tuple[str, int], ...] = ()
     """The protocols and ports that firewalls have to open between the nodes."""
     reads = ""
@@ -88,7 +91,7 @@ class Addon(ABC):
 
     @abstractmethod
     def is_its(self, deployment: Workload) -> bool:
-        """Whoever installed it. Helm puts a release's name in front."""
+        """Whether this Deployment is the add-on's, whoever installed it. Helm adds a prefix to names."""
 
     def upstream_objects(self, kubernetes: Version) -> list[Document]:
         release = release_for(self.releases, kubernetes)
@@ -111,5 +114,5 @@ class Addon(ABC):
         """Use it as a user would. This is called again until it passes."""
 
     def losses(self, kubectl: Kubectl, found: Sequence[Document]) -> Iterable[str]:
-        """What of the user's would go with it."""
+        """Describe what the user would lose if the add-on were removed."""
         return ()

@@ -8,11 +8,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import PlainValidator
 
-from provision.addons.base import Addon, Setup, Trial
+from provision.addons.base import Addon, AddonSettings, Setup, Trial
 from provision.cni.footprints import is_container_link
 from provision.model.documents import Document, dig
 from provision.model.errors import InputError
-from provision.model.fields import Settings
 from provision.model.host_facts import HostFacts
 from provision.model.objects import PROBE_PORT, container, identity, named, probe_object, probe_pod
 from provision.model.result import Check, Note
@@ -64,7 +63,7 @@ def _parsed_pool(value: Any) -> AddressPool | None:
     return None if value is None or str(value).strip().lower() == "auto" else AddressPool.parse(str(value))
 
 
-class MetalLbSettings(Settings):
+class MetalLbSettings(AddonSettings):
     pool: Annotated[AddressPool | None, PlainValidator(_parsed_pool, json_schema_input_type=str | None)] = None
     """The addresses for LoadBalancer Services, as FIRST-LAST or a range. By default, ten that are free."""
 
@@ -145,7 +144,7 @@ def _has_other_pools(found: Sequence[Document]) -> bool:
 
 def _choose_pool(setup: Setup) -> tuple[list[str], list[Note]]:
     first, hosts = setup.cluster.first_control_plane, list(setup.snapshot.hosts.values())
-    taken = owners(hosts) | ({setup.cluster.laptop_ip: "this computer's"} if setup.cluster.laptop_ip else {})
+    taken = owners(hosts) | ({setup.cluster.local_ip: "this computer's"} if setup.cluster.local_ip else {})
     if isinstance(setup.settings, MetalLbSettings) and (given := setup.settings.pool):
         links = [link for host in hosts for link in host.links.values() if not is_container_link(link)]
         check_pool(given, {a.network: None for link in links for a in link.addresses if not a.is_loopback}, taken)

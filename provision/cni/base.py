@@ -34,7 +34,7 @@ class Footprint:
     main_chains: Patterns = ()
     """Those that show which back end of iptables it uses."""
     opaque_chains: Patterns = ()
-    """Those that go by marks and sets, which cannot be followed from outside."""
+    """Chains that match on marks and ipsets, so `doctor` cannot trace a packet through them."""
     rule_comments: Patterns = ()
     nft_tables: Patterns = ()
     ipsets: Patterns = ()
@@ -104,14 +104,14 @@ class PodNetwork:
     tunnels: Mapping[str, Tunnel] = {}
     """By the name of the link."""
     pod_link_prefix = ""
-    """Where each pod has a link and a route of its own."""
+    """The prefix of pods' link names, if each pod gets its own routed link."""
     plugin_kubeconfig = ""
-    """Where its plugin calls the API server."""
+    """The path of the kubeconfig that the CNI plugin uses, if it has one."""
     pool_kind = ""
     """Where it keeps address pools of its own: kubectl's name for them."""
     state_files: tuple[str, ...] = ()
     admits_own_tunnel = False
-    """It puts a rule for that first in iptables' filter table."""
+    """True if the network puts a rule that accepts its tunnel first in iptables' filter table."""
     peering: tuple[int, str] | None = None
     """The TCP port on which its agents talk, and what they log while they cannot."""
 

@@ -10,7 +10,7 @@ from provision.cni.footprints import is_container_link
 from provision.cni.networks import pod_network
 from provision.decide.addresses import choose_addresses
 from provision.decide.endpoint import choose_endpoint, endpoint_conflicts, endpoint_remarks
-from provision.decide.existing import Existing, Member, existing_cluster, for_running_cluster, is_abandoned
+from provision.decide.existing import Existing, Member, existing_cluster, is_abandoned
 from provision.decide.membership import (
     doubt_about_cluster,
     lost_quorum,
@@ -57,9 +57,18 @@ def decide(
     inventory: Inventory, snapshot: Snapshot, local: Sequence[Route], rebuild: bool = False, may_downgrade: bool = True
 ) -> Decision:
     """With `rebuild`, the cluster that is there only supplies what the inventory omits."""
+    check_systems([snapshot.hosts[host.name] for host in inventory.nodes])
+    decision = choose(inventory, snapshot, local, rebuild, may_downgrade)
+    check_fit(decision.cluster, snapshot, [node.host for node in decision.cluster.nodes if not node.joining])
+    return decision
+
+
+def choose(
+    inventory: Inventory, snapshot: Snapshot, local: Sequence[Route], rebuild: bool = False, may_downgrade: bool = True
+) -> Decision:
+    """The same without refusing a machine, for `doctor`, whose machines are broken."""
     wanted = inventory.cluster
     hosts = [snapshot.hosts[host.name] for host in inventory.nodes]
-    check_systems(hosts)
     existing = existing_cluster(inventory, snapshot)
     live = None if rebuild or is_abandoned(hosts[0], snapshot) else existing
     unfinished = hosts[0].unfinished_build
@@ -94,15 +103,14 @@ def decide(
         addons=running_addons(snapshot) if live else (),
         # The old cluster's, since its runtime has to go on working until the reset, and again after a restore.
         cgroup_driver=(existing and hosts[0].kubernetes.cgroup_driver) or "systemd",
-        laptop_ip=next((route.source for route in local if route.source and route.source in nodes[0].network), None),
+        local_ip=next((route.source for route in local if route.source and route.source in nodes[0].network), None),
         endpoint=endpoint,
         balancer=balancer,
-        others=other_nodes(nodes, snapshot) if live else (),
+        other_nodes=other_nodes(nodes, snapshot) if live else (),
     )
     # A pod network that runs is adopted as it is. An unfinished build may have applied only a part of its own.
     if not live or live.cni == "none" or (unfinished and unfinished.cni == cni) or (wanted.cni and wanted.cni.manifest):
         cluster = replace(cluster, cni_manifest=cni_manifest(cluster, wanted.cni))
-    check_fit(cluster, snapshot, staying)
 
     listed = [node.name for node in nodes]
     to_reset = [host for host in hosts if host.name not in staying and at_stake(host)]
@@ -127,11 +135,6 @@ def decide(
     )
 
 
-def running_cluster(inventory: Inventory, snapshot: Snapshot, local: Sequence[Route]) -> Decision:
-    """The cluster as it is, whatever else the inventory asks for."""
-    return decide(for_running_cluster(inventory, snapshot), snapshot, local)
-
-
 def without_resets(decision: Decision, snapshot: Snapshot) -> ClusterSpec:
     """Until it is rebuilt, a cluster that conflicts needs its balancer and its runtimes as they are."""
     if not decision.conflicts:
@@ -153,7 +156,7 @@ def _nodes(
     explicit = {host.name: host.node_ip for host in inventory.nodes if host.node_ip}
     moving = not staying and any(fixed.get(name) != address for name, address in explicit.items())
     attachments, notes = choose_addresses(hosts, explicit if moving else fixed | explicit, is_container_link)
-    # With a cluster that stays and does not answer, nobody can say that it has no worker.
+    # If the existing cluster's API does not answer, assume that it has workers.
     keeps_workers = bool(staying) and (snapshot.cluster is None or snapshot.cluster.has_workers)
     nodes = tuple(
         NodeSpec(

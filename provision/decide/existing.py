@@ -1,6 +1,6 @@
 """The cluster that the hosts have now. It is read from them; nothing on this computer decides."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network
@@ -99,7 +99,7 @@ def _member(host: HostFacts, snapshot: Snapshot) -> Member:
     return Member(name, kubernetes.node_ip or (node.address if node else None) or advertised)
 
 
-def for_running_cluster(inventory: Inventory, snapshot: Snapshot) -> Inventory:
+def for_running_cluster(inventory: Inventory, snapshot: Snapshot, joining: Collection[str] = ()) -> Inventory:
     """With only the members and no settings of its own, an inventory means the cluster as it now is."""
     if not (existing := existing_cluster(inventory, snapshot)):
         raise no_cluster_error(inventory)
@@ -109,7 +109,8 @@ def for_running_cluster(inventory: Inventory, snapshot: Snapshot) -> Inventory:
             return host.model_copy(update={"node_ip": None})
         return host if inventory.cluster.endpoint else host.model_copy(update={"listen_port": None})
 
-    inventory = inventory.without([host.name for host in inventory.nodes if host.name not in existing.members])
+    staying = {*existing.members, *joining}
+    inventory = inventory.without([host.name for host in inventory.nodes if host.name not in staying])
     kept = {"name": inventory.cluster.name, "untaint": inventory.cluster.untaint, "endpoint": existing.endpoint}
     cluster = ClusterSettings().model_copy(update=kept)
     return inventory.model_copy(update={"cluster": cluster, "hosts": tuple(map(unset, inventory.hosts))})

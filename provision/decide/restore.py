@@ -56,7 +56,7 @@ def _misfits(save: Save, inventory: Inventory, snapshot: Snapshot) -> Iterator[s
 
 
 def programs_to_restore(host: HostFacts, save: Save) -> dict[Version, list[str]]:
-    """By the version that they had. A save of version 1 knows only the kubelet's, whose minor the others share."""
+    """The programs to install again, by their saved version. A save of version 1 records only the kubelet's."""
     node = save.nodes[host.name]
     needed: dict[Version, list[str]] = {}
     for name, saved in (("kubelet", node.kubelet), ("kubeadm", node.kubeadm), ("kubectl", node.kubectl)):

@@ -75,7 +75,7 @@ def needs_docker_gate(kubernetes: Version) -> bool:
 
 
 def runtime_remarks(cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Note]:
-    """What upstream has announced and may or may not have done, so that it is no ground for a refusal."""
+    """Warn of removals that upstream has announced. They may not have happened, so do not refuse."""
     minor = cluster.kubernetes.without_patch
     for node in (node for node in cluster.nodes if node.joining or node.needs_upgrade):
         containerd = snapshot.hosts[node.host].programs.get("containerd") if node.runtime == "containerd" else None

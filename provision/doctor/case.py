@@ -158,7 +158,7 @@ class Machine:
 
     @property
     def is_silent(self) -> bool:
-        """What the API says of it and its pods is then old news."""
+        """Whether its kubelet has stopped reporting, which makes the API's view of it stale."""
         return bool(self.node and self.vitals.now - (self.node.lease_renewed or 0) > _STALE_LEASE_SECONDS)
 
     @property

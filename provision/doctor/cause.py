@@ -7,7 +7,8 @@ from enum import IntEnum
 from functools import wraps
 from typing import Any, Literal, TypedDict, Unpack
 
-from provision.decide.cluster import running_cluster
+from provision.decide.cluster import choose
+from provision.decide.existing import for_running_cluster
 from provision.doctor.case import Case, Machine
 from provision.facts.networking import local_routes
 from provision.inventory.settings import Inventory
@@ -85,7 +86,8 @@ class RepairContext:
         reached = (host for host in self.inventory.hosts if host.name in case.machines)
         hosts = tuple(host.model_copy(update={"role": roles.get(host.name, host.role)}) for host in reached)
         inventory = self.inventory.model_copy(update={"hosts": hosts, "manifests": ()}).led_by(case.lead.name)
-        cluster = running_cluster(inventory, case.examination.snapshot, local_routes()).cluster
+        snapshot = case.examination.snapshot
+        cluster = choose(for_running_cluster(inventory, snapshot, joining=roles), snapshot, local_routes()).cluster
         port = {"localAPIEndpoint": {"bindPort": case.control_plane.port}}
         return replace(cluster, pod_cidr=case.pod_ranges[0], kubeadm={"InitConfiguration": port})
 
@@ -155,13 +157,13 @@ class Cause:
     explains: tuple[str, ...] = ()
     """The codes that are only its symptoms, on the same host."""
     explained_by: tuple[str, ...] = ()
-    """The same, the other way round."""
+    """The codes of which this one is only a symptom, on the same host."""
     permanent: bool = False
     """Waiting cannot cure it, and a cluster that is merely starting never shows it."""
     cure: Repair | None = None
     exercise: Fault | None = None
 
-    def is_behind(self, other: "Cause") -> bool:
+    def accounts_for(self, other: "Cause") -> bool:
         return other.code in self.explains or self.code in other.explained_by
 
     def repair(self, part_of_up: bool = False) -> Callable[[RepairFunction], RepairFunction]:

@@ -64,7 +64,8 @@ class FoundCause:
             with suppress(OutOfReachError, ProvisionError, ValueError, LookupError):
                 part = planned
                 for change in list(self.cause.cure.changes(RepairContext(case, seen, inventory))):
-                    part = afterwards if isinstance(change, DeletePods) else part  # With what relies on the new pods.
+                    # Deletions of pods, and what follows them, wait until every host is repaired.
+                    part = afterwards if isinstance(change, DeletePods) else part
                     record = ChangeRecord(change.on or seen.host, self.cause.code, change.summary)
                     part.setdefault((record, change.script, change.stdin), Planned(record, change))
         return list((planned | afterwards).values())
@@ -97,7 +98,7 @@ def diagnose(examination: Examination) -> Diagnosis:
     roots = [
         (cause, seen)
         for cause, seen in sightings
-        if not any(error.host == seen.host and deeper.is_behind(cause) for deeper, error in errors)
+        if not any(error.host == seen.host and deeper.accounts_for(cause) for deeper, error in errors)
     ]
     found = [
         (cause.layer, FoundCause(cause, own))

@@ -116,7 +116,7 @@ def cluster_symptoms(case: Case) -> Iterator[Symptom]:
 
 
 def _is_looping(container: Container, now: float) -> bool:
-    """It may be running just now, but has yet to outlast its last short run."""
+    """Whether a container keeps crashing. One that runs counts until it outlasts its previous run."""
     last = container.previous_run_seconds
     if container.restarts < 3 or last is None or last >= _SHORT_RUN_SECONDS:
         return False

@@ -25,7 +25,7 @@ from provision.remote.kubectl import Kubectl
 
 Seen = TypeVar("Seen")
 ApiAnswer = tuple[ClusterFacts, ClusterDetails] | str
-"""Or why the API gave none."""
+"""The cluster's state, or the error's text if the API did not answer."""
 _KUBELET_PORT = 10250
 _WARNINGS_KEPT = 200
 _AGENTS = [network.agent for network in NETWORKS.values()]

@@ -22,7 +22,7 @@ from provision.model.fields import split_credentials
 from provision.model.limits import FILE_MB
 from provision.model.secrets import redact
 
-_MOST_SECONDS = 600
+MOST_SECONDS = 600
 
 
 def cached_copy(url: str, name: str | None = None) -> Path:
@@ -89,7 +89,7 @@ def _get(url: str) -> bytes:
             content += chunk
             if len(content) > FILE_MB * 2**20:
                 raise ValueError(f"it is larger than {FILE_MB} MB")
-            if time.monotonic() - started > _MOST_SECONDS:
-                raise TimeoutError(f"it did not end in {_MOST_SECONDS} s")
+            if time.monotonic() - started > MOST_SECONDS:
+                raise TimeoutError(f"it did not end in {MOST_SECONDS} s")
         response.read()  # Raises if the server hung up early.
         return bytes(content)

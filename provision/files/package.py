@@ -1,6 +1,7 @@
 """What comes with the package: playbooks, shell scripts, and the modules that fill its tables."""
 
 import shlex
+from collections.abc import Callable
 from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
@@ -21,8 +22,11 @@ def script_in(package: str, *names: str, **settings: str) -> str:
     return "\n".join([*(f"{key}={shlex.quote(value)}" for key, value in settings.items()), *texts])
 
 
-def defined_in(package: str, kind: type[Defined]) -> list[Defined]:
+def table_of(package: str, kind: type[Defined], key: Callable[[Defined], str]) -> dict[str, Defined]:
     """The values of that kind in all of a package's modules, so that adding one takes only a new file."""
-    names = (module.name for module in walk_packages(import_module(package).__path__, f"{package}."))
-    values = (value for name in names for value in vars(import_module(name)).values() if isinstance(value, kind))
-    return list({id(value): value for value in values}.values())
+    table: dict[str, Defined] = {}
+    for module in walk_packages(import_module(package).__path__, f"{package}."):
+        for value in vars(import_module(module.name)).values():
+            if isinstance(value, kind) and table.setdefault(key(value), value) is not value:
+                raise ValueError(f"{module.name} defines {key(value)}, which {package} has already")
+    return table

@@ -75,6 +75,8 @@ def _keys(annotation: Any) -> Iterator[str]:
         for name, info in annotation.model_fields.items():
             yield name
             yield from _keys(info.annotation)
+        for variant in () if annotation.model_fields else annotation.__subclasses__():  # It only stands for those.
+            yield from _keys(variant)
     for argument in get_args(annotation):
         yield from _keys(argument)
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, cast
 from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, ValidationError, create_model, model_validator
 
 from provision.addons import ADDONS
+from provision.addons.base import AddonSettings
 from provision.cni.networks import INSTALLABLE, NETWORKS
 from provision.files.yaml_file import suggestion
 from provision.model.documents import Document
@@ -118,7 +119,7 @@ def _debian(value: Any) -> int | dict[str, int]:
 def _machines(value: Any) -> Any:
     if value is not None and not isinstance(value, str):
         raise ValueError("expected sandbox, vagrant, or the path of an Ansible inventory")
-    return value
+    return value and value.strip()
 
 
 class SandboxSettings(Settings):
@@ -147,7 +148,7 @@ class VagrantSettings(Settings):
     """A version in the catalogue."""
 
 
-def _addons(value: Any) -> dict[str, Settings]:
+def _addons(value: Any) -> dict[str, AddonSettings]:
     """A list of names will do, and so will true or false in place of settings."""
     given: dict[str, Any] = {}
     for entry in value if isinstance(value, list) else [value]:
@@ -160,17 +161,15 @@ def _addons(value: Any) -> dict[str, Settings]:
                 raise ValueError(f"{name} is given twice")
             given[name] = _addon_settings(name, settings)
     wanted = {name: settings for name, settings in given.items() if settings is not None}
-    models: dict[str, Any] = {name: ADDONS[name].settings for name in wanted}
+    models: dict[str, Any] = {name: (ADDONS[name].settings, ...) for name in wanted}
     return dict(create_model("Addons", **models).model_validate(wanted))
 
 
 def _addon_settings(name: str, written: Any) -> dict[str, Any] | None:
     """None for an add-on that is turned off."""
-    keys = ADDONS[name].settings.model_fields
     if isinstance(written, dict):
-        if unknown := next((key for key in written if key not in keys), None):
-            problem = f"unknown key {name}.{unknown}.{suggestion(unknown, keys)}"
-            raise ValueError(problem if keys else f"{name} has no settings")
+        if written and not ADDONS[name].settings.model_fields:
+            raise ValueError(f"{name} has no settings")
         return written
     try:
         return {} if written is None or TypeAdapter(bool).validate_python(written) else None
@@ -178,7 +177,7 @@ def _addon_settings(name: str, written: Any) -> dict[str, Any] | None:
         raise ValueError(f"expected true or false after {name}, or its settings as keys and values") from None
 
 
-Addons = Annotated[dict[str, Settings], PlainValidator(_addons)]
+Addons = Annotated[dict[str, AddonSettings], PlainValidator(_addons)]
 
 
 class LabSettings(Settings):

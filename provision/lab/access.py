@@ -49,7 +49,8 @@ class Access:
         except ProvisionError as error:
             reporter.log.write("-", f"{error.kind}: {error.message}")
             error.result = reporter.result
-            if isinstance(error, InputError) and reporter.result.changes:  # That kind promises that nothing changed.
+            # An InputError promises that nothing changed, so after a change it is a TaskError.
+            if isinstance(error, InputError) and reporter.result.changes:
                 late = TaskError(error.message, error.hosts)
                 late.result = reporter.result
                 raise late from error

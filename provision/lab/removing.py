@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from provision.addons.local_path import observe_volumes
-from provision.decide.cluster import running_cluster
+from provision.decide.cluster import decide
 from provision.decide.removal import Removal, plan_removal
 from provision.facts.networking import local_routes
 from provision.inventory.settings import Inventory
@@ -47,8 +47,8 @@ def remove(session: Session, name: str, listed: Host | None, consent: Consent, s
     removal = plan_removal(name, listed, lead, snapshot, cluster)
     departure, reporter = removal.departure, session.reporter
     staying = session.with_inventory(session.inventory.without([name])).for_running_cluster()
-    spec = running_cluster(staying.inventory, snapshot, local_routes()).cluster
-    spec = replace(spec, others=tuple(other for other in spec.others if other.name != departure.name))
+    spec = decide(staying.inventory, snapshot, local_routes()).cluster
+    spec = replace(spec, other_nodes=tuple(other for other in spec.other_nodes if other.name != departure.name))
     if session.inventory.cluster.untaint is None and spec.members == spec.control_planes:  # The last worker leaves.
         spec = replace(spec, nodes=tuple(replace(node, untaint=True) for node in spec.nodes))
     volumes = observe_volumes(session.observer.kubectl)

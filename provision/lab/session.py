@@ -85,7 +85,7 @@ class Session:
         return session
 
     def with_lead(self, exclude: str | None = None) -> "Session":
-        """With the hosts that were reached, and the control plane to work through as the inventory's first."""
+        """Drop the unreachable hosts, and put first the control plane that this run works through."""
         inventory = self.inventory.without(self.unreachable)
         candidates = [host.name for host in inventory.control_planes if host.name != exclude]
         if not candidates or inventory.load_balancers != self.inventory.load_balancers:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import date
 
-from provision.decide.cluster import running_cluster
+from provision.decide.cluster import decide
 from provision.decide.refusals import check_fit
 from provision.decide.runtimes import runtime_remarks
 from provision.decide.teardown import plan_teardown
@@ -38,7 +38,7 @@ def upgrade(asked: Session, consent: Consent, save: bool, seconds: float, get_re
     lead = session.inventory.lead.name
     begun = unfinished_upgrade(snapshot.hosts[lead])
     target = choose_target(asked.inventory.cluster.kubernetes, begun, *running_versions(snapshot))
-    decision = running_cluster(asked.inventory, snapshot, local_routes())
+    decision = decide(session.inventory, snapshot, local_routes())
     cluster = aimed_at(decision.cluster, target, snapshot)
     session.announce(decision, snapshot)
     if not (behind := [node for node in cluster.nodes if node.needs_upgrade]):
@@ -76,7 +76,7 @@ def _play(name: str, host: str, task: Task, quiet: bool = False) -> Play:
 
 
 def _check_nodes(cluster: ClusterSpec, facts: ClusterFacts, resuming: bool) -> None:
-    if missing := [other.name for other in cluster.others if other.role is Role.CONTROL_PLANE]:
+    if missing := [other.name for other in cluster.other_nodes if other.role is Role.CONTROL_PLANE]:
         raise InputError(
             f"All control planes are upgraded together, and the inventory lacks {', '.join(missing)}. "
             "List it, or take it out with `provision remove`."

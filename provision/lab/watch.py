@@ -20,7 +20,7 @@ from provision.remote.pace import Pace
 from provision.verify.traffic import TRAFFIC_CHECKS
 
 _FIRST_LOOK_SECONDS = 12  # A healthy cluster is mostly up by then, and pays nothing.
-_SECONDS_BETWEEN_LOOKS = 30
+_SECONDS_BETWEEN_LOOKS = 20
 _SECONDS_TO_CONFIRM = 2
 
 
@@ -38,12 +38,12 @@ class Watch:
     def look(self, up_to: Layer = Layer.WORKLOAD) -> None:
         """Call this often. It raises once two examinations in a row show a cause that waiting cannot cure."""
         with self._looking:  # Workers join at the same time, and one examination serves them all.
-            if self.diagnosis is None and self.pace.clock.monotonic() >= self._due:
+            if self.diagnosis is None and (started := self.pace.clock.monotonic()) >= self._due:
                 permanent = _permanent(diagnose(self.examiner.examine()), up_to)
                 seen = {(item.cause.code, one.host) for item in permanent.found for one in item.sightings}
                 self.diagnosis = permanent if seen & self._suspected else None
                 self._suspected = seen
-                rest = self.pace.timeout(_SECONDS_BETWEEN_LOOKS)
+                rest = self.pace.interval(_SECONDS_BETWEEN_LOOKS, started)
                 self._due = self.pace.clock.monotonic() + (_SECONDS_TO_CONFIRM if seen else rest)
         if self.diagnosis:
             finding = self.diagnosis.findings[0]

@@ -69,6 +69,7 @@ def can_run_sandbox() -> bool:
 
 def cache_lock() -> FileLock:
     """Keeps two runs from working in the cache at once."""
+    CACHE.mkdir(parents=True, exist_ok=True)
     return FileLock(CACHE / "lock")
 
 

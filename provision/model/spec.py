@@ -112,18 +112,18 @@ class ClusterSpec:
     cni_manifest: Manifest | None = None
     """Set for this cluster, and there only when the pod network has still to be installed."""
     cgroup_driver: str = "systemd"
-    laptop_ip: IPv4Address | None = None
+    local_ip: IPv4Address | None = None
     """This computer's address on the nodes' network."""
     addons: tuple[str, ...] = ()
     """All that it has or will have, whoever installed them."""
     addon_manifests: Mapping[str, Manifest] = field(default_factory=dict)
-    """Those that this run sees to."""
+    """The manifests of the add-ons that this run installs or updates."""
     retired_addons: tuple[Manifest, ...] = ()
     """The objects to delete, of those that the inventory no longer lists."""
     endpoint: Endpoint | None = None
     """The address that stands for all control planes."""
     balancer: Balancer | None = None
-    others: tuple[OtherNode, ...] = ()
+    other_nodes: tuple[OtherNode, ...] = ()
 
     @property
     def release(self) -> Release:
@@ -132,7 +132,7 @@ class ClusterSpec:
     @property
     def members(self) -> tuple[NodeSpec | OtherNode, ...]:
         """In an order that does not depend on which of them answer."""
-        everyone: tuple[NodeSpec | OtherNode, ...] = (*self.nodes, *self.others)
+        everyone: tuple[NodeSpec | OtherNode, ...] = (*self.nodes, *self.other_nodes)
         return tuple(sorted(everyone, key=lambda node: (node.role is not Role.CONTROL_PLANE, node.name)))
 
     @property
@@ -152,7 +152,7 @@ class ClusterSpec:
         return self.nodes[0]
 
     def node(self, host: str) -> NodeSpec:
-        return next(node for node in self.nodes if node.host == host)
+        return {node.host: node for node in self.nodes}[host]
 
 
 @dataclass(frozen=True)
@@ -167,7 +167,7 @@ class Departure:
 
 @dataclass(frozen=True)
 class Teardown:
-    """What a run has leave to destroy, and what it keeps first. The default destroys nothing."""
+    """What this run may destroy, and the save that it makes first. By default, nothing."""
 
     hosts: tuple[str, ...] = ()
     save: Save | None = None

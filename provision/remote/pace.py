@@ -41,6 +41,10 @@ class Pace:
         slowness = max(1, self._facts_seconds / _USUAL_FACTS_SECONDS, int(self.look_seconds))
         return int(usual_seconds * min(slowness, _MOST_SLOWNESS))
 
+    def interval(self, usual_seconds: float, started: float) -> float:
+        """How long until the next costly look, so that such looks take no more than a fifth of the time."""
+        return max(usual_seconds, 4 * (self.clock.monotonic() - started))
+
     def rest(self) -> None:
         """Call this between looks. They take the CPU that a slow machine needs to start its cluster."""
         if self.look_seconds > _SLOW_LOOK_SECONDS:

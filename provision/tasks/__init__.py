@@ -4,7 +4,7 @@
 answer, a task decides only from facts that earlier tasks leave alone, or else yields a `Later` value.
 """
 
-from provision.engine.task import Task, TaskTable
-from provision.files.package import defined_in
+from provision.engine.task import Task
+from provision.files.package import table_of
 
-TASKS: TaskTable = {task.name: task for task in defined_in(__name__, Task)}
+TASKS = table_of(__name__, Task, lambda task: task.name)

@@ -279,7 +279,7 @@ def test_a_change_outlives_a_cut_connection(lab, relay, relayed, work, tmp_path)
 @pytest.mark.long
 def test_silence_ends_a_run_and_its_lock_lapses(lab, relay, relayed, work, tmp_path, monkeypatch):
     monkeypatch.setattr(keepalive, "SILENCE_SECONDS", 3)
-    monkeypatch.setattr(keepalive, "_ASK_EVERY_SECONDS", 0.5)
+    monkeypatch.setattr(keepalive, "ASK_EVERY_SECONDS", 0.5)
     relayed = relayed.variant("quick.yml", "ssh:", "ssh:\n  ssh_options: {ConnectTimeout: 1}")
     # More than any buffer holds: it ends only once the node has given the silent connection up.
     flood = (
@@ -298,7 +298,7 @@ def test_silence_ends_a_run_and_its_lock_lapses(lab, relay, relayed, work, tmp_p
 
 def test_a_quiet_command_is_not_a_silent_host(lab, monkeypatch):
     monkeypatch.setattr(keepalive, "SILENCE_SECONDS", 1.5)
-    monkeypatch.setattr(keepalive, "_ASK_EVERY_SECONDS", 0.1)
+    monkeypatch.setattr(keepalive, "ASK_EVERY_SECONDS", 0.1)
     assert lab.sh("cp1", "sleep 2.5; echo done") == "done"
 
 

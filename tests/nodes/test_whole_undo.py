@@ -94,6 +94,18 @@ def test_a_save_that_has_no_room_for_the_volumes_is_refused_before_it_starts(lab
     assert f"w1: {SAVES} has 8 MB free, and needs 41 MB" in refused["error"]["message"]
 
 
+def test_the_pods_go_on_when_the_copy_of_their_volumes_is_killed(lab):
+    lab.put(
+        "w1", "/usr/local/bin/tar", b'#!/bin/sh\ncase $* in *volumes.tar*) kill -9 $PPID ;; esac\nexec /bin/tar "$@"'
+    )
+    try:
+        assert "save its volumes" in lab.json("save", "killed", expect=1)["error"]["message"]
+    finally:
+        lab.sh("w1", "rm /usr/local/bin/tar")
+    lines = lab.sh("w1", f"wc -l < {FOLDER}/z")
+    eventually(lambda: lab.sh("w1", f"wc -l < {FOLDER}/z") != lines, 20)
+
+
 def test_settings_holds_programs_and_volumes_come_back(lab):
     lab.sh("w1", f"echo monday > '{FOLDER}/my day'; chown 1234:1234 '{FOLDER}/my day'")
     before = lab.sh("all", SETTINGS)

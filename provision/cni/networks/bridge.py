@@ -86,7 +86,7 @@ class Bridge(PodNetwork):
             return self.node_config(_share(node, now)[0], cluster.mtu)
 
         routes = now_or_later("each node's pod range", routes_now, snapshot)
-        # By hand, ranges that are still to come make it all one step.
+        # If the pod ranges are not assigned yet, `plan --commands` prints one script for all these steps.
         whole, covered = (_by_hand(node, cluster, snapshot), "") if isinstance(routes, Later) else (None, None)
         own = now_or_later(f"the pod range of {node.name}", config_now, snapshot)
         # As with any pod network, the host goes on changing by itself from here, so its facts are not read again.

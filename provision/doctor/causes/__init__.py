@@ -1,12 +1,14 @@
 """One module a subject. Each cause stands with its repair and its fault, and is found by itself."""
 
+from provision.cni.networks import INSTALLABLE
 from provision.doctor.cause import Cause, Layer
-from provision.files.package import defined_in
+from provision.files.package import table_of
 
 # Within a layer, a cause of an earlier subject is the deeper one. Subjects that are not listed come last.
 _DEEPEST_FIRST = (
     *("host", "resources", "identity", "addresses", "runtime", "credentials", "cni_configs", "ranges", "leftovers"),
-    *("flannel", "firewalls", "kubelet", "control_plane", "data_path", "workloads"),
+    *INSTALLABLE,  # A pod network's own causes.
+    *("firewalls", "kubelet", "control_plane", "data_path", "workloads"),
 )
 
 
@@ -14,5 +16,6 @@ def _depth(cause: Cause) -> tuple[Layer, int]:
     return cause.layer, (*_DEEPEST_FIRST, cause.subject).index(cause.subject)
 
 
-CAUSES = {cause.code: cause for cause in sorted(defined_in(__name__, Cause), key=_depth)}
+_FOUND = table_of(__name__, Cause, lambda cause: cause.code)
+CAUSES = {cause.code: cause for cause in sorted(_FOUND.values(), key=_depth)}
 FAULTS = {code: cause.exercise for code, cause in CAUSES.items() if cause.exercise}

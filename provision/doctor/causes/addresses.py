@@ -109,7 +109,7 @@ def node_ip_is_nat(case: Case) -> Iterator[Sighting]:
         elif address and address == machine.facts.kubernetes.node_ip and address not in machine.addresses:
             summary = f"its kubelet announces {address}, which it no longer has"
             yield Sighting(summary, [_held(machine)], host=machine.name)
-    for node in case.nodes:  # Of a node that is none of the hosts, only the API can tell.
+    for node in case.nodes:  # For a node that cannot be logged in to, use the address that the API reports.
         owners = [m for m in case.members if node.address in m.addresses]
         if owners and case.host_of(node.name) not in case.machines:
             summary = f"its kubelet announces {node.address}, which other machines have too"

@@ -56,17 +56,8 @@ def toolbox_command(*command: str | Path, namespace: str | None = None, folder: 
     """A command line that runs in the toolbox, which sees the cache and the state, and `folder` as /mnt."""
     enter = ["nsenter", f"--net=/run/netns/{namespace}"] if namespace else []
     isolate = ["unshare", "--mount", "--pid", "--fork", "--kill-child"]
-    return [
-        *enter,
-        *isolate,
-        "sh",
-        Path(__file__).with_name("toolbox.sh"),
-        TOOLBOX,
-        CACHE,
-        STATE,
-        folder or "",
-        *command,
-    ]
+    script = Path(__file__).with_name("toolbox.sh")
+    return [*enter, *isolate, "sh", script, TOOLBOX, CACHE, STATE, folder or "", *command]
 
 
 def in_toolbox(script: str, *arguments: str | Path) -> str:

@@ -21,9 +21,9 @@ _AGENT = "the keys in your agent"
 class Credentials:
     """An auth_strategy for paramiko, whose own cannot say what it tried, and reports a refused key as a broken one."""
 
-    def __init__(self, stop: SshHop, passphrases: Mapping[Path, SecretStr]) -> None:
-        self._stop = stop
-        self._keys = {path: read_key(path, passphrases.get(path)) for path in stop.keys}
+    def __init__(self, hop: SshHop, passphrases: Mapping[Path, SecretStr]) -> None:
+        self._hop = hop
+        self._keys = {path: read_key(path, passphrases.get(path)) for path in hop.keys}
         self._tried: list[str] = []
         self._locked: list[Path] = []
         self._accepted_kinds: list[str] = []
@@ -51,23 +51,23 @@ class Credentials:
                 said.append(f"The key {path} is encrypted: load it with ssh-add, or run on a terminal to be asked.")
             else:
                 said.append(f"The key {path} works only through an agent: load it with ssh-add.")
-        if self._stop.any_agent_key and _AGENT not in self._tried:
+        if self._hop.any_agent_key and _AGENT not in self._tried:
             said.append(f"There is no {'other ' if said else ''}key in your agent or in ~/.ssh.")
         return " ".join([*said, "Check user, key and password in the inventory, or use --ask-pass."])
 
     def _attempts(
         self, transport: paramiko.Transport, agent: tuple[paramiko.AgentKey, ...]
     ) -> Iterator[tuple[str, Callable[[], object]]]:
-        user, offered = self._stop.user, []
+        user, offered = self._hop.user, []
         for path, own in self._keys.items():
             if key := own or agent_key_for(path, agent):
                 offered.append(key.asbytes())
                 yield f"the key {path}", partial(transport.auth_publickey, user, key)
             else:
                 self._locked.append(path)
-        if self._stop.password:
-            yield "the password", partial(transport.auth_password, user, self._stop.password.get_secret_value())
-        if self._stop.any_agent_key or self._locked:  # A key in the old format does not tell which one it is.
+        if self._hop.password:
+            yield "the password", partial(transport.auth_password, user, self._hop.password.get_secret_value())
+        if self._hop.any_agent_key or self._locked:  # A key in the old format does not tell which one it is.
             for key in agent:
                 if key.asbytes() not in offered:
                     yield _AGENT, partial(transport.auth_publickey, user, key)
@@ -77,9 +77,9 @@ def unlocked(hosts: Iterable[Host], ask: AskPassphrase) -> list[Host]:
     """The hosts with the passphrases that they cannot do without. Each is asked for once."""
     hosts, passphrases = list(hosts), dict[Path, SecretStr]()
     with _agent_keys() as agent:
-        for stop in (stop for host in hosts if not host.absent for stop in route_to(host)):
-            usable = (path in passphrases or read_key(path) or agent_key_for(path, agent) for path in stop.keys)
-            if not (stop.password or any(usable)) and (path := next(filter(is_encrypted, stop.keys), None)):
+        for hop in (hop for host in hosts if not host.absent for hop in route_to(host)):
+            usable = (path in passphrases or read_key(path) or agent_key_for(path, agent) for path in hop.keys)
+            if not (hop.password or any(usable)) and (path := next(filter(is_encrypted, hop.keys), None)):
                 passphrases[path] = _passphrase(path, ask)
     return [host.model_copy(update={"passphrases": passphrases}) for host in hosts]
 

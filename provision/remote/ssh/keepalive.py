@@ -8,7 +8,7 @@ from contextlib import suppress
 import paramiko
 
 SILENCE_SECONDS = 60
-_ASK_EVERY_SECONDS = 5
+ASK_EVERY_SECONDS = 5
 _TRY_SECONDS = 1  # With paramiko's tenth of a second, hundreds of idle connections keep a core busy.
 
 
@@ -29,7 +29,7 @@ class Keepalive:
 
         def keep_asking() -> None:
             with suppress(OSError, EOFError, paramiko.SSHException):
-                while not self._ended.wait(_ASK_EVERY_SECONDS) and transport.is_active():
+                while not self._ended.wait(ASK_EVERY_SECONDS) and transport.is_active():
                     transport.global_request("keepalive@openssh.com", wait=True)
 
         self._watching = True

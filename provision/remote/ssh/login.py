@@ -80,20 +80,20 @@ class Logins:
                 jump.link.resources.close()
 
     def _follow(self, route: tuple[SshHop, ...], host: Host, is_jump: bool) -> SshConnection:
-        before, stop = route[:-1], route[-1]
-        where = (f"its jump host {stop}" if is_jump else str(stop)) + (
+        before, hop = route[:-1], route[-1]
+        where = (f"its jump host {hop}" if is_jump else str(hop)) + (
             f", through {before[-1].address}" if before else ""
         )
         jump = self._shared(before, host) if before else None
         retrying = Retrying(
             retry=retry_if_exception_type(_Dropped),
-            stop=stop_after_attempt(4),
+            hop=stop_after_attempt(4),
             wait=wait_exponential(0.2) + wait_random(0, 0.5),  # Many runs may crowd one jump host.
             reraise=True,
         )
         try:
-            with self._startups if is_jump or stop.proxy_command else nullcontext():  # That is mostly ssh -W.
-                return retrying(_open, stop, jump, host, self._host_keys, where)
+            with self._startups if is_jump or hop.proxy_command else nullcontext():  # That is mostly ssh -W.
+                return retrying(_open, hop, jump, host, self._host_keys, where)
         except _Dropped as error:
             raise UnreachableError(error.message, error.hosts) from None
 
@@ -117,27 +117,27 @@ class Logins:
             return jump.link
 
 
-def _open(stop: SshHop, jump: SshConnection | None, host: Host, host_keys: HostKeys, where: str) -> SshConnection:
-    credentials = Credentials(stop, host.passphrases)
+def _open(hop: SshHop, jump: SshConnection | None, host: Host, host_keys: HostKeys, where: str) -> SshConnection:
+    credentials = Credentials(hop, host.passphrases)
     connection = fabric.Connection(
-        stop.address,
-        user=stop.user,
-        port=stop.port,
+        hop.address,
+        user=hop.user,
+        port=hop.port,
         config=fabric.Config(ssh_config=paramiko.SSHConfig(), lazy=True),  # The route has read the real one.
-        connect_timeout=stop.seconds,
+        connect_timeout=hop.seconds,
         connect_kwargs={"auth_strategy": credentials, "channel_timeout": 30},
     )
     client: paramiko.SSHClient = connection.client
-    host_keys.install(client, host, stop)
+    host_keys.install(client, host, hop)
     with ExitStack() as resources:
-        proxy = resources.enter_context(closing(ProxyCommand(stop.proxy_command))) if stop.proxy_command else None
+        proxy = resources.enter_context(closing(ProxyCommand(hop.proxy_command))) if hop.proxy_command else None
         try:
-            way, peer_address = (proxy.socket, stop.address) if proxy else _way_to(stop, jump)
+            way, peer_address = (proxy.socket, hop.address) if proxy else _way_to(hop, jump)
             keepalive = connection.connect_kwargs["sock"] = resources.enter_context(closing(Keepalive(way)))
             resources.callback(client.close)
             connection.open()
         except paramiko.BadHostKeyException as error:
-            raise host_keys.changed(host, stop, error.key) from None
+            raise host_keys.changed(host, hop, error.key) from None
         except (OSError, EOFError, UnicodeError, paramiko.SSHException) as error:
             transport = client.get_transport()
             kind = UnreachableError
@@ -146,7 +146,7 @@ def _open(stop: SshHop, jump: SshConnection | None, host: Host, host_keys: HostK
             elif proxy:
                 problem = f"its ProxyCommand gave no connection. {proxy.last_words()}".rstrip()
             else:
-                problem = _network_problem(error, stop)
+                problem = _network_problem(error, hop)
                 if any(isinstance(cause, EOFError | ConnectionResetError) for cause in (error, error.__context__)):
                     kind = _Dropped
             raise kind(f"{host.name}: cannot log in to {where}: {problem}", [host.name]) from None
@@ -154,21 +154,21 @@ def _open(stop: SshHop, jump: SshConnection | None, host: Host, host_keys: HostK
         return SshConnection(connection.transport, peer_address, keepalive, jump, resources.pop_all())
 
 
-def _way_to(stop: SshHop, jump: SshConnection | None) -> tuple[socket.socket | paramiko.Channel, str]:
-    target = (stop.address, stop.port)
+def _way_to(hop: SshHop, jump: SshConnection | None) -> tuple[socket.socket | paramiko.Channel, str]:
+    target = (hop.address, hop.port)
     if jump:
-        return jump.transport.open_channel("direct-tcpip", target, ("", 0), timeout=stop.seconds), stop.address
-    direct = socket.create_connection(target, stop.seconds)
+        return jump.transport.open_channel("direct-tcpip", target, ("", 0), timeout=hop.seconds), hop.address
+    direct = socket.create_connection(target, hop.seconds)
     # Without this, each short command stalls on a delayed acknowledgement.
     direct.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return direct, direct.getpeername()[0]
 
 
-def _network_problem(error: Exception, stop: SshHop) -> str:
+def _network_problem(error: Exception, hop: SshHop) -> str:
     if isinstance(error, socket.gaierror | UnicodeError):
         return "that name does not resolve. Give the host an address in the inventory."
     if isinstance(error, TimeoutError):
-        return f"no answer in {stop.seconds} s. Is the machine running, and is the address right?"
+        return f"no answer in {hop.seconds} s. Is the machine running, and is the address right?"
     if isinstance(error, paramiko.ChannelException):
         if error.code == OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED:
             return "the jump host forbids forwarding. Its sshd needs AllowTcpForwarding yes."

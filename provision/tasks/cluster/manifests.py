@@ -24,7 +24,7 @@ _POD_TROUBLE = (
 )
 # A webhook comes last, since it would be asked about the rest before its pod runs.
 _ORDER = {"Namespace": -1, **dict.fromkeys(WEBHOOKS, 1)}
-# What the API server calls goes while its pods still answer. Until the Deployment goes, its label shows work to do.
+# Webhooks go while their pods still answer. The Deployment goes late: its label lets a removal that was cut off resume.
 _REMOVAL_ORDER = {**dict.fromkeys((*WEBHOOKS, "APIService"), -1), "Deployment": 1, "Namespace": 2}
 
 

@@ -44,7 +44,7 @@ def make_way_for_pod_network(host: HostFacts, cluster: ClusterSpec) -> Iterator[
         yield from set_aside_shadows(host)
         if any(not (config.owner or config.shadows) for config in configs):
             yield from ensure_file(host, PLACEHOLDER, PLACEHOLDER_TEXT)
-    elif not host.kubernetes.joined:  # Of a pod network that is not known, only this config is surely no part.
+    elif not host.kubernetes.joined:  # With an unknown pod network, only CRI-O's default config is safe to move aside.
         yield from set_aside_shadows(host, network="crio")
 
 

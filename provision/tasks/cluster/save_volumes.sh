@@ -11,6 +11,8 @@ trap 'kill -CONT $held 2> /dev/null || true' EXIT
 trap 'exit 1' HUP INT PIPE TERM
 for _ in first "and what they forked meanwhile"; do
     held="$held $(writers)"
+    # No trap runs if this script is killed outright, so systemd lets the pods go on when it ends.
+    systemd-run --quiet --collect sh -c "tail --pid=$$ -f /dev/null; kill -CONT $(echo $held)"
     kill -STOP $held 2> /dev/null || true
 done
 held_containers=$(containers)

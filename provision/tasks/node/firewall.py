@@ -61,13 +61,13 @@ def openings(node: NodeSpec, cluster: ClusterSpec) -> list[Opening]:
 
 
 def _addresses(cluster: ClusterSpec) -> list[str]:
-    return [str(node.node_ip) for node in cluster.nodes] + [str(other.node_ip) for other in cluster.others]
+    return [str(node.node_ip) for node in cluster.nodes] + [str(other.node_ip) for other in cluster.other_nodes]
 
 
 def _beside(cluster: ClusterSpec) -> list[str]:
     """The machines that are no nodes and call the API servers: this computer, and the load balancer."""
     balancer = cluster.balancer.address if cluster.balancer else cluster.endpoint and cluster.endpoint.address
-    sources = [str(source) for source in (cluster.laptop_ip, balancer) if re.fullmatch(r"[\d.]+", str(source))]
+    sources = [str(source) for source in (cluster.local_ip, balancer) if re.fullmatch(r"[\d.]+", str(source))]
     # A name or a virtual address does not say where a balancer of the user's calls from.
     is_unknown = not cluster.balancer and len(cluster.control_planes) > 1
     return [*sources, str(cluster.first_control_plane.network)] if is_unknown else sources
@@ -93,7 +93,7 @@ def open_balancer_port(host: HostFacts, cluster: ClusterSpec) -> Iterator[Change
     """The nodes and this computer have to get through to haproxy."""
     if not (balancer := cluster.balancer) or balancer.is_the_users:
         return
-    sources = [*_addresses(cluster), *filter(None, [cluster.laptop_ip])]
+    sources = [*_addresses(cluster), *filter(None, [cluster.local_ip])]
     needed = [Opening(str(source), "tcp", balancer.port) for source in sources]
     if host.system.ufw_is_on:
         yield _ufw(needed, ())

@@ -134,7 +134,7 @@ def proxy_will_change(host: HostFacts, cluster: ClusterSpec) -> bool:
 
 def _environment(proxy: Proxy, cluster: ClusterSpec) -> str:
     inside = [cluster.pod_cidr, cluster.service_cidr, *(n for node in cluster.nodes for n in (node.node_ip, node.name))]
-    inside += [str(other.node_ip) for other in cluster.others] + (
+    inside += [str(other.node_ip) for other in cluster.other_nodes] + (
         [cluster.endpoint.address] if cluster.endpoint else []
     )
     direct = ["localhost", "127.0.0.1", ".svc", ".cluster.local", *map(str, inside), *proxy.no_proxy]
