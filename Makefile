@@ -3,7 +3,7 @@ BIN := .venv/bin
 export PATH := $(PATH):/usr/sbin:/sbin
 
 .PHONY: bench demo demo-down test test-long test-faults test-unit test-vagrant test-vm lint sandbox-tools
-.PHONY: check-upstream
+.PHONY: check-upstream docs recording reference
 
 demo: sandbox-tools .venv/installed
 	$(BIN)/provision up inventories/sandbox.yml
@@ -35,7 +35,16 @@ bench: sandbox-tools .venv/installed
 check-upstream: .venv/installed
 	PYTHONPATH=scripts $(BIN)/python -m check_upstream $(CHECK_ARGS)
 
-lint: .venv/installed
+docs: .venv/installed
+	$(BIN)/mkdocs build --strict
+
+reference: .venv/installed
+	$(BIN)/python scripts/reference.py
+
+recording: sandbox-tools .venv/installed
+	$(BIN)/python scripts/recording.py
+
+lint: docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy provision benchmarks scripts

@@ -1,6 +1,6 @@
 """provision against a tutorial's commands, Ansible and `kubeadm init`, on three sandbox nodes. Needs Linux and root.
 
-docs/speed.md has the method.
+docs/development/benchmark.md has the method.
 """
 
 import os

@@ -53,7 +53,7 @@ def hand_built(name):
     """A program or images that no package registry has, from the folder that PROVISION_TEST_BUILDS names."""
     path = Path(os.environ.get("PROVISION_TEST_BUILDS", "/nonexistent")) / name
     if not path.exists():
-        pytest.skip(f"needs {name} in the folder that PROVISION_TEST_BUILDS names; see docs/testing.md")
+        pytest.skip(f"needs {name} in the folder that PROVISION_TEST_BUILDS names; see docs/development/testing.md")
     return path
 
 
@@ -171,7 +171,7 @@ def needs_metrics_server():
     except InputError as error:
         if "Cannot download" not in error.message:
             raise
-        pytest.skip("needs the network, or copies of metrics-server's manifests; see docs/testing.md")
+        pytest.skip("needs the network, or copies of metrics-server's manifests; see docs/development/testing.md")
 
 
 def seed_manifests():

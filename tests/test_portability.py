@@ -85,7 +85,7 @@ def test_the_shipped_schema_is_current():
 
 
 def test_the_schema_takes_the_examples_and_the_manual():
-    manual = (ROOT / "docs/inventory.md").read_text(encoding="utf-8").split("```yaml\n")[1:]
+    manual = (ROOT / "docs/reference/inventory.md").read_text(encoding="utf-8").split("```yaml\n")[1:]
     examples = [path.read_text() for path in (ROOT / "inventories").glob("*.yml")]
     for text in (*examples, *(block.partition("```")[0] for block in manual)):
         jsonschema.validate(yaml.safe_load(text), inventory_schema())

@@ -121,7 +121,7 @@ def test_every_code_is_tested():
 
 
 def test_the_page_of_codes_is_current():
-    assert (ROOT / "docs" / "codes.md").read_text(encoding="utf-8") == codes_page(), "run: provision explain --markdown"
+    assert (ROOT / "docs/reference/codes.md").read_text(encoding="utf-8") == codes_page(), "run: make reference"
 
 
 @pytest.mark.parametrize("name", [name for name in EDITED if CODES[name.split(".")[0]].cure])

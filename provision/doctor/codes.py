@@ -30,8 +30,9 @@ def explanations() -> list[Explanation]:
 
 def codes_page() -> str:
     intro = (
-        "# Finding codes\n\nIn the order in which [`doctor`](doctor.md) reports them, the deepest layer first. "
-        "`provision explain CODE` prints one;\n`provision explain --markdown` writes this page.\n"
+        "# Finding codes\n\nEach cause that [`doctor`](doctor.md) can name has a code. They are listed in the order "
+        "in which it reports them,\nthe deepest layer first. A line that starts with `break` says how that command "
+        "plants the fault.\n\n`provision explain CODE` prints one, and `provision explain --markdown` this page.\n"
     )
     sections = (
         f"## {entry.code}\n\n{entry.cause}\n\n- Fix{' (`--fix` does it)' if entry.repairable else ''}: {entry.fix}\n"

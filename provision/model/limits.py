@@ -1,4 +1,4 @@
-"""The most that provision reads. Each is far above any real lab; docs/reliability.md states them."""
+"""The most that provision reads. Each is far above any real lab; docs/reference/reliability.md states them."""
 
 SETTINGS_MB = 2
 """A file that people write: an inventory, a playbook, an SSH config."""

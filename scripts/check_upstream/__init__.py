@@ -1,1 +1,1 @@
-"""Compare the table in provision/model/upstream.py with what upstream serves. See docs/upstream.md."""
+"""Compare what provision pins with what upstream serves. See docs/development/upstream.md."""

@@ -234,7 +234,7 @@ def test_exec_passes_bytes_and_status_through_a_noisy_profile(lab):
 
 
 def test_a_users_own_task_runs_from_their_playbook(lab, tmp_path):
-    docs = (ROOT / "docs/playbooks.md").read_text()
+    docs = (ROOT / "docs/reference/playbooks.md").read_text()
     (tmp_path / "lesson.yml").write_text(re.search(r"```yaml\n(.*?)```", docs, re.DOTALL)[1])
     (tmp_path / "my_tasks.py").write_text(re.search(r"```python\n(.*?)```", docs, re.DOTALL)[1])
     command = ("run", tmp_path / "lesson.yml", lab.inventory, "--var", "course=$(id) 101")

@@ -7,7 +7,7 @@ from running import proven, sandbox
 
 @pytest.mark.long
 def test_the_manuals_override_undoes_the_settings_for_speed(tmp_path):
-    (override,) = re.findall(r"(?s)```yaml\n(kubeadm:.*?)```", (ROOT / "docs" / "speed.md").read_text())
+    (override,) = re.findall(r"(?s)```yaml\n(kubeadm:.*?)```", (ROOT / "docs/reference/stock.md").read_text())
     with sandbox(tmp_path, f"cluster: {{name: test-stock, cni: bridge}}\ncontrol_planes: [cp1]\n{override}") as lab:
         assert proven(lab.json("up"))
         assert "BEGIN RSA PRIVATE KEY" in lab.sh("cp1", "head -n 1 /etc/kubernetes/pki/ca.key")

@@ -26,7 +26,7 @@ systemd-run tinyproxy -d -c /etc/proxy.conf
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("urls")
-    script = re.search(r"```python\n(.*?)```", (ROOT / "docs/library.md").read_text(), re.DOTALL)[1]
+    script = re.search(r"```python\n(.*?)```", (ROOT / "docs/reference/library.md").read_text(), re.DOTALL)[1]
     with sandbox(folder, INVENTORY) as lab:
         lab.sh("cp1", START_PROXY)
         yield SimpleNamespace(lab=lab, script=provision(program=(sys.executable, "-c", script), cwd=folder))
