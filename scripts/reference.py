@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
 
 import click
+from inventory_schema import inventory_schema
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
@@ -19,7 +20,6 @@ from provision.cni.networks import DEFAULT_CNI, INSTALLABLE
 from provision.doctor.codes import codes_page
 from provision.engine.shell_places import ShellText
 from provision.inventory.own_format import InventoryFile
-from provision.inventory.schema import inventory_schema
 from provision.model.hosts import HostSettings, SshSettings
 from provision.tasks import TASKS
 

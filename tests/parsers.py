@@ -192,5 +192,7 @@ if __name__ == "__main__":
             import provision.lab.lab  # noqa: F401
         for number, sample in enumerate(samples(chosen)):
             _file(Path(corpus), str(number), sample)
-        atheris.Setup([*sys.argv, corpus], lambda data: feed(chosen, Path(work), data.decode(errors="surrogateescape")))
+        atheris.AddonSetup(
+            [*sys.argv, corpus], lambda data: feed(chosen, Path(work), data.decode(errors="surrogateescape"))
+        )
         atheris.Fuzz()

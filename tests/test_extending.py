@@ -25,7 +25,7 @@ class Copy:
         shutil.copy(EXAMPLES / example, folder / "provision" / package)
 
     def python(self, *arguments):
-        paths = os.pathsep.join(map(str, (self.folder, ROOT / "tests")))
+        paths = os.pathsep.join(map(str, (self.folder, ROOT / "tests", ROOT / "scripts")))
         environment = {**os.environ, "PYTHONPATH": paths, "PYTHONUTF8": "1"}
         done = subprocess.run(
             [sys.executable, *arguments], cwd=self.folder, env=environment, capture_output=True, encoding="utf-8"
@@ -35,6 +35,10 @@ class Copy:
 
     def provision(self, *arguments):
         return self.python("-m", "provision", *arguments)
+
+    def schema(self):
+        """As `make reference` would write it."""
+        return json.dumps(self.evaluate("from inventory_schema import inventory_schema; answer = inventory_schema()"))
 
     def evaluate(self, script):
         """What the script leaves in `answer`. It has `here`, the scratch folder."""
@@ -74,7 +78,7 @@ def test_a_cause_with_its_repair_and_fault(tmp_path):
         diagnosis = diagnose(from_json("report.json", (here / "report.json").read_text()))
         (found,) = diagnosis.found
         (repair,) = found.plan_repair(diagnosis.case, inventory(here, HOSTS))
-        fault, _ = found.cause.exercise.steps(diagnosis.case.machines["w2"])
+        fault, _ = found.cause.its_fault.steps(diagnosis.case.machines["w2"])
         answer = {"host": repair.record.host, "repair": repair.change.script, "fault": fault.script}
     """)
     assert answer["host"] == "cp1"
@@ -117,7 +121,7 @@ def test_an_addon(tmp_path, downloaded):
     copy = Copy(tmp_path, "greeter.py", "addons")
     (tmp_path / "lab.yml").write_text(f"{HOSTS}addons: [greeter]")
     assert "no mistake" in copy.provision("inventory", "lab.yml", "--check")
-    assert '"greeter"' in copy.provision("schema")
+    assert '"greeter"' in copy.schema()
 
     decision = "addon_decision(here, snapshot('bare'), '[greeter]')"
     answer = decided(copy, decision, "addon_manifests['greeter']", "greeter")
@@ -130,7 +134,7 @@ def test_a_pod_network(tmp_path, downloaded):
     copy = Copy(tmp_path, "tinynet.py", "cni/networks")
     (tmp_path / "lab.yml").write_text(f"{HOSTS}cluster: {{cni: tinynet}}")
     assert "no mistake" in copy.provision("inventory", "lab.yml", "--check")
-    assert '"tinynet"' in copy.provision("schema")
+    assert '"tinynet"' in copy.schema()
 
     decision = "decision(here, snapshot('bare'), 'cni: tinynet, pod_cidr: 10.200.0.0/16')"
     answer = decided(copy, decision, "cni_manifest", "tinynet")

@@ -6,11 +6,11 @@ import json
 import jsonschema
 import pytest
 import yaml
+from inventory_schema import inventory_schema
 from recorded import ROOT
 from running import provision
 
 from provision import InputError, Lab
-from provision.inventory.schema import inventory_schema
 
 UNIX_ONLY = {"crypt", "curses", "fcntl", "grp", "posix", "pty", "pwd", "readline", "resource", "syslog", "termios"}
 UNIX_ONLY |= {"tty", "rattler"}
@@ -81,7 +81,7 @@ def test_what_cannot_be_read_names_its_line(tmp_path, content, message):
 
 def test_the_shipped_schema_is_current():
     shipped = json.loads((ROOT / "provision/inventory/inventory.schema.json").read_text())
-    assert shipped == inventory_schema(), "run: provision schema > provision/inventory/inventory.schema.json"
+    assert shipped == inventory_schema(), "run: make reference"
 
 
 def test_the_schema_takes_the_examples_and_the_manual():

@@ -124,7 +124,7 @@ def test_the_page_of_codes_is_current():
     assert (ROOT / "docs/reference/codes.md").read_text(encoding="utf-8") == codes_page(), "run: make reference"
 
 
-@pytest.mark.parametrize("name", [name for name in EDITED if CODES[name.split(".")[0]].cure])
+@pytest.mark.parametrize("name", [name for name in EDITED if CODES[name.split(".")[0]].its_repair])
 def test_the_repairs_that_no_container_can_run_are_at_least_shell(name, tmp_path):
     diagnosis = diagnose(case_of(name))
     (found,) = diagnosis.found

@@ -36,11 +36,12 @@ jobs:
         run: |
           mkdir -p "$PROVISION_TEST_BUILDS/images"
           .venv/bin/python - > "$RUNNER_TEMP/images" << 'EOF'
-          from provision.cni.objects import images_of
-          from provision.decide.manifests import read_component
-          from provision.model.upstream import CALICO, FLANNEL, NEWEST_IN_SANDBOX, release_for
+          from provision.cni.networks import NETWORKS
+          from provision.files.manifests import read_component
+          from provision.model.objects import images_of
+          from provision.model.upstream import NEWEST_IN_SANDBOX, release_for
 
-          for component in (release_for(CALICO, NEWEST_IN_SANDBOX), FLANNEL):
+          for component in (release_for(NETWORKS[name].releases, NEWEST_IN_SANDBOX) for name in ("calico", "flannel")):
               print(*images_of(read_component(component)), sep="\n")
           EOF
           while read -r image; do

@@ -13,7 +13,7 @@ ADDONS = table_of(__name__, Addon, lambda addon: addon.name)  # type: ignore[typ
 
 def running_addons(snapshot: Snapshot) -> tuple[str, ...]:
     deployments = [w for w in (snapshot.cluster.workloads if snapshot.cluster else ()) if w.kind == "Deployment"]
-    return tuple(name for name, addon in ADDONS.items() if any(map(addon.is_its, deployments)))
+    return tuple(name for name, addon in ADDONS.items() if any(map(addon.owns, deployments)))
 
 
 def observe_addons(kubectl: Kubectl) -> AddonFacts:

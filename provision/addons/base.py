@@ -35,7 +35,7 @@ class AddonFacts:
 
 
 @dataclass(frozen=True)
-class Setup:
+class AddonSetup:
     """What an add-on is set up from."""
 
     cluster: ClusterSpec
@@ -51,7 +51,7 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class Trial:
+class AddonTrial:
     """One add-on's part in the proof."""
 
     kubectl: Kubectl
@@ -90,7 +90,7 @@ class Addon(ABC):
         self.name = name
 
     @abstractmethod
-    def is_its(self, deployment: Workload) -> bool:
+    def owns(self, deployment: Workload) -> bool:
         """Whether this Deployment is the add-on's, whoever installed it. Helm adds a prefix to names."""
 
     def upstream_objects(self, kubernetes: Version) -> list[Document]:
@@ -101,7 +101,7 @@ class Addon(ABC):
         """For a release whose files are not yet a whole manifest."""
         return objects
 
-    def configure(self, objects: list[Document], setup: Setup) -> Iterable[Note]:
+    def configure(self, objects: list[Document], setup: AddonSetup) -> Iterable[Note]:
         """Change the objects to suit the cluster, and say what the user should know of that."""
         return ()
 
@@ -110,7 +110,7 @@ class Addon(ABC):
         return []
 
     @abstractmethod
-    def check(self, trial: Trial) -> Check:
+    def check(self, trial: AddonTrial) -> Check:
         """Use it as a user would. This is called again until it passes."""
 
     def losses(self, kubectl: Kubectl, found: Sequence[Document]) -> Iterable[str]:

@@ -6,7 +6,7 @@ from posixpath import basename, normpath
 
 import yaml
 
-from provision.addons.base import Addon, Setup, Trial
+from provision.addons.base import Addon, AddonSetup, AddonTrial
 from provision.model.documents import Document, dig
 from provision.model.objects import named, probe_object, probe_pod
 from provision.model.result import Check, Note
@@ -31,10 +31,10 @@ class LocalPathProvisioner(Addon):
     namespaces = ("local-path-storage",)
     reads = "storageclasses"
 
-    def is_its(self, deployment: Workload) -> bool:
+    def owns(self, deployment: Workload) -> bool:
         return deployment.name.endswith("local-path-provisioner")
 
-    def configure(self, objects: list[Document], setup: Setup) -> list[Note]:
+    def configure(self, objects: list[Document], setup: AddonSetup) -> list[Note]:
         classes = [*(() if setup.rebuilding else setup.found), *setup.users_own("StorageClass")]
         defaults = (item for item in classes if dig(item, "metadata", "annotations", _IS_DEFAULT) == "true")
         others = {item["metadata"]["name"] for item in defaults} - {_CLASS}
@@ -53,7 +53,7 @@ class LocalPathProvisioner(Addon):
         pod = probe_pod(name, "echo ok > /tmp/written", tmp={"persistentVolumeClaim": {"claimName": name}})
         return [probe_object("PersistentVolumeClaim", name, spec), pod]
 
-    def check(self, trial: Trial) -> Check:
+    def check(self, trial: AddonTrial) -> Check:
         if (phase := dig(trial.get("pod", trial.name), "status", "phase")) == "Succeeded":
             return Check("storage", True, "a claim binds, and a pod writes to it")
         claim = dig(trial.get("persistentvolumeclaim", trial.name), "status", "phase")

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import PlainValidator
 
-from provision.addons.base import Addon, AddonSettings, Setup, Trial
+from provision.addons.base import Addon, AddonSettings, AddonSetup, AddonTrial
 from provision.cni.footprints import is_container_link
 from provision.model.documents import Document, dig
 from provision.model.errors import InputError
@@ -77,11 +77,11 @@ class MetalLb(Addon):
     reads = "ipaddresspools.metallb.io"
     needs_strict_arp = True  # In IPVS mode every node would otherwise answer for its addresses.
 
-    def is_its(self, deployment: Workload) -> bool:
+    def owns(self, deployment: Workload) -> bool:
         names = ("metallb-system-controller", "metallb-controller")
         return f"{deployment.namespace}-{deployment.name}".endswith(names)
 
-    def configure(self, objects: list[Document], setup: Setup) -> list[Note]:
+    def configure(self, objects: list[Document], setup: AddonSetup) -> list[Note]:
         # kubeadm labels control planes as not for load balancers, so one node alone would announce nothing.
         container(named(objects, "DaemonSet", "speaker"), "speaker")["args"].append("--ignore-exclude-lb")
         addresses, notes = _choose_pool(setup)
@@ -100,7 +100,7 @@ class MetalLb(Addon):
         service["metadata"]["annotations"] = {"metallb.io/address-pool": _POOL}
         return [service, probe_pod(name, _SERVE, {"provision-serves": name})]
 
-    def check(self, trial: Trial) -> Check:
+    def check(self, trial: AddonTrial) -> Check:
         given = dig(trial.get("service", trial.name), "status", "loadBalancer", "ingress", default=[])
         events = trial.events()
         if not given:
@@ -142,7 +142,7 @@ def _has_other_pools(found: Sequence[Document]) -> bool:
     return any(pool["metadata"]["name"] != _POOL for pool in found)
 
 
-def _choose_pool(setup: Setup) -> tuple[list[str], list[Note]]:
+def _choose_pool(setup: AddonSetup) -> tuple[list[str], list[Note]]:
     first, hosts = setup.cluster.first_control_plane, list(setup.snapshot.hosts.values())
     taken = owners(hosts) | ({setup.cluster.local_ip: "this computer's"} if setup.cluster.local_ip else {})
     if isinstance(setup.settings, MetalLbSettings) and (given := setup.settings.pool):

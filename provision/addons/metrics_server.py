@@ -1,6 +1,6 @@
 """metrics-server, from the files at its release tag, put together as its kustomization would."""
 
-from provision.addons.base import Addon, Trial
+from provision.addons.base import Addon, AddonTrial
 from provision.model.documents import Document
 from provision.model.objects import container, named
 from provision.model.result import Check
@@ -39,7 +39,7 @@ class MetricsServer(Addon):
         _release("0.6.4", 24, _OLD_SERVICE, _OLD_DEPLOYMENT),
     )
 
-    def is_its(self, deployment: Workload) -> bool:
+    def owns(self, deployment: Workload) -> bool:
         return deployment.name.endswith("metrics-server")
 
     def assembled(self, objects: list[Document], version: Version) -> list[Document]:
@@ -54,7 +54,7 @@ class MetricsServer(Addon):
         server["args"].append("--kubelet-insecure-tls")  # kubeadm's kubelets sign their own serving certificates.
         return objects
 
-    def check(self, trial: Trial) -> Check:
+    def check(self, trial: AddonTrial) -> Check:
         output = trial.kubectl("top", "nodes", "--no-headers")
         measured = [line.split()[0] for line in output.text.splitlines() if line.strip() and "unknown" not in line]
         if missing := [node for node in trial.nodes if node not in measured]:

@@ -1,6 +1,5 @@
 """The command line: the only code that prints or prompts."""
 
-import gc
 import io
 import sys
 
@@ -20,12 +19,7 @@ from provision.model.errors import InputError, ProvisionError
     commands=[
         *map(with_login_options, (up, plan, prepare, verify, doctor, break_, run, exec_)),
         *map(with_login_options, (remove, upgrade, reset, save, restore)),
-        explain,
-        init,
-        box,
-        inventory,
-        schema,
-        sandbox,
+        *(explain, init, box, inventory, schema, sandbox),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
@@ -35,7 +29,6 @@ def provision() -> None:
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # The imports make many objects and no garbage.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # Not every console speaks UTF-8.

@@ -186,9 +186,10 @@ def _list(as_json: bool) -> None:
 def explain(code: str | None, markdown: bool, as_json: bool) -> None:
     """Say what a finding's code means, and how to fix it. Without one, list the codes."""
     from provision.doctor import codes
+    from provision.doctor.diagnose import CODES
 
     try:
-        entries = [codes.explain(code)] if code else codes.explanations()
+        entries = [codes.explain(one) for one in ([code] if code else CODES)]
     except InputError as error:
         raise click.UsageError(error.message) from None
     if as_json:

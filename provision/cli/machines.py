@@ -8,6 +8,7 @@ import click
 from provision.cli.options import given_limit, inventory_argument, json_option, limit_option
 from provision.cli.output import SCHEMA, print_json, printable, result_json
 from provision.cli.perform import perform
+from provision.files.package import shipped
 from provision.model.result import Note, Result
 
 if TYPE_CHECKING:
@@ -154,6 +155,4 @@ def _described(host: "Host") -> str:
 @click.command()
 def schema() -> None:
     """Print the JSON Schema of the inventory, for editors."""
-    from provision.inventory.schema import inventory_schema
-
-    print_json(inventory_schema())
+    click.echo(shipped("inventory/inventory.schema.json").read_text(encoding="utf-8"), nl=False)

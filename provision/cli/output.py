@@ -17,9 +17,8 @@ SCHEMA = 1
 
 def printable(text: str) -> str:
     """Hosts write much of what is shown, and must not be able to steer the terminal."""
-    encoding = (
-        getattr(sys.stdout, "encoding", None) or "utf-8"
-    )  # click would send UTF-8 to a console that says it is ASCII.
+    # click would send UTF-8 to a console that says it is ASCII.
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     text = text.encode(encoding, "replace").decode(encoding)
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
 

@@ -1,6 +1,5 @@
 """Run a method of Lab with progress, errors and --json."""
 
-import gc
 import sys
 import time
 from collections.abc import Callable
@@ -52,12 +51,9 @@ def perform(
 
     `inventory` may be a function that makes the Lab.
     """
-    gc.disable()  # The imports make many objects and no garbage, now or later.
     from provision.cli.progress import Display  # These two are slow to import, and --help needs neither.
     from provision.lab.lab import Lab
 
-    gc.freeze()
-    gc.enable()
     display = Display()
     display.timeline.spans.append(Span("other", "start up", None, STARTED, time.monotonic()))
     ask = display.ask if sys.stdin and sys.stdin.isatty() else None

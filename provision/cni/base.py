@@ -61,7 +61,7 @@ class Tunnel:
 
 
 @dataclass(frozen=True)
-class AgentForm:
+class AgentNames:
     """The network's DaemonSet and ConfigMap, as upstream's manifests have them."""
 
     names: Patterns = ()
@@ -100,7 +100,7 @@ class PodNetwork:
     """The script that starts it from its saved files."""
 
     # The rest only lets `doctor` see more.
-    agent = AgentForm()
+    agent = AgentNames()
     tunnels: Mapping[str, Tunnel] = {}
     """By the name of the link."""
     pod_link_prefix = ""

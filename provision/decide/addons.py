@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 
 from provision.addons import ADDONS
-from provision.addons.base import ADDON_LABEL, AddonFacts, AddressesInUse, Setup
+from provision.addons.base import ADDON_LABEL, AddonFacts, AddonSetup, AddressesInUse
 from provision.decide.cluster import Decision
 from provision.inventory.settings import Addons
 from provision.model.objects import tolerate_control_planes
 from provision.model.result import Note
 from provision.model.snapshot import Snapshot
-from provision.model.spec import ClusterSpec, Manifest
+from provision.model.spec import Manifest
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class AddonChooser:
     addresses_in_use: AddressesInUse
 
     def decided(self) -> Decision:
-        cluster, names = self._cluster, self._names()
+        cluster, names = self.decision.cluster, self._names()
         if names and (obstacle := self._obstacle()):
             note = Note(f"Not installing {', '.join(names)} in this run: {obstacle}.", warning=True)
             return replace(self.decision, notes=(*self.decision.notes, note))
@@ -34,32 +34,30 @@ class AddonChooser:
         return replace(self.decision, cluster=cluster, notes=(*self.decision.notes, *notes))
 
     @property
-    def _cluster(self) -> ClusterSpec:
-        return self.decision.cluster
-
-    @property
     def _rebuilding(self) -> bool:
-        return self._cluster.first_control_plane.host in self.decision.to_reset
+        return self.decision.cluster.first_control_plane.host in self.decision.to_reset
 
     def _obstacle(self) -> str | None:
-        if self._cluster.cni == "none":
+        if self.decision.cluster.cni == "none":
             return "add-ons need a pod network"
-        has_cluster = self.snapshot.hosts[self._cluster.first_control_plane.host].kubernetes.joined
+        has_cluster = self.snapshot.hosts[self.decision.cluster.first_control_plane.host].kubernetes.joined
         if has_cluster and not (self.snapshot.cluster or self._rebuilding):
             return "the API server cannot say what the cluster has already"
         return None
 
     def _names(self) -> list[str]:
         """With no `addons`, a rebuild gets what the cluster has, and an unfinished build what it was meant to have."""
-        unfinished = self.snapshot.hosts[self._cluster.first_control_plane.host].unfinished_build
+        unfinished = self.snapshot.hosts[self.decision.cluster.first_control_plane.host].unfinished_build
         kept = (*(self.found.ours if self._rebuilding else ()), *(unfinished.addons if unfinished else ()))
         return [name for name in ADDONS if name in (kept if self.wanted is None else self.wanted)]
 
     def _manifest(self, name: str, notes: list[Note]) -> Manifest:
         addon, found = ADDONS[name], self.found.objects.get(name, ())
         settings = self.wanted.get(name) if self.wanted else None
-        objects = addon.upstream_objects(self._cluster.kubernetes)
-        setup = Setup(self._cluster, self.snapshot, settings, found, self._rebuilding, self.addresses_in_use)
+        objects = addon.upstream_objects(self.decision.cluster.kubernetes)
+        setup = AddonSetup(
+            self.decision.cluster, self.snapshot, settings, found, self._rebuilding, self.addresses_in_use
+        )
         notes += addon.configure(objects, setup)
         tolerate_control_planes(objects)  # There may be no other node.
         for deployment in (item for item in objects if item["kind"] == "Deployment"):

@@ -93,15 +93,6 @@ class RepairContext:
 
 
 @dataclass(frozen=True)
-class Repair:
-    """It resets nothing, and keeps a copy of each file and object before it changes it."""
-
-    changes: RepairFunction
-    part_of_up: bool
-    """It concerns only what `up` manages, so `up` applies it without asking."""
-
-
-@dataclass(frozen=True)
 class Fault:
     code: str
     steps: FaultFunction
@@ -160,17 +151,21 @@ class Cause:
     """The codes of which this one is only a symptom, on the same host."""
     permanent: bool = False
     """Waiting cannot cure it, and a cluster that is merely starting never shows it."""
-    cure: Repair | None = None
-    exercise: Fault | None = None
+    its_repair: RepairFunction | None = None
+    is_repaired_by_up: bool = False
+    its_fault: Fault | None = None
 
     def accounts_for(self, other: "Cause") -> bool:
         return other.code in self.explains or self.code in other.explained_by
 
     def repair(self, part_of_up: bool = False) -> Callable[[RepairFunction], RepairFunction]:
-        """Decorates the function that cures it. A change runs on the sighting's host, unless it names another."""
+        """Decorates the function that cures it. That resets nothing, and keeps a copy of whatever it changes.
+
+        With `part_of_up` it concerns only what `up` manages, so `up` applies it without asking.
+        """
 
         def attach(changes: RepairFunction) -> RepairFunction:
-            self.cure = Repair(changes, part_of_up)
+            self.its_repair, self.is_repaired_by_up = changes, part_of_up
             return changes
 
         return attach
@@ -179,7 +174,7 @@ class Cause:
         """Decorates the function that plants it. Its docstring says what it does."""
 
         def attach(steps: FaultFunction) -> FaultFunction:
-            self.exercise = Fault(self.code, steps, **needs)
+            self.its_fault = Fault(self.code, steps, **needs)
             return steps
 
         return attach

@@ -20,12 +20,8 @@ class Explanation:
 def explain(code: str) -> Explanation:
     if not (cause := CODES.get(code.lower())):
         raise InputError(f"There is no code {code}.{suggestion(code, CODES)} `provision explain` lists them.")
-    fault = cause.exercise.description if cause.exercise else None
-    return Explanation(cause.code, cause.explanation, cause.fix, cause.cure is not None, fault)
-
-
-def explanations() -> list[Explanation]:
-    return [explain(code) for code in CODES]
+    fault = cause.its_fault.description if cause.its_fault else None
+    return Explanation(cause.code, cause.explanation, cause.fix, cause.its_repair is not None, fault)
 
 
 def codes_page() -> str:
@@ -37,6 +33,6 @@ def codes_page() -> str:
     sections = (
         f"## {entry.code}\n\n{entry.cause}\n\n- Fix{' (`--fix` does it)' if entry.repairable else ''}: {entry.fix}\n"
         + (f"- `break`: {entry.fault}\n" if entry.fault else "")
-        for entry in explanations()
+        for entry in map(explain, CODES)
     )
     return "\n".join([intro, *sections])

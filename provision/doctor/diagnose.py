@@ -55,7 +55,7 @@ class FoundCause:
 
     def plan_repair(self, case: Case, inventory: Inventory) -> list[Planned]:
         """What several hosts need done to the cluster is done once. A sighting with its own advice is left alone."""
-        if not self.cause.cure:
+        if not self.cause.its_repair:
             return []
         planned: dict[object, Planned] = {}
         afterwards: dict[object, Planned] = {}
@@ -63,7 +63,7 @@ class FoundCause:
             # A file that does not parse, or a fact that is missing, costs the repair and not the diagnosis.
             with suppress(OutOfReachError, ProvisionError, ValueError, LookupError):
                 part = planned
-                for change in list(self.cause.cure.changes(RepairContext(case, seen, inventory))):
+                for change in list(self.cause.its_repair(RepairContext(case, seen, inventory))):
                     # Deletions of pods, and what follows them, wait until every host is repaired.
                     part = afterwards if isinstance(change, DeletePods) else part
                     record = ChangeRecord(change.on or seen.host, self.cause.code, change.summary)

@@ -9,7 +9,7 @@ from provision.inventory.settings import Inventory
 from provision.lab.session import Session
 from provision.lab.workspace import Workspace
 from provision.machines import provider_of
-from provision.machines.provider import MachineMaker
+from provision.machines.sandbox.lifecycle import Sandbox
 from provision.model.errors import InputError, Interruption, ProvisionError, TaskError
 from provision.model.hosts import Host
 from provision.model.result import Listener
@@ -28,15 +28,15 @@ class Access:
     ask_passphrase: AskPassphrase | None
     timeline: Timeline | None = None
 
-    def sandbox(self, reporter: Reporter) -> MachineMaker:
-        if not isinstance(provider := provider_of(self.inventory, reporter.progress), MachineMaker):
+    def sandbox(self, reporter: Reporter) -> Sandbox:
+        if not isinstance(provider := provider_of(self.inventory, reporter.progress), Sandbox):
             raise InputError(f"{self.inventory.path.name} does not say `machines: sandbox`, so it has no sandbox.")
         return provider
 
     def start_machines(self, reporter: Reporter) -> None:
-        """Where they are provision's to start."""
-        if isinstance(provider := provider_of(self.inventory, reporter.progress), MachineMaker):
-            with reporter.step("Start the sandbox"):
+        provider = provider_of(self.inventory, reporter.progress)
+        if provider.start_step:
+            with reporter.step(provider.start_step):
                 provider.up()
 
     @contextmanager

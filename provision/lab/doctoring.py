@@ -158,7 +158,7 @@ def prove_with_repairs(session: Session, seconds: float, cni: str) -> None:
     except ClusterError:
         diagnosis = session.watch.diagnosis
         errors = diagnosis.known_errors if diagnosis else ()
-        own = [item for item in errors if item.cause.cure and item.cause.cure.part_of_up]
+        own = [item for item in errors if item.cause.is_repaired_by_up]
         if not (diagnosis and (plans := plan_repairs(session, diagnosis, own))):
             raise
         apply_repairs(session, plans)

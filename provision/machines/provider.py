@@ -1,6 +1,5 @@
 """A source of machines."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -51,6 +50,8 @@ class Provider:
 
     finds_roles: ClassVar[bool] = False
     """An inventory may then list no host at all."""
+    start_step: ClassVar[str] = ""
+    """For one that starts its machines itself: what to call the step in which `up` does that."""
 
     def __init__(self, inventory: Inventory, progress: Callable[[str], None]) -> None:
         self._inventory = inventory
@@ -88,6 +89,9 @@ class Provider:
     def address_hint(cls, name: str, address: str) -> str:
         return ""
 
+    def up(self) -> None:
+        """Start whatever is not running."""
+
     def described(self) -> Inventory:
         """The inventory with all that is known of the machines without asking them."""
         return self._inventory
@@ -95,22 +99,6 @@ class Provider:
     def located(self, hosts: Iterable[Host]) -> Inventory:
         """The inventory for a run that needs these hosts."""
         return self._inventory
-
-
-class MachineMaker(Provider, ABC):
-    """One that makes its machines itself."""
-
-    @abstractmethod
-    def up(self) -> None: ...
-
-    @abstractmethod
-    def down(self) -> None: ...
-
-    @abstractmethod
-    def destroy(self, hosts: Iterable[Host]) -> None: ...
-
-    @abstractmethod
-    def reboot(self, hosts: Iterable[Host]) -> None: ...
 
 
 def check_whole(limit: str, chosen: Collection[str], hosts: Iterable[Host]) -> None:

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Sequence
 
 from provision.addons import ADDONS
-from provision.addons.base import Addon, AddonFacts, Trial
+from provision.addons.base import Addon, AddonFacts, AddonTrial
 from provision.engine.reporter import Reporter
 from provision.model.documents import Document
 from provision.model.objects import IN_PROBE_NAMESPACE
@@ -21,10 +21,10 @@ def check_addons(
     kubectl: Kubectl, found: AddonFacts, nodes: Sequence[str], seconds: float, reporter: Reporter
 ) -> list[Check]:
     run = f"{_LABEL}-{secrets.token_hex(3)}"
-    trials: list[tuple[Addon, Trial]] = []
+    trials: list[tuple[Addon, AddonTrial]] = []
     objects: list[Document] = []
     for addon in (ADDONS[name] for name in found.ours):
-        trial = Trial(kubectl, f"{run}-{addon.name}", nodes)
+        trial = AddonTrial(kubectl, f"{run}-{addon.name}", nodes)
         if (probes := addon.probes(trial.name, found.objects.get(addon.name, ()))) is not None:
             trials.append((addon, trial))
             objects += probes

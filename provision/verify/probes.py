@@ -68,8 +68,14 @@ class Probes:
 def probes_on(kubectl: Kubectl, on: Collection[str], has_workers: bool, retry: bool = True) -> Iterator[Probes]:
     run_id, nodes = secrets.token_hex(3), list(on) * (2 if len(on) == 1 else 1)
     name, own = f"{_LABEL}-{run_id}", probe_labels(kubectl, _LABEL, run_id)
-    placed = (_placed_pod(f"{name}-{index:03}", own, node) for index, node in enumerate(nodes))
-    objects = [_service(name, own), *placed, _ordinary_pod(f"{_LABEL}-ordinary-{run_id}", own, has_workers)]
+    serving, anywhere = {**own, _SERVES: "yes"}, [{"operator": "Exists"}]
+    # With no worker, a control plane's taint is its owner's choice, and no fault.
+    placement: Document = {"tolerations": []} if has_workers else {}
+    objects = [
+        probe_object("Service", name, {"selector": serving, "ports": [{"port": 80, "targetPort": PROBE_PORT}]}, own),
+        *(probe_pod(f"{name}-{i:03}", _SERVE, serving, nodeName=n, tolerations=anywhere) for i, n in enumerate(nodes)),
+        probe_pod(f"{_LABEL}-ordinary-{run_id}", _SERVE, own, **placement),
+    ]
     manifest = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
     try:
         # A new cluster takes a moment to give its namespaces their service accounts.
@@ -107,20 +113,6 @@ class EarlyProbes(ExitStack):
                 return probes
             self.close()
         return self.enter_context(probes_on(self._kubectl, self._on, has_workers))
-
-
-def _service(name: str, own: dict[str, str]) -> Document:
-    spec = {"selector": {**own, _SERVES: "yes"}, "ports": [{"port": 80, "targetPort": PROBE_PORT}]}
-    return probe_object("Service", name, spec, own)
-
-
-def _placed_pod(name: str, own: dict[str, str], node: str) -> Document:
-    return probe_pod(name, _SERVE, {**own, _SERVES: "yes"}, nodeName=node, tolerations=[{"operator": "Exists"}])
-
-
-def _ordinary_pod(name: str, own: dict[str, str], has_workers: bool) -> Document:
-    """With no worker, a control plane's taint is its owner's choice, and no fault."""
-    return probe_pod(name, _SERVE, own, tolerations=[]) if has_workers else probe_pod(name, _SERVE, own)
 
 
 def probe_labels(kubectl: Kubectl, key: str, run: str) -> dict[str, str]:

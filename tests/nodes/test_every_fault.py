@@ -71,6 +71,13 @@ class TestOnFlannel:
         lab.sh("w2", OTHER_WAYS[code])
         assert named_and_repaired(lab, code, "w2", "another-way")["hosts"] == ["w2"]
 
+    def test_forwarding_stays_off_though_new_pods_start(self, lab):
+        lab.json("break", "ip-forward-off", "--yes")
+        try:
+            assert "ip-forward-off" in [f["code"] for f in lab.json("verify", "--timeout", "30", expect=1)["findings"]]
+        finally:
+            repaired(lab, "ip-forward-off")
+
     def test_founding_case_2_a_default_bridge_overlaps_the_lan(self, lab):
         subnet = str(ip_interface(f"{lab.address('cp1')}/30").network)
         config = {"cniVersion": "0.3.1", "name": "crio", "type": "bridge", "bridge": "cni1", "isGateway": True}

@@ -1,6 +1,6 @@
 """greeter: a web server that answers with a greeting."""
 
-from provision.addons.base import Addon, Setup, Trial
+from provision.addons.base import Addon, AddonSetup, AddonTrial
 from provision.model.documents import Document
 from provision.model.objects import container, named, set_environment
 from provision.model.result import Check, Note
@@ -21,15 +21,15 @@ class Greeter(Addon):
     namespaces = ("greeter",)
     ports = (("tcp", 8080),)
 
-    def is_its(self, deployment: Workload) -> bool:
+    def owns(self, deployment: Workload) -> bool:
         return deployment.name.endswith("greeter")
 
-    def configure(self, objects: list[Document], setup: Setup) -> list[Note]:
+    def configure(self, objects: list[Document], setup: AddonSetup) -> list[Note]:
         server = container(named(objects, "Deployment", "greeter"), "greeter")
         set_environment(server, GREETING=f"Hello from {setup.cluster.name}")
         return []
 
-    def check(self, trial: Trial) -> Check:
+    def check(self, trial: AddonTrial) -> Check:
         fetch = ("wget", "-qO-", "http://127.0.0.1:8080")
         output = trial.kubectl("exec", "--namespace=greeter", "deployment/greeter", "--", *fetch)
         return Check("greeting", output.ok, "greeter answers" if output.ok else output.complaint)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from ipaddress import IPv4Network
 
-from provision.cni.base import HEX, AgentForm, Footprint, PodNetwork, Tunnel, cni_state, prefixed
+from provision.cni.base import HEX, AgentNames, Footprint, PodNetwork, Tunnel, cni_state, prefixed
 from provision.model.documents import Document
 from provision.model.examination import IPIP
 from provision.model.fields import Encapsulation
@@ -35,7 +35,7 @@ class Calico(PodNetwork):
     namespaces = ("calico-system", "calico-apiserver", "tigera-operator")
     encapsulations = ("vxlan", "ipip")
     image_mb = 900
-    agent = AgentForm(
+    agent = AgentNames(
         names=("calico-node",),
         selector="k8s-app=calico-node",
         config_map="calico-config",

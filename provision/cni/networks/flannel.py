@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 
-from provision.cni.base import AgentForm, Footprint, PodNetwork, Tunnel, cni_state
+from provision.cni.base import AgentNames, Footprint, PodNetwork, Tunnel, cni_state
 from provision.model.documents import Document
 from provision.model.fields import Encapsulation
 from provision.model.objects import container, named
@@ -27,7 +27,7 @@ class Flannel(PodNetwork):
     namespaces = ("kube-flannel",)
     image_mb = 100
     uses_bridge = True
-    agent = AgentForm(
+    agent = AgentNames(
         names=("kube-flannel-ds", "kube-flannel-ds-amd64", "kube-flannel"),
         selector="app=flannel",
         config_map="kube-flannel-cfg",

@@ -18,4 +18,4 @@ def _depth(cause: Cause) -> tuple[Layer, int]:
 
 _FOUND = table_of(__name__, Cause, lambda cause: cause.code)
 CAUSES = {cause.code: cause for cause in sorted(_FOUND.values(), key=_depth)}
-FAULTS = {code: cause.exercise for code, cause in CAUSES.items() if cause.exercise}
+FAULTS = {code: cause.its_fault for code, cause in CAUSES.items() if cause.its_fault}

@@ -118,15 +118,14 @@ def node_ip_is_nat(case: Case) -> Iterator[Sighting]:
 
 @node_ip_is_nat.repair()
 def set_node_ip(context: RepairContext) -> Iterator[Change]:
-    if address := context.machine.lab_address:
-        yield steps.set_kubelet_flag(context.machine, "node-ip", address)
-        yield steps.restart(context.machine, "kubelet")
-        if context.machine.node and context.machine.node.address != address:
-            query = (
-                f"k get node {context.machine.node_name} -o jsonpath={{.status.addresses}} | grep -qF '\"{address}\"'"
-            )
+    machine = context.machine
+    if address := machine.lab_address:
+        yield steps.set_kubelet_flag(machine, "node-ip", address)
+        yield steps.restart(machine, "kubelet")
+        if machine.node and machine.node.address != address:
+            query = f"k get node {machine.node_name} -o jsonpath={{.status.addresses}} | grep -qF '\"{address}\"'"
             yield steps.on_the_api(context.case, steps.until(query, 120, "the new address"), "wait for the new address")
-            yield from steps.recreate(context.case, steps.agent_pods(context.machine))
+            yield from steps.recreate(context.case, steps.agent_pods(machine))
 
 
 @node_ip_is_nat.fault(nodes=2)

@@ -44,9 +44,8 @@ def release_links(context: RepairContext) -> Iterator[Change]:
         yield Run("networkctl", "reload")
     if not is_routed_pod_link(link):  # A new link is not managed, and gets its address from the pod network.
         yield steps.delete_link(machine, link)
-    yield from steps.recreate(
-        context.case, steps.networked_pods(machine) if link == "cni0" else steps.agent_pods(machine)
-    )
+    pods = steps.networked_pods(machine) if link == "cni0" else steps.agent_pods(machine)
+    yield from steps.recreate(context.case, pods)
 
 
 @network_manager_takes_cni_links.fault(cni=ON_A_BRIDGE)
@@ -147,9 +146,8 @@ def vxlan_checksum_offload(machine: Machine) -> Iterator[Sighting]:
 
 @vxlan_checksum_offload.repair()
 def turn_offload_off(context: RepairContext) -> Iterator[Change]:
-    command = ("ethtool", "-K", context.sighting.subject, "tx-checksum-ip-generic", "off")
-    rule = (
-        f'ACTION=="add", SUBSYSTEM=="net", KERNEL=="{context.sighting.subject}", RUN+="/usr/sbin/{" ".join(command)}"\n'
-    )
+    link = context.sighting.subject
+    command = ("ethtool", "-K", link, "tx-checksum-ip-generic", "off")
+    rule = f'ACTION=="add", SUBSYSTEM=="net", KERNEL=="{link}", RUN+="/usr/sbin/{" ".join(command)}"\n'
     yield WriteFile("/etc/udev/rules.d/90-provision-offload.rules", rule, backup=True)
     yield Run(*command)

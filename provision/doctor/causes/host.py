@@ -1,5 +1,6 @@
 """The machine and its kernel."""
 
+import shlex
 import time
 from collections.abc import Iterator
 
@@ -132,7 +133,11 @@ def ip_forward_off(machine: Machine) -> Iterator[Sighting]:
 @ip_forward_off.fault()
 def plant_ip_forward_off(machine: Machine) -> Iterator[FaultStep]:
     """Turn forwarding off, as a hardening guide does."""
-    yield "echo 'net.ipv4.ip_forward = 0' | tee /etc/sysctl.d/zz-hardening.conf | sysctl --load=-"
+    file = "/etc/sysctl.d/zz-hardening.conf"
+    yield f"echo 'net.ipv4.ip_forward = 0' | tee {file} | sysctl --load=-"
+    # The bridge plugin turns it on for each new pod, so the file is applied again until somebody corrects it.
+    again = f"while grep -q '^net.*= *0' {file}; do sysctl --quiet --load={file}; sleep 0.2; done"
+    yield f"systemd-run --quiet --collect sh -c {shlex.quote(again)}"
 
 
 @host_cause("br-netfilter-missing", Layer.HOST, "Load br_netfilter and turn its setting on, for good.", permanent=True)

@@ -47,10 +47,9 @@ def port_held(case: Case) -> Iterator[Sighting]:
 
 @port_held.repair()
 def stop_holder(context: RepairContext) -> Iterator[Change]:
-    unit = shlex.quote(context.sighting.subject)
-    yield Change(
-        f"systemctl disable {unit} || true\nsystemctl stop {unit}", f"stop and disable {context.sighting.subject}"
-    )
+    holder = context.sighting.subject
+    unit = shlex.quote(holder)
+    yield Change(f"systemctl disable {unit} || true\nsystemctl stop {unit}", f"stop and disable {holder}")
     if context.machine.is_member:
         yield steps.restart(context.machine, "kubelet")
 

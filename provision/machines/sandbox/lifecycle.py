@@ -15,7 +15,7 @@ from provision.machines.mirror import debian, repositories
 from provision.machines.mirror.archives import archived_images
 from provision.machines.mirror.images import etcd_tag
 from provision.machines.mirror.server import MIRROR_NAME, REGISTRIES, Mirror, stock
-from provision.machines.provider import MachineMaker
+from provision.machines.provider import Provider
 from provision.machines.sandbox.container import end_containers, kill
 from provision.machines.sandbox.node import USER, SandboxNode, make_key
 from provision.machines.sandbox.switch import MIRROR_ADDRESS, Switch, free_subnet, is_free
@@ -47,8 +47,10 @@ class _SandboxRecord(Record):
         return cls.read(file.read_text()) if file.exists() else None
 
 
-class Sandbox(MachineMaker):
+class Sandbox(Provider):
     """The machines of one cluster name. Inventories with the same name share them."""
+
+    start_step = "Start the sandbox"
 
     def __init__(self, inventory: Inventory, progress: Callable[[str], None]) -> None:
         super().__init__(inventory, progress)

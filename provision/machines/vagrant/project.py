@@ -29,10 +29,9 @@ class Vagrant(Provider):
 
     @classmethod
     def find(cls, request: Request) -> dict[str, Any]:
-        entries = list(cls.entries(request))
-        if request.offline:
-            return {"hosts": gather(entries), "has_chosen_ssh_addresses": False}
-        return _ask_vagrant(request.file.path, entries, request.ssh, request.ask) | {"has_chosen_ssh_addresses": False}
+        entries, path = list(cls.entries(request)), request.file.path
+        found = {"hosts": gather(entries)} if request.offline else _ask_vagrant(path, entries, request.ssh, request.ask)
+        return {**found, "has_chosen_ssh_addresses": False}
 
     @classmethod
     def address_hint(cls, name: str, address: str) -> str:

@@ -87,7 +87,7 @@ class Logins:
         jump = self._shared(before, host) if before else None
         retrying = Retrying(
             retry=retry_if_exception_type(_Dropped),
-            hop=stop_after_attempt(4),
+            stop=stop_after_attempt(4),
             wait=wait_exponential(0.2) + wait_random(0, 0.5),  # Many runs may crowd one jump host.
             reraise=True,
         )

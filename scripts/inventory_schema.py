@@ -27,7 +27,8 @@ def inventory_schema() -> Document:
         top[section] = _either(top[section], _EMPTY)
     names = _any_case(*ADDONS)
     own = (_for_editors(model.model_json_schema()) for model in dict.fromkeys(a.settings for a in ADDONS.values()))
-    settings = _either({"type": "boolean"}, *own, _EMPTY)
+    models["AddonSettings"] = _either({"type": "boolean"}, *own, _EMPTY)
+    settings = {"$ref": "#/$defs/AddonSettings"}
     by_name = {"type": "object", "propertyNames": names, "additionalProperties": settings}
     top["addons"] = _either({"type": "array", "items": _either(names, by_name)}, names, by_name, _EMPTY)
     top["version"] = {"enum": [1, "1"]}
