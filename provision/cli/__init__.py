@@ -15,7 +15,18 @@ from provision.cli.output import print_json, report_error, result_json
 from provision.model.errors import InputError, ProvisionError
 
 
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> object:
+        as_json = "--json" in context.args
+        try:
+            return super().invoke(context)
+        except ProvisionError as error:
+            report_error(error, as_json)
+            sys.exit(error.exit_code)
+
+
 @click.group(
+    cls=_Commands,
     commands=[
         *map(with_login_options, (up, plan, prepare, verify, doctor, break_, run, exec_)),
         *map(with_login_options, (remove, upgrade, reset, save, restore)),
@@ -42,9 +53,6 @@ def main() -> None:
         if "--json" in arguments:
             failure = InputError(error.format_message())
             print_json(result_json(failure.result, failure))
-        sys.exit(error.exit_code)
-    except ProvisionError as error:
-        report_error(error, "--json" in arguments)
         sys.exit(error.exit_code)
     except click.Abort:
         sys.exit(130)
