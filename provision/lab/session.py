@@ -126,7 +126,7 @@ class Session:
         finally:
             if save and has_saved():
                 self.reporter.record(save=save.name)
-                self.reporter.note(f"Saved on the nodes as {save.name}. {contents_of(save)}")
+                self.reporter.note(f"Saved on the nodes under the name {save.name}. {contents_of(save)}")
 
     def _discard_copies(self, host: str) -> None:
         with suppress(ProvisionError):  # This host may be what failed. Its next save clears the place.
