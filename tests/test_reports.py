@@ -26,6 +26,7 @@ LINES = [
     "join with abcdef.0123456789abcdef",
     f"-----BEGIN RSA PRIVATE KEY----- {SECRET}",
     KEY,
+    f'failed calling webhook "a.test": failed to call webhook: Post "https://hooks.test/T0/{SECRET}?timeout=10s"',
     f"Authorization: Token {SECRET}",
     f"curl -u me:{SECRET} PGPASS={SECRET}",
     f"pass\x1b[0mword={SECRET}",

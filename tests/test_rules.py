@@ -11,7 +11,7 @@ from recorded import HOSTS, REPORTS, ROOT, examination, inventory, with_changes
 from provision.doctor.codes import codes_page
 from provision.doctor.diagnose import CODES, diagnose
 from provision.facts.logs import last_errors
-from provision.model.examination import Certificate, ListeningPort
+from provision.model.examination import Callee, Certificate, ListeningPort
 from provision.model.host_facts import FileSystem, Kubernetes, Service, Swap
 from provision.model.paths import BOOTSTRAP_CONF, CA_CERTIFICATE, CONTAINERD_CONFIG
 from provision.model.result import Check
@@ -82,6 +82,10 @@ EDITED = {
         "vitals": without("w2"),
         "snapshot|cluster|nodes|w2|ready": False,
     },
+    "webhook-does-not-answer.cp1": {
+        "details|webhooks": (Callee("validatingwebhookconfiguration/policy", "pods.test", "policy/webhook", True),),
+        "details|refusal": 'failed calling webhook "pods.test": no endpoints available for service "webhook"',
+    },
     "unknown-cause.w1.kubelet": {**DEAD_KUBELET, "vitals|w1|logs|kubelet": ("failed to load kubelet config file",)},
 }
 
@@ -95,7 +99,7 @@ def told(seen):
     return [(finding.code, finding.severity, finding.hosts) for finding in diagnose(seen).findings]
 
 
-@pytest.mark.parametrize("name", [name for name in (*RECORDED, *EDITED) if not name.startswith("healthy")])
+@pytest.mark.parametrize("name", [name for name in (*RECORDED, *EDITED) if not name.startswith(("healthy", "appl"))])
 def test_the_cause_comes_first_and_alone(name):
     code, host, *variant = name.split(".")
     diagnosis = diagnose(case_of(name))
@@ -115,7 +119,8 @@ def test_a_healthy_cluster_has_no_finding(name):
 
 
 def test_every_code_is_tested():
-    live = {name.split(".")[0] for name in RECORDED} - {"healthy"}
+    live = {name.split(".")[0] for name in RECORDED} - {"healthy", "applications"}
+    live |= {code for code, severity, _ in told(examination("applications")) if severity == "warning"}
     edited = {name.split(".")[0] for name in EDITED}
     assert live | edited == set(CODES)
 

@@ -36,6 +36,9 @@ _WIDTH = 100
 @click.option("--fix", is_flag=True, help="Show the repairs, ask, apply them, and prove the cluster again.")
 @yes_option
 @click.option("--no-probe", is_flag=True, help="Start no probe pods.")
+@click.option(
+    "--namespace", "-n", "namespaces", multiple=True, metavar="NAME", help="Check the applications there too."
+)
 @click.option("--report", type=click.Path(path_type=Path), metavar="FILE", help="Write a .md or .json report.")
 @click.option("--from", "from_reports", is_flag=True, help="The arguments are JSON reports. Connect to nothing.")
 @click.option("--key", type=click.Path(path_type=Path), metavar="FILE", help="The SSH key for USER@HOST.")
@@ -47,6 +50,7 @@ def doctor(
     fix: bool,
     yes: bool,
     no_probe: bool,
+    namespaces: tuple[str, ...],
     report: Path | None,
     from_reports: bool,
     key: Path | None,
@@ -58,8 +62,8 @@ def doctor(
     if given_limit() is not None and (from_reports or not any(is_inventory)):
         raise click.UsageError("--limit picks a cluster from an inventory, so it needs one.")
     if from_reports:
-        if fix or report:
-            raise click.UsageError("--from reads reports, so it goes with neither --fix nor --report.")
+        if fix or report or namespaces:
+            raise click.UsageError("--from reads reports, so it goes with none of --fix, --report and --namespace.")
         _from_reports(targets, as_json)
         return
     if any(is_inventory) and len(targets) > 1:
@@ -80,7 +84,9 @@ def doctor(
             click.echo(printable(f"The report is in {report}."))
 
     perform(
-        lambda lab: lab.doctor(fix=fix, yes=yes, probe=not no_probe, report=report, timeout=timeout),
+        lambda lab: lab.doctor(
+            fix=fix, yes=yes, probe=not no_probe, namespaces=namespaces, report=report, timeout=timeout
+        ),
         load,
         as_json,
         show,

@@ -2,7 +2,7 @@
 
 import json
 import tomllib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from provision.cni.networks import pod_network
 from provision.decide import capacity
@@ -57,7 +57,14 @@ def check_inventory(inventory: Inventory) -> None:
             raise InputError(f"kubeadm.{path} cannot be overridden. Set {key} instead.")
 
 
+def refuse_rootless(hosts: Iterable[HostFacts]) -> None:
+    """Run as root, kubeadm would build a second node beside it, or delete its files."""
+    why = "runs a rootless node here, which provision can diagnose and never changes. Use the tools that made it."
+    _refuse({h.name: [f"the user {node.user} {why}"] for h in hosts if (node := h.kubernetes.rootless)})
+
+
 def check_systems(hosts: list[HostFacts]) -> None:
+    refuse_rootless(hosts)
     _refuse({host.name: list(_system_problems(host)) for host in hosts})
 
 

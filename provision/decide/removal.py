@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from provision.decide.membership import etcd_members_of, node_name
+from provision.decide.refusals import refuse_rootless
 from provision.decide.teardown import at_stake
 from provision.files.yaml_file import suggestion
 from provision.model import haproxy
@@ -31,6 +32,7 @@ def plan_removal(name: str, listed: Host | None, lead: HostFacts, snapshot: Snap
     node = cluster.nodes.get(known_as)
     members = etcd_members_of(known_as, node.address if node and node.is_control_plane else name, snapshot)
     if listed:  # Without a CA it is bare, or a reset broke off there.
+        refuse_rootless([host] if host else [])
         resets = bool(host and (is_member or not (authority or host.kubernetes.others)))
     else:
         resets = bool(host and is_member and host.kubernetes.node_name == known_as)

@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import TypeAdapter, ValidationError
 
 from provision.decide.existing import Existing, existing_cluster
+from provision.decide.refusals import refuse_rootless
 from provision.inventory.settings import Inventory
 from provision.model.change import digest
 from provision.model.errors import ClusterError, InputError
@@ -43,6 +44,7 @@ def plan_teardown(
     with_volumes: Sequence[str] = (),
 ) -> Teardown:
     """`with_volumes` names the hosts whose volumes the restore replaces, which even a reset has left."""
+    refuse_rootless(snapshot.hosts.values())
     doomed = tuple(name for name in hosts if at_stake(snapshot.hosts[name]))
     with_data = [name for name in doomed if _has_data(snapshot.hosts[name])]
     if not (save and (with_data or with_volumes)):

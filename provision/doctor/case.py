@@ -103,6 +103,11 @@ class Case:
             return {name: attachment.interface.ip for name, attachment in chosen.items()}
         return {}
 
+    @property
+    def is_rootless(self) -> bool:
+        """Repairs and faults are made for a node that root runs."""
+        return any(machine.facts.kubernetes.rootless for machine in self.machines.values())
+
     def host_of(self, node: str | None) -> str:
         """A node that is none of the hosts goes by its own name."""
         named = (machine.name for machine in self.members if machine.node_name == node)

@@ -53,6 +53,8 @@ class Sighting:
     advice: str = ""
     """Takes the place of the cause's fix, and of its repair."""
     host: str = ""
+    is_presumed: bool = False
+    """It is inferred from symptoms, so only their end shows that its repair was right."""
 
 
 class OutOfReachError(Exception):
@@ -61,6 +63,10 @@ class OutOfReachError(Exception):
 
 class DeletePods(Change):
     """It waits until every host is mended, since a new pod may start on any of them."""
+
+
+class Restart(Change):
+    """It makes a program read its settings, and so is needed again if those are put back."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +120,8 @@ class Fault:
         return [machine for role in roles for machine in case.members if machine.is_control_plane is role]
 
     def obstacle(self, machine: Machine) -> str | None:
+        if machine.case.is_rootless:
+            return "the cluster has a rootless node"
         if self.shares_kernel and machine.vitals.kernel.in_container:
             return f"{machine.name} is a container, so this fault would reach the computer that runs it"
         if self.cni and machine.case.cni not in self.cni:

@@ -53,9 +53,13 @@ class FoundCause:
     def is_error(self) -> bool:
         return any(seen.severity == "error" for seen in self.sightings)
 
+    @property
+    def is_presumed(self) -> bool:
+        return any(seen.is_presumed for seen in self.sightings)
+
     def plan_repair(self, case: Case, inventory: Inventory) -> list[Planned]:
         """What several hosts need done to the cluster is done once. A sighting with its own advice is left alone."""
-        if not self.cause.its_repair:
+        if not self.cause.its_repair or case.is_rootless:
             return []
         planned: dict[object, Planned] = {}
         afterwards: dict[object, Planned] = {}
@@ -84,6 +88,13 @@ class Diagnosis:
     @property
     def known_errors(self) -> list[FoundCause]:
         return [item for item in self.found if item.is_error and item.cause is not UNKNOWN]
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Something fails, and no rule is sure why."""
+        errors = [item for item in self.found if item.is_error]
+        is_unknown = any(item.cause is UNKNOWN for item in errors)
+        return bool(self.case.members and errors) and (is_unknown or all(item.is_presumed for item in errors))
 
 
 def diagnose(examination: Examination) -> Diagnosis:
@@ -142,10 +153,13 @@ def _unchecked(case: Case) -> Iterator[str]:
         yield scrubbed(f"the cluster's objects, and traffic: {examination.snapshot.api_error}")
     elif not examination.traffic:
         yield "traffic between pods: no probe pods were started"
+    yield from map(scrubbed, examination.comparison.unread if examination.comparison else ())
     for node in case.nodes:
         if case.host_of(node.name) not in (*case.machines, *examination.unreachable):
             yield f"{node.name}: all but what the API says of it, since it is not among the hosts given"
     for machine in case.members:
+        if rootless := machine.facts.kubernetes.rootless:
+            yield scrubbed(f"{machine.name}: the units of its rootless node, which {rootless.user} runs and repairs")
         if unread := [*machine.facts.unknown, *machine.vitals.unknown]:
             yield scrubbed(f"{machine.name}: {', '.join(unread)}, which could not be read")
         if machine.facts.containerd_is_stale and machine.runtime == "containerd":

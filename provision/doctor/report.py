@@ -11,8 +11,11 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
+from provision.doctor.blame import suspects
+from provision.doctor.case import Case
 from provision.doctor.diagnose import Diagnosis, diagnose
 from provision.files.text import read_text, write_private
+from provision.model.comparison import Comparison, Difference, NewText
 from provision.model.documents import Document
 from provision.model.errors import InputError
 from provision.model.examination import Examination
@@ -137,12 +140,23 @@ def _reduced(examination: Examination) -> Examination:
     return replace(
         examination,
         snapshot=replace(snapshot, hosts={name: host(facts) for name, facts in snapshot.hosts.items()}),
+        comparison=_only_suspects(examination),
         vitals={name: replace(vitals, files={}) for name, vitals in examination.vitals.items()},
         details=replace(
             examination.details,
             settings={"Corefile": forwards, "net-conf.json": _outline(settings.get("net-conf.json", "{}"))},
         ),
     )
+
+
+def _only_suspects(examination: Examination) -> Comparison | None:
+    def bare(difference: Difference) -> Difference:
+        return replace(difference, source=replace(difference.source, text=""), remedy=difference.remedy and NewText(""))
+
+    if not (comparison := examination.comparison):
+        return None
+    differences = dict.fromkeys(suspect.difference for suspect in suspects(Case(examination)))
+    return replace(comparison, differences=tuple(map(bare, differences)), cleared=tuple(map(bare, comparison.cleared)))
 
 
 def _outline(config: str) -> str:

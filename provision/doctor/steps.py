@@ -9,12 +9,12 @@ from posixpath import dirname
 
 from provision.cni.footprints import is_network_pod, pod_path
 from provision.doctor.case import Case, Machine
-from provision.doctor.cause import DeletePods, FaultStep, OutOfReachError
+from provision.doctor.cause import DeletePods, FaultStep, OutOfReachError, Restart
 from provision.model.change import API_IS_STARTING, Change, Text, WriteFile, backup_script
 from provision.model.examination import Agent
 from provision.model.host_facts import Link
 from provision.model.paths import KUBECTL, KUBELET_CONFIG, KUBELET_FLAGS, STATIC_PODS
-from provision.model.snapshot import Pod
+from provision.model.snapshot import CONTROL_PLANE_PODS, Pod
 
 _API_IS_BACK_SOON = f"{API_IS_STARTING}|has been modified|Forbidden|x509|connection reset"
 
@@ -31,7 +31,7 @@ def kubectl(case: Case, *arguments: object, summary: str) -> Change:
     return on_the_api(case, f"k {shlex.join(map(str, arguments))}", summary)
 
 
-def keeping_a_copy(case: Case, namespace: str, what: str, script: str, summary: str) -> Change:
+def keeping_a_copy(case: Case, namespace: str, what: str, script: str, summary: str, stdin: str = "") -> Change:
     """For a script that changes or deletes an object. `$copy` has it as YAML, which is kept as a file would be."""
     copy = "/run/provision/objects/" + re.sub(r"[^\w.-]", "-", f"{namespace}-{what}.yaml".lstrip("-"))
     place = ("-n", namespace) if namespace else ()
@@ -39,7 +39,7 @@ def keeping_a_copy(case: Case, namespace: str, what: str, script: str, summary: 
         f"umask 077; copy={copy}; mkdir -p {dirname(copy)}; trap 'rm -f $copy' EXIT\n"
         f"k get {shlex.join((*place, what))} -o yaml > $copy\n{backup_script(copy)}\n{script}"
     )
-    return on_the_api(case, whole, f"{summary} (in {namespace})" if namespace and summary else summary)
+    return on_the_api(case, whole, f"{summary} (in {namespace})" if namespace and summary else summary, stdin)
 
 
 def change_object(case: Case, namespace: str, what: str, verb: str, *arguments: object, summary: str) -> Change:
@@ -121,7 +121,7 @@ def delete_link(machine: Machine, name: str) -> Change:
 
 def restart(machine: Machine, *units: str) -> Change:
     script = f"systemctl daemon-reload\nsystemctl restart {' '.join(units)}"
-    return Change(script, f"restart {' and '.join(units)}", on=machine.name)
+    return Restart(script, f"restart {' and '.join(units)}", on=machine.name)
 
 
 def edit(machine: Machine, paths: Iterable[str], expression: str, summary: str) -> Change:
@@ -159,14 +159,14 @@ def pids(*programs: str) -> str:
     return f"$(pgrep -f '^([^ ]*/)?({'|'.join(programs)}) ')"
 
 
-def restart_static_pods(machine: Machine) -> Change:
+def restart_static_pods(machine: Machine, *only: str) -> Change:
     """They read their certificates only at the start. A new kubelet does not wait out their back-off."""
     script = (
-        f"for pid in {pids('etcd', 'kube-apiserver', 'kube-controller-manager', 'kube-scheduler')}; do\n"
+        f"for pid in {pids(*only or CONTROL_PLANE_PODS)}; do\n"
         '    ! grep -qs kubepods "/proc/$pid/cgroup" || kill -KILL "$pid"\n'
         "done\nsystemctl restart kubelet"
     )
-    return Change(script, "restart the control plane", on=machine.name)
+    return Restart(script, f"restart {', '.join(only) or 'the control plane'}", on=machine.name)
 
 
 def until(condition: str, seconds: int, what: str) -> str:

@@ -1,16 +1,27 @@
 """When no rule fits: what fails, layer by layer, with that part's own last errors."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from provision.cni.footprints import is_network_pod
 from provision.doctor.case import Case, Machine
 from provision.doctor.cause import Layer, Sighting
 from provision.facts.cluster import is_system
+from provision.model.result import Check
 from provision.model.runtimes import PROGRAMS
 from provision.model.snapshot import CONTROL_PLANE_PODS, Container, Pod
 from provision.model.upstream import PROBE_IMAGE
 
 Symptom = tuple[Layer, Sighting]
+
+
+class Failure(NamedTuple):
+    """The subject of a symptom."""
+
+    part: str
+    """A program, or one of the proof's checks."""
+    text: str
+
 
 _TRAFFIC_LAYERS = {"exec": Layer.KUBELET, "logs": Layer.KUBELET, "dns": Layer.DNS, "scheduler": Layer.WORKLOAD}
 _TRAFFIC_PARTS = {
@@ -32,7 +43,7 @@ _HINTS = {
 def _symptom(layer: Layer, host: str, what: str, evidence: list[str], name: str = "") -> Symptom:
     hint = _HINTS.get(layer, "Read on in /var/log/pods on that host, and in: kubectl get events -A").format(name=name)
     summary = f"no known cause fits; the lowest layer that fails is {layer}: {what}"
-    return layer, Sighting(summary, evidence, advice=hint, host=host)
+    return layer, Sighting(summary, evidence, subject=Failure(name, what), advice=hint, host=host)
 
 
 def _unprepared(machine: Machine) -> list[str]:
@@ -56,7 +67,8 @@ def local_symptom(machine: Machine) -> Symptom | None:
         if machine.is_load_balancer or not (lacking or machine.case.members):
             return None  # A lab that is only prepared has nothing wrong with it.
         evidence = ["it has no kubelet.conf", *lacking]
-        return Layer.HOST, Sighting("it is in no cluster", evidence, advice="Run: provision up", host=name)
+        failure = Failure("", "it is in no cluster")
+        return Layer.HOST, Sighting(failure.text, evidence, subject=failure, advice="Run: provision up", host=name)
     if machine.lab_link and not machine.lab_link.up:
         return _symptom(Layer.HOST, name, f"{machine.lab_link.name} is down", [])
     for layer, unit in (*((Layer.RUNTIME, unit) for unit in machine.runtime_units), (Layer.KUBELET, "kubelet")):
@@ -86,12 +98,12 @@ def cluster_symptoms(case: Case) -> Iterator[Symptom]:
                 *lead.last_words("kube-apiserver"),
                 *lead.last_words("etcd", 2),
             ]
-            yield _symptom(Layer.API, lead.name, "the API server does not answer", said)
+            yield _symptom(Layer.API, lead.name, "the API server does not answer", said, "kube-apiserver")
         return
     for machine in case.members:
         if machine.node is None or machine.is_silent:
             what = "the kubelet has stopped reporting" if machine.node else "the kubelet has registered no node"
-            yield _symptom(Layer.KUBELET, machine.name, what, machine.last_words("kubelet"))
+            yield _symptom(Layer.KUBELET, machine.name, what, machine.last_words("kubelet"), "kubelet")
     if case.examination.expected.cni == "none" and case.cni == "none":
         return
     for node in (node for node in case.nodes if not node.ready):
@@ -99,20 +111,46 @@ def cluster_symptoms(case: Case) -> Iterator[Symptom]:
         if not (
             layer is Layer.CNI and any(is_network_pod(p) and not p.ready and p.node == node.name for p in case.pods)
         ):
-            yield _symptom(layer, case.host_of(node.name), "the node is NotReady", [node.reason])
+            yield _symptom(layer, case.host_of(node.name), "the node is NotReady", [node.reason], "kubelet")
     yield from (symptom for pod in case.pods if is_system(pod.namespace) for symptom in _pod_symptoms(case, pod))
     for workload in case.cluster.workloads:
         if workload.name in ("coredns", "kube-proxy") and not any(p.name.startswith(workload.name) for p in case.pods):
             layer = Layer.DNS if workload.name == "coredns" else Layer.CNI
-            yield _symptom(
-                layer, case.host_of(None), f"{workload.full_name} has no pod", [f"it wants {workload.wanted}"]
-            )
+            evidence = [f"it wants {workload.wanted}"]
+            yield _symptom(layer, case.host_of(None), f"{workload.full_name} has no pod", evidence, workload.name)
     for check in case.failed(*(check.name for check in case.examination.traffic)):
-        layer = _TRAFFIC_LAYERS.get(check.name, Layer.CNI)
+        layer = Layer.API if were_refused(check) else _TRAFFIC_LAYERS.get(check.name, Layer.CNI)
         part = _TRAFFIC_PARTS.get(check.name)
         for host in check.hosts or [case.host_of(None)]:
             said = case.machines[host].last_words(part, 2) if part and host in case.machines else []
-            yield _symptom(layer, host, f"the {check.name} check fails", [check.detail, *said])
+            yield _symptom(layer, host, f"the {check.name} check fails", [check.detail, *said], check.name)
+
+
+def were_refused(check: Check) -> bool:
+    """Whether the probe pods were never made, and so failed on no host."""
+    return check.name == "probe-pods" and not (check.ok or check.hosts)
+
+
+def all_symptoms(case: Case) -> list[Symptom]:
+    return [*filter(None, map(local_symptom, case.machines.values())), *cluster_symptoms(case)]
+
+
+def has_improved(before: Case, after: Case) -> bool:
+    """Whether something has stopped failing, and nothing deeper has begun to."""
+
+    def failing(case: Case) -> dict[tuple[str, str], Layer]:
+        # An API server that keeps crashing shows now in one of these two layers, and now in the other.
+        layers = {(s.host, s.subject.part): layer for layer, s in all_symptoms(case)}
+        return {key: Layer.STATIC_POD if key[1] == "kube-apiserver" else layer for key, layer in layers.items()}
+
+    if bool(before.cluster) != bool(after.cluster):  # Much can show only while the API server answers.
+        return bool(after.cluster)
+    old, new = failing(before), failing(after)
+    # A check that the proof did not get to has not passed.
+    not_repeated = {c.name for c in before.examination.traffic} - {c.name for c in after.examination.traffic}
+    deepest = min(old.values(), default=Layer.WORKLOAD)
+    ended = [key for key, layer in old.items() if layer is deepest and key not in new and key[1] not in not_repeated]
+    return bool(ended) and all(layer >= deepest for layer in new.values())
 
 
 def _is_looping(container: Container, now: float) -> bool:
@@ -140,4 +178,5 @@ def _pod_symptoms(case: Case, pod: Pod) -> Iterator[Symptom]:
     else:
         layer = Layer.DNS if pod.labels.get("k8s-app") == "kube-dns" else Layer.WORKLOAD
     what = f"{pod.full_name} {'keeps crashing' if looping else 'is not ready'}"
-    yield _symptom(layer, host, what, evidence, pod.labels.get("component", ""))
+    part = pod.labels.get("component") or (pod.workload or "").partition("/")[2]
+    yield _symptom(layer, host, what, evidence, part)

@@ -159,4 +159,5 @@ def _workload(item: Document) -> Workload:
         available = min(status.get("availableReplicas", 0), status.get("updatedReplicas", 0))
     if status.get("observedGeneration", 0) < metadata.get("generation", 0):  # Its controller has not seen it yet.
         wanted, available = max(wanted, 1), 0
-    return Workload(item["kind"], metadata["namespace"], metadata["name"], wanted, available)
+    refusal = _condition(item, "ReplicaFailure").get("message", "") if is_system(metadata["namespace"]) else ""
+    return Workload(item["kind"], metadata["namespace"], metadata["name"], wanted, available, refusal)

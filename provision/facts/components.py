@@ -25,7 +25,13 @@ _KUBELET_SETTINGS = {
     "node-ip": "",
     "resolv-conf": "resolvConf",
 }
-_STATIC_POD_FLAGS = ("allocate-node-cidrs", "initial-cluster", "leader-elect", "leader-elect-lease-duration")
+_STATIC_POD_FLAGS = (
+    "allocate-node-cidrs",
+    "initial-cluster",
+    "leader-elect",
+    "leader-elect-lease-duration",
+    "quota-backend-bytes",
+)
 
 
 def parse_containerd(sections: Sections) -> Containerd | None:

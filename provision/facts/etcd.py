@@ -16,6 +16,8 @@ _CURL = (
 )
 # `etcd PATH JSON` calls the member on this host. Hosts have curl, and seldom etcdctl.
 ETCD = f'etcd() {{ {_CURL} -m 10 "https://127.0.0.1:2379/v3/cluster/member/$1" -d "$2"; }}'
+# The same for any part of etcd's API, some of which take long.
+ETCD_API = f'etcd_api() {{ {_CURL} -m 300 "https://127.0.0.1:2379/v3/$1" -d "$2"; }}'
 _LOOK = f"""\
 {ETCD}
 members=$(etcd list {{}})

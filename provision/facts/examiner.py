@@ -4,24 +4,27 @@ import base64
 import json
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import TypeVar
 
 from provision.cni.footprints import network_of_agent, pod_mtu, pod_path
 from provision.cni.networks import NETWORKS
+from provision.facts import admission
 from provision.facts.cluster import is_system, observe_cluster, with_pools
 from provision.facts.host import observe_host
 from provision.facts.vitals import Targets, observe_vitals
 from provision.model.documents import Document, dig
 from provision.model.errors import ProvisionError
 from provision.model.examination import Agent, ClusterDetails, Examination, Expectations, PodWarning, Vitals
-from provision.model.host_facts import HostFacts
+from provision.model.host_facts import HostFacts, Service
 from provision.model.paths import ADMIN_CONF
 from provision.model.result import Output
+from provision.model.runtimes import SERVICES
 from provision.model.snapshot import ClusterFacts, Snapshot
 from provision.remote.fleet import Fleet, in_parallel
 from provision.remote.kubectl import Kubectl
+from provision.remote.shell import Shell
 
 Seen = TypeVar("Seen")
 ApiAnswer = tuple[ClusterFacts, ClusterDetails] | str
@@ -53,9 +56,10 @@ class Examiner:
 
             return {name: seen for name, seen in zip(names, in_parallel(attempt, names), strict=True) if seen}
 
-        hosts = on_each(list(self.fleet), lambda name: observe_host(self.fleet[name]))
+        hosts = on_each(list(self.fleet), lambda name: _observe_node(self.fleet[name]))
         vitals = on_each(list(hosts), lambda name: observe_vitals(self.fleet[name], hosts[name], _targets(name, hosts)))
-        lead, snapshot, details = _first_answer({name: hosts[name] for name in vitals}, vitals, self._ask)
+        nodes = {name: _with_services(hosts[name], vitals[name]) for name in vitals}
+        lead, snapshot, details = _first_answer(nodes, vitals, self._ask)
         return Examination(snapshot, vitals, lead, details, self.expected, lost)
 
     def _ask(self, control_plane: str) -> ApiAnswer:
@@ -63,6 +67,26 @@ class Examiner:
         if isinstance(cluster := observe_cluster(kubectl), str):
             return cluster
         return with_pools(kubectl, cluster), observe_details(kubectl, cluster)
+
+
+def _observe_node(shell: Shell) -> HostFacts:
+    """A rootless node has files and a network of its own, so from now on the shell reads in there."""
+    shell.inside = None
+    host = observe_host(shell)
+    if not ((rootless := host.kubernetes.rootless) and rootless.pid):
+        return host
+    shell.inside = rootless.pid
+    inside = observe_host(shell)
+    return replace(inside, kubernetes=replace(inside.kubernetes, rootless=rootless))
+
+
+def _with_services(host: HostFacts, vitals: Vitals) -> HostFacts:
+    """The host's systemd does not run a rootless node's programs, so only their processes tell of them."""
+    if not host.kubernetes.rootless:
+        return host
+    running, dead = Service("enabled", active=True, state="running"), Service("enabled", crashed=True)
+    units = ("kubelet", *SERVICES[host.kubernetes.runtime])
+    return replace(host, services={unit: running if unit in vitals.processes else dead for unit in units})
 
 
 def _first_answer(
@@ -115,6 +139,7 @@ def observe_details(kubectl: Kubectl, cluster: ClusterFacts) -> ClusterDetails:
         "warnings": ("get", "events", "-A", "--field-selector=type=Warning,involvedObject.kind=Pod", "-o=json"),
         "agent": ("get", "daemonsets,configmaps", f"--namespace={agent_namespace}", "-o=json"),
         "versions": ("api-versions",),
+        "callees": ("get", admission.KINDS, "-A", "-o=json"),
         "tokens": ("get", "secrets", "-n=kube-system", "--field-selector=type=bootstrap.kubernetes.io/token", _TOKENS),
     }
     if agent_namespace != "kube-system":
@@ -128,6 +153,7 @@ def observe_details(kubectl: Kubectl, cluster: ClusterFacts) -> ClusterDetails:
 
     warnings = map(_warning, filter(_concerns_the_cluster, items("warnings")))
     agents = (item for item in items("agent") if item["kind"] == "DaemonSet")
+    callees = items("callees")
     data = {key: text for item in (*items("agent"), *items("dns")) for key, text in item.get("data", {}).items()}
     return ClusterDetails(
         warnings=tuple(sorted(warnings, key=lambda warning: warning.time)[-_WARNINGS_KEPT:]),
@@ -135,6 +161,9 @@ def observe_details(kubectl: Kubectl, cluster: ClusterFacts) -> ClusterDetails:
         settings={key: data[key] for key in _SETTINGS if key in data},
         api_versions=tuple(answers["versions"].text.split()),
         token_ids=_token_ids(answers["tokens"]),
+        refusal=admission.observe_refusal(kubectl, seconds),
+        webhooks=tuple(admission.webhooks(callees)),
+        api_services=tuple(admission.api_services(callees)),
     )
 
 

@@ -168,6 +168,17 @@ other_kubernetes() {
     done
 }
 fact other_kubernetes other_kubernetes
+rootless() { # Its user, and a process in its namespaces. Rootless Docker has those too, but no kubelet.conf of its own.
+    ! is_active kubelet || return 0
+    for pid in $(pgrep -P "$(pgrep -d , -x rootlesskit)"); do
+        owner=$(stat -L -c %U /proc/$pid/root/etc/kubernetes/kubelet.conf)
+        [ "$(readlink /proc/$pid/ns/user)" = "$(readlink /proc/self/ns/user)" ] || [ "$owner" = root ] ||
+            [ "$owner" != "$(ps -o user:64= -p $pid)" ] || { echo "$owner $pid"; return 0; }
+    done
+    # podsec keeps the files in the host's own folder, where they show while it is stopped too.
+    stat -c %U /etc/kubernetes/kubelet.conf | grep -x u7s-admin || true
+}
+fact rootless rootless
 
 for program in iptables-nft iptables-legacy ip6tables-nft ip6tables-legacy; do
     # Asking the legacy back end would load it, where nothing has used it.

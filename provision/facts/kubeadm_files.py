@@ -9,7 +9,7 @@ from typing import TypeVar
 from cryptography import x509
 
 from provision.facts.sections import Sections
-from provision.model.host_facts import ControlPlane, Kubernetes
+from provision.model.host_facts import ControlPlane, Kubernetes, Rootless
 from provision.model.paths import CA_CERTIFICATE, KUBELET_CONF, KUBELET_CONFIG, KUBELET_FLAGS, STATIC_PODS
 from provision.model.runtimes import Runtime, runtime_at
 from provision.model.version import Version
@@ -39,6 +39,7 @@ def parse_kubernetes(sections: Sections, digests: Mapping[str, str]) -> Kubernet
         others=tuple(sections.text("other_kubernetes").split()),
         cluster_name=next(iter(sections.text("cluster_name").replace('"', "").split()), None),
         runtime=_runtime(sections, kubelet_flags),
+        rootless=next((Rootless(user, int(pid[0]) if pid else None) for user, *pid in sections.rows("rootless")), None),
     )
 
 

@@ -43,9 +43,9 @@ class Sections:
         return {name.removeprefix(prefix): text for name, text in self.texts.items() if name.startswith(prefix)}
 
 
-def read_sections(shell: Shell, script: str, log_as: str, **settings: str) -> Sections:
+def read_sections(shell: Shell, script: str, log_as: str, package: str = "facts", **settings: str) -> Sections:
     boundary = secrets.token_hex(16)  # No file on the host can hold it.
-    text = script_in("facts", "fact.sh", script, BOUNDARY=boundary, **settings)
+    text = "\n".join([script_in("facts", "fact.sh", BOUNDARY=boundary, **settings), script_in(package, script)])
     output = shell.run(f"export {SHORT_LIVED}\n{text}", timeout=300, log_as=log_as)
     # Files are written back after an edit, so bytes that are not UTF-8 have to survive.
     return Sections(output.stdout.decode(errors="surrogateescape"), boundary)

@@ -52,6 +52,8 @@ def parse_vitals(sections: Sections, host: HostFacts) -> Vitals:
     flag_files = {path: text for path, text in sections.texts.items() if path.startswith("/")}
     units = (unit for unit in sections.blocks("units") if "Id" in unit)
     network = sections.rows("network")
+    etcd = {row[0]: " ".join(row[1:]) for row in network}
+    etcd_status = etcd.get("maintenance/status", "")
     # A log may repeat a proxy's password with nothing to mark it as one.
     passwords = re.findall(r"(?im)^\w+_proxy=(?:\w+://)?[^:/]*:(.{6,})@", sections.text("units"))
     logs = sections.under("log") | sections.under("journal")
@@ -77,9 +79,9 @@ def parse_vitals(sections: Sections, host: HostFacts) -> Vitals:
         chains=parse_chains(host.network_state.iptables, dig(sections.json("nftables"), "nftables", default=[])),
         answers={r[1]: int(r[2]) if float(r[3]) else None for r in network if r[0] == "answer" and len(r) == 4},
         pings={int(row[1]): row[2] == "ok" for row in network if row[0] == "ping"},
-        etcd_members=tuple(
-            member for row in network if row[0] == "etcd" for member in parse_members(" ".join(row[1:]))
-        ),
+        etcd_members=tuple(parse_members(etcd.get("cluster/member/list", ""))),
+        etcd_alarms=tuple(dict.fromkeys(re.findall(r"alarm:([A-Z]+)", etcd_status))),
+        etcd_bytes=int(size[1]) if (size := re.search(r'"dbSize": ?"(\d+)', etcd_status)) else 0,
         etcd_file_is_damaged="damaged" in sections.text("etcd_file"),
         logs={name: last_errors(text, passwords) for name, text in logs.items()},
         files=flag_files,
@@ -141,6 +143,7 @@ def parse_kubeconfigs(sections: Sections) -> dict[str, Kubeconfig]:
             server=values.get("server", ""),
             authority=authority_digest(_decoded(values.get("certificate-authority-data"))),
             token_id=values.get("token_id", ""),
+            certificate_file=values.get("client-certificate", ""),
         )
         for path, values in _entries(sections).items()
     }

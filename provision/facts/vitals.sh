@@ -91,7 +91,7 @@ context_in_use() { # A user's file may hold other clusters too.
 }
 kubeconfig() {
     context_in_use "$1" |
-        sed -nE 's/^ *(server|certificate-authority-data|client-certificate-data): *"?([^"]*)"?/\1=\2/p
+        sed -nE 's/^ *(server|certificate-authority-data|client-certificate|client-certificate-data): *"?([^"]*)"?/\1=\2/p
             s/^ *token: *"?([a-z0-9]{6})\.[a-z0-9]{16}.*/token_id=\1/p'
 }
 for file in /etc/kubernetes/*.conf /root/.kube/config "$login_home/.kube/config" $PLUGIN_KUBECONFIGS; do
@@ -182,8 +182,10 @@ network() {
             grep -qE 'Unauthorized|must be logged in' && echo token refused; } &
     done
     etcd=/etc/kubernetes/pki/etcd
-    [ ! -e $etcd/healthcheck-client.key ] || echo "etcd $(curl -s --noproxy '*' -m 3 --cacert $etcd/ca.crt -d '{}' \
-        --cert $etcd/healthcheck-client.crt --key $etcd/healthcheck-client.key https://127.0.0.1:2379/v3/cluster/member/list)"
+    [ ! -e $etcd/healthcheck-client.key ] || for question in cluster/member/list maintenance/status; do
+        echo "$question $(curl -s --noproxy '*' -m 3 --cacert $etcd/ca.crt -d '{}' --cert $etcd/healthcheck-client.crt \
+            --key $etcd/healthcheck-client.key https://127.0.0.1:2379/v3/$question)" &
+    done
     wait
 }
 fact network network

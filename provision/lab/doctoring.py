@@ -9,11 +9,15 @@ from provision.doctor.case import Case
 from provision.doctor.cause import DeletePods
 from provision.doctor.diagnose import UNKNOWN, Diagnosis, FoundCause, diagnose
 from provision.doctor.report import write_report
+from provision.doctor.symptoms import has_improved
 from provision.engine.runner import Planned
+from provision.facts.applications import observe_applications
 from provision.facts.observer import Observer
 from provision.lab.consent import Consent
 from provision.lab.session import Session
-from provision.model.errors import ClusterError, ConsentError
+from provision.lab.undo import Undo
+from provision.model.comparison import Difference
+from provision.model.errors import ClusterError, ConsentError, TaskError
 from provision.model.host_facts import HostFacts, Kubernetes
 from provision.model.result import Check, ClusterInfo, NodeInfo
 from provision.remote.pace import poll
@@ -26,6 +30,7 @@ _BOOT_SECONDS = 180
 _SECOND_LOOK_SECONDS = 5
 _PROBE_SECONDS = 45
 _SETTLE_SECONDS = 30
+_TRIAL_SECONDS = 120
 
 Plans = list[tuple[FoundCause, list[Planned]]]
 
@@ -35,7 +40,7 @@ class Doctor:
     session: Session
     report: Path | None
 
-    def diagnose(self, probe: bool) -> Diagnosis:
+    def diagnose(self, probe: bool, namespaces: Iterable[str]) -> Diagnosis:
         reporter = self.session.reporter
         with reporter.step("Examine the hosts"):
             diagnosis = poll(self._look, lambda seen: not self._is_booting(seen), _BOOT_SECONDS, every=3)
@@ -44,13 +49,20 @@ class Doctor:
         if probe and diagnosis.case.cluster and not any(item.is_error for item in diagnosis.found):
             with reporter.step("Send traffic"):
                 diagnosis = self._probed(diagnosis.case)
+        if diagnosis.is_in_doubt:
+            with reporter.step("Compare with kubeadm's"):
+                diagnosis = self.session.watch.deeper(diagnosis)
+        if namespaces and diagnosis.case.cluster:
+            with reporter.step("Check applications"):
+                kubectl = self._observer(diagnosis.case).kubectl
+                broken = tuple(item for name in namespaces for item in observe_applications(kubectl, name))
+                diagnosis = diagnose(replace(diagnosis.case.examination, applications=broken))
         return self._record(diagnosis)
 
     def fix(self, diagnosis: Diagnosis, consent: Consent, seconds: float) -> None:
         """A cure can uncover the next cause, as when the API server answers again. Each is tried once."""
-        tried: set[tuple[str, tuple[str, ...]]] = set()
-        reporter = self.session.reporter
-        while plans := plan_repairs(self.session, diagnosis, (f for f in diagnosis.found if _key(f) not in tried)):
+        tried: set[object] = set()
+        while plans := self._next_repairs(diagnosis, tried):
             try:
                 consent.require(_question(plans), (p.record.host for _, plan in plans for p in plan))
             except ConsentError:
@@ -58,11 +70,43 @@ class Doctor:
                     raise
                 return
             tried.update(_key(found) for found, _ in plans)
+            diagnosis = self._record(self._try(diagnosis, plans, seconds))
+
+    def _next_repairs(self, diagnosis: Diagnosis, tried: set[object]) -> Plans:
+        """What is only presumed is tried last and alone, so that its effect can be told."""
+        plans = plan_repairs(self.session, diagnosis, (f for f in diagnosis.found if _key(f) not in tried))
+        return [(found, plan) for found, plan in plans if not found.is_presumed] or plans[:1]
+
+    def _try(self, before: Diagnosis, plans: Plans, seconds: float) -> Diagnosis:
+        """Repair and prove. If the cluster is no better, undo."""
+        reporter, examination = self.session.reporter, before.case.examination
+        undo = Undo.before(self.session, [planned for _, plan in plans for planned in plan])
+        try:
             apply_repairs(self.session, plans)
-            diagnosis = self._record(self._after_repairs(diagnosis.case, seconds))
-            left = {finding.code for finding in diagnosis.findings}
-            cured = (found.finding for found, _ in plans if found.cause.code not in left)
+        except TaskError:
+            if len(plans) == 1:  # Otherwise the repairs before it would go too.
+                undo.run()
+            raise
+        if examination.comparison:  # There may be more to try, so a miss must not take long.
+            seconds = min(seconds, self.session.pace.timeout(_TRIAL_SECONDS))
+        after = self._after_repairs(before.case, seconds)
+        after = diagnose(replace(after.case.examination, applications=examination.applications))
+        is_better = not any(item.is_error for item in after.found) or has_improved(before.case, after.case)
+        left = {_what(item) for item in after.found}
+        cured = [f.finding for f, _ in plans if _what(f) not in left and (is_better or not f.is_presumed)]
+        flaws = _flaws(before)
+        has_more_flaws = flaws and _flaws(after) - flaws  # Only both repairs together can help.
+        if cured or is_better or (has_more_flaws and (after.case.cluster or not before.case.cluster)):
             reporter.record(repaired=(*reporter.result.repaired, *cured))
+            return after
+        undo.run()
+        for found, _ in plans:
+            what = f"{found.finding.summary} [{found.cause.code}]"
+            reporter.note(f"The cluster was no better, so the repair of this is undone: {what}", warning=True)
+        if comparison := examination.comparison:
+            cleared = (seen.subject for f, _ in plans for seen in f.sightings if isinstance(seen.subject, Difference))
+            examination = replace(examination, comparison=replace(comparison, cleared=(*comparison.cleared, *cleared)))
+        return diagnose(examination)
 
     def _look(self, traffic: Iterable[Check] = ()) -> Diagnosis:
         return diagnose(replace(self.session.watch.examiner.examine(), traffic=tuple(traffic)))
@@ -188,8 +232,19 @@ def _is_unknown(diagnosis: Diagnosis) -> bool:
     return any(item.cause is UNKNOWN for item in diagnosis.found)
 
 
-def _key(found: FoundCause) -> tuple[str, tuple[str, ...]]:
-    return found.cause.code, found.finding.hosts
+def _what(found: FoundCause) -> object:
+    """One code stands for every wrong value of a component."""
+    subject = found.sightings[0].subject
+    return str(subject) if isinstance(subject, Difference) else found.cause.code
+
+
+def _flaws(diagnosis: Diagnosis) -> set[str]:
+    subjects = (seen.subject for found in diagnosis.found for seen in found.sightings)
+    return {str(subject) for subject in subjects if isinstance(subject, Difference) and subject.flaw}
+
+
+def _key(found: FoundCause) -> object:
+    return _what(found), found.finding.hosts
 
 
 def _question(plans: Plans) -> str:

@@ -259,12 +259,14 @@ class Lab:
         fix: bool = False,
         yes: bool = False,
         probe: bool = True,
+        namespaces: Iterable[str] = (),
         report: str | os.PathLike[str] | None = None,
         timeout: float = 600,
     ) -> Result:
         """Name the root causes. A broken cluster is no error here: see the result's `findings`.
 
-        With `fix`, it repairs them if `ask` agrees or with `yes`, and proves the cluster again.
+        With `fix`, it repairs them if `ask` agrees or with `yes`, and proves the cluster again. The applications in
+        `namespaces` are checked too, and give only warnings.
         """
         path = Path(report) if report else None
         if path:
@@ -274,7 +276,7 @@ class Lab:
             command, self._inventory.hosts, allow_unreachable=True, reads_only=not fix
         ) as session:
             doctor = Doctor(session, path)
-            diagnosis = doctor.diagnose(probe)
+            diagnosis = doctor.diagnose(probe, [namespaces] if isinstance(namespaces, str) else list(namespaces))
             if fix:
                 doctor.fix(diagnosis, Consent(yes, self._ask), timeout)
         return session.reporter.result

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
+from provision.baseline.compare import compare
 from provision.decide.capacity import eviction_in
 from provision.doctor.cause import Layer
 from provision.doctor.diagnose import Diagnosis, diagnose
@@ -51,6 +52,13 @@ class Watch:
                 f"Waiting would not help: on {', '.join(finding.hosts)}, {finding.summary}.", finding.hosts
             )
 
+    def deeper(self, diagnosis: Diagnosis) -> Diagnosis:
+        """Where no rule is sure, compare the cluster with what kubeadm would make. That takes seconds."""
+        examination = diagnosis.case.examination
+        if not diagnosis.is_in_doubt:
+            return diagnosis
+        return diagnose(replace(examination, comparison=compare(self.examiner.fleet, examination)))
+
     @contextmanager
     def over_proof(self) -> Iterator[None]:
         self.begin()
@@ -59,7 +67,9 @@ class Watch:
         except ClusterError:
             with suppress(ProvisionError):
                 traffic = tuple(check for check in self.reporter.result.checks if check.name in TRAFFIC_CHECKS)
-                self.diagnosis = self.diagnosis or diagnose(replace(self.examiner.examine(), traffic=traffic))
+                self.diagnosis = self.diagnosis or self.deeper(
+                    diagnose(replace(self.examiner.examine(), traffic=traffic))
+                )
                 self.reporter.record(findings=self.diagnosis.findings)
             raise
 

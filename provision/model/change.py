@@ -151,6 +151,8 @@ class WriteFile(Change):
     `compare=False` is for a task that already knows that the file differs.
     """
 
+    path: str
+
     def __init__(
         self,
         path: str,
@@ -164,7 +166,7 @@ class WriteFile(Change):
         by_hand: str | None = None,
         outdates: Outdates = "host",
     ) -> None:
-        quoted = shlex.quote(path)
+        self.path, quoted = path, shlex.quote(path)
         finish = [
             f'chmod {mode:o} "$new"' if mode is not None else "",
             f'{validate} "$new" > /dev/null' if validate else "",

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from provision.model.comparison import Comparison
 from provision.model.result import Check
 from provision.model.snapshot import EtcdMember, Snapshot
 from provision.model.upstream import DEFAULT_KUBERNETES
@@ -64,6 +65,7 @@ class Kubeconfig:
     """The digest of the CA that it trusts."""
     token_id: str = ""
     """The public half of its bootstrap token."""
+    certificate_file: str = ""
 
 
 @dataclass(frozen=True)
@@ -166,6 +168,8 @@ class Vitals:
     files: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The files that give the kubelet its flags. Only repairs read them."""
     unknown: tuple[str, ...] = ()
+    etcd_alarms: tuple[str, ...] = ()
+    etcd_bytes: int = 0
 
 
 @dataclass(frozen=True)
@@ -192,6 +196,27 @@ class Agent:
 
 
 @dataclass(frozen=True)
+class Callee:
+    """A webhook or an APIService, with the Service that the API server calls for it."""
+
+    owner: str
+    """The object, as kubectl names it."""
+    name: str
+    service: str
+    exists: bool
+    complaint: str = ""
+
+
+@dataclass(frozen=True)
+class BrokenReference:
+    """Something that a user's object names, and that is not there."""
+
+    kind: Literal["setting", "claim", "pod", "service", "policy"]
+    summary: str
+    evidence: str
+
+
+@dataclass(frozen=True)
 class ClusterDetails:
     warnings: tuple[PodWarning, ...] = ()
     agent: Agent | None = None
@@ -200,6 +225,10 @@ class ClusterDetails:
     api_versions: tuple[str, ...] = ()
     token_ids: tuple[str, ...] | None = None
     """Of the bootstrap tokens that have not expired."""
+    refusal: str = ""
+    """Why the API server would not take a probe pod."""
+    webhooks: tuple[Callee, ...] = ()
+    api_services: tuple[Callee, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -229,3 +258,6 @@ class Examination:
     traffic: tuple[Check, ...] = ()
     new_checksum_errors: Mapping[str, int] = field(default_factory=dict)
     """How many each host counted while the traffic was sent."""
+    comparison: Comparison | None = None
+    """Made only when something fails that no rule explains."""
+    applications: tuple[BrokenReference, ...] = ()

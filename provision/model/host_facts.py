@@ -137,6 +137,15 @@ class ControlPlane:
 
 
 @dataclass(frozen=True)
+class Rootless:
+    """A node that an ordinary user runs under rootlesskit, as podsec does on ALT Linux."""
+
+    user: str
+    pid: int | None
+    """A process in its namespaces. None while it is stopped."""
+
+
+@dataclass(frozen=True)
 class Kubernetes:
     """What kubeadm has done on a host."""
 
@@ -160,6 +169,7 @@ class Kubernetes:
     """The one that its kubelet is set to use."""
     cluster_name: str | None = None
     """As a control plane's admin.conf has it."""
+    rootless: Rootless | None = None
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,11 @@ IN_PROBE_NAMESPACE = "--namespace=kube-public"
 PROBE_LIFETIME_SECONDS = 1800
 """A probe ends by itself after this, in case its run is killed."""
 PROBE_PORT = 8080
+REFUSED_BY_A_RULE = (
+    r"""(admission webhook \S+ denied|ValidatingAdmissionPolicy .* denied|(exceeded|failed) quota|"""
+    r"""violates PodSecurity|(maximum|minimum) \S+ usage per)"""
+)
+"""In the API server's answer. Asking again does not change it."""
 
 
 def identity(item: Document) -> tuple[str, str, str]:

@@ -21,6 +21,7 @@ _PATTERNS = (
     re.compile(rf"""(?i)({_NAME}[\w-]*\\*["']? *[=:] *)(?!\\*["'{{\[])[^\s"',]+"""),
     re.compile(rf"(?i)(--[\w-]*{_NAME}[\w-]* +|\bpassword (?:is )?)(?!-)[^\s\"']+"),
     re.compile(r"""()(?<![^\s="'])[^\s:/="']+:(?!//)[^\s/"']+(?=@(?!sha256))"""),  # A proxy's URL needs no scheme.
+    re.compile(r"""(calling webhook.*? \\?"https://[^/"\s]+/)[^"\s\\]+"""),  # Some take their key in the path.
     re.compile(r"((?:\s-u|--user)[ =]\S+?:)\S+"),
     re.compile(r"()\beyJ[\w-]{6,}\.[\w.-]+"),  # A JSON web token.
     re.compile(r"()\b(?:AKIA[A-Z0-9]{12,}|gh[opsu]_\w{20,}|glpat-[\w-]{16,}|xox[abp]-[\w-]{10,})"),

@@ -87,6 +87,8 @@ class Workload:
     wanted: int
     available: int
     """Available and up to date."""
+    refusal: str = ""
+    """Why the API server does not take the pods of a system workload."""
 
     @property
     def full_name(self) -> str:

@@ -1,5 +1,6 @@
 """Run shell scripts as root on one host."""
 
+import shlex
 import threading
 import time
 from collections.abc import Iterable
@@ -38,6 +39,8 @@ class Shell:
         """The run that has locked the host. Its changes are refused once another has."""
         self.unfinished: list[str] = []
         """The changes that were started and not seen to end."""
+        self.inside: int | None = None
+        """The process in whose namespaces `run` reads. It has only the rights of their owner there."""
         self._host = host
         self._logins = logins
         self._log = log
@@ -93,6 +96,8 @@ class Shell:
         """
         what = log_as or script.strip().rpartition("\n")[2]
         self._log.write(self.name, f"$ {log_as or script}")
+        if self.inside:
+            script = f"nsenter --target {self.inside} --all sh -ec {shlex.quote(script)}"
         with self._log.timeline.timing("other", redact(what), self.name):
             output = self._logged(_strict(script, use_proxy), [_encoded(stdin)], what, timeout, bool(log_as))
         if check and not output.ok:

@@ -1,6 +1,7 @@
 """The short-lived pods and the Service that the traffic test uses, and how they are removed."""
 
 import json
+import re
 import secrets
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -10,7 +11,14 @@ from datetime import datetime
 from provision.facts.cluster import parse_pod
 from provision.model.documents import Document, dig
 from provision.model.errors import ClusterError
-from provision.model.objects import IN_PROBE_NAMESPACE, PROBE_LIFETIME_SECONDS, PROBE_PORT, probe_object, probe_pod
+from provision.model.objects import (
+    IN_PROBE_NAMESPACE,
+    PROBE_LIFETIME_SECONDS,
+    PROBE_PORT,
+    REFUSED_BY_A_RULE,
+    probe_object,
+    probe_pod,
+)
 from provision.model.snapshot import Pod
 from provision.remote.kubectl import Kubectl
 from provision.remote.pace import poll
@@ -24,6 +32,7 @@ _SERVE = (
     f"echo {GREETING}; httpd -f -p {PROBE_PORT} -h /tmp & wait"
 )
 _EXCLUSIVE = "provision-exclusive"
+_FINAL = re.compile(rf'{REFUSED_BY_A_RULE}|calling webhook .* service "\S+" not found|database space exceeded')
 
 
 @dataclass(frozen=True)
@@ -81,7 +90,7 @@ def probes_on(kubectl: Kubectl, on: Collection[str], has_workers: bool, retry: b
         # A new cluster takes a moment to give its namespaces their service accounts.
         created = poll(
             lambda: kubectl("apply", IN_PROBE_NAMESPACE, "--validate=false", "--server-side", "-f=-", stdin=manifest),
-            lambda output: output.ok,
+            lambda output: output.ok or _FINAL.search(output.complaint),
             2 * kubectl.patience if retry else 0,  # Outlasts one request that hangs.
             clock=kubectl.shell.pace.clock,
         )

@@ -78,7 +78,10 @@ class Proof:
             seconds = max(self._seconds_left, min(self.seconds, least))
             if stale:  # A failure this early will not count, so it gets little of the time.
                 seconds = min(seconds, _SECONDS_FOR_EARLY_TRAFFIC)
-            taken = probes.take(before.has_workers)
+            try:
+                taken = probes.take(before.has_workers)
+            except ClusterError as error:
+                self._fail("The cluster does not work", [*_checks([]), Check("probe-pods", False, error.message)])
             traffic = send_traffic(taken, self.expected, seconds, self.reporter.progress, self._between_looks)
             self.observer.outdate()
             failed = {check.name for check in traffic if not check.ok}

@@ -122,15 +122,10 @@ class TestOnFlannel:
 
     def test_a_fault_outside_the_catalogue_in_a_static_pod(self, lab):
         lab.sh("cp1", f"sed -i 's/--authorization-mode=/--authorisation-mode=/' {API_SERVER}")
-        try:
-            eventually(lambda: lab.attempt("cp1", "grep -rq 'unknown flag' /var/log/pods/*apiserver*").ok)
-            (finding,) = diagnosed(lab, "unknown-cause.cp1.static-pod")["findings"]
-        finally:
-            lab.sh("cp1", f"sed -i 's/--authorisation-mode=/--authorization-mode=/' {API_SERVER}")
-        assert (finding["code"], finding["hosts"]) == ("unknown-cause", ["cp1"])
-        assert "static pod: kube-apiserver" in finding["summary"]
+        eventually(lambda: lab.attempt("cp1", "grep -rq 'unknown flag' /var/log/pods/*apiserver*").ok)
+        finding = named_and_repaired(lab, "control-plane-misconfigured", "cp1", "api-server")
+        assert f"{API_SERVER} has `--authorisation-mode` in place of `--authorization-mode`" == finding["summary"]
         assert "unknown flag: --authorisation-mode" in " ".join(finding["evidence"])
-        assert proven(lab.json("verify"))
 
     def test_up_repairs_what_it_manages(self, lab):
         lab.json("break", "stale-cni-config", "--yes")

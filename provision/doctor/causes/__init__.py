@@ -8,7 +8,7 @@ from provision.files.package import table_of
 _DEEPEST_FIRST = (
     *("host", "resources", "identity", "addresses", "runtime", "credentials", "cni_configs", "ranges", "leftovers"),
     *INSTALLABLE,  # A pod network's own causes.
-    *("firewalls", "kubelet", "control_plane", "data_path", "workloads"),
+    *("firewalls", "kubelet", "control_plane", "admission", "data_path", "workloads", "settings"),
 )
 
 

@@ -10,11 +10,12 @@ from provision.doctor.case import Case, Machine
 from provision.doctor.cause import FaultStep, Layer, OutOfReachError, RepairContext, Sighting, cluster_cause, host_cause
 from provision.doctor.causes.kubelet import serving
 from provision.doctor.steps import set_flags
-from provision.facts.etcd import ETCD
+from provision.facts.etcd import ETCD, ETCD_API
 from provision.model.change import Change
 from provision.model.snapshot import ELECTED, LONG_LEASES
 
 _RECENT_SECONDS = 1800
+_USUAL_QUOTA = 2 << 30
 _CORRUPTION = ("freepages", "snapshot file doesn't exist", "crc mismatch", "invalid database", "failed to recover v3")
 
 
@@ -32,6 +33,53 @@ def etcd_data_corrupt(machine: Machine) -> Iterator[Sighting]:
         evidence = ["member/snap/db does not begin as a database does", *said] if damaged else said
         saves = [f"provision has the save {save.name}" for save in machine.facts.saves[-3:]]
         yield Sighting("etcd's data is damaged", [*evidence, *saves])
+
+
+def _quota(machine: Machine) -> int:
+    pod = machine.vitals.static_pods.get("etcd")
+    return int(pod.flags.get("quota-backend-bytes", 0) if pod else 0) or _USUAL_QUOTA
+
+
+@host_cause(
+    "etcd-out-of-space",
+    Layer.STATIC_POD,
+    "Compact and defragment etcd, raise its quota if it is still more than half full, and disarm the alarm.",
+    explains=("leader-election-lost", "kubelet-cannot-reach-api"),
+    permanent=True,
+)
+def etcd_out_of_space(machine: Machine) -> Iterator[Sighting]:
+    """At its quota etcd raises the alarm NOSPACE, and stores nothing more until that is disarmed. The cluster can be
+    read but not changed, and every lease runs out."""
+    if "NOSPACE" in machine.vitals.etcd_alarms:
+        quota = f"its quota is {_quota(machine) >> 20} MiB (--quota-backend-bytes={_quota(machine)})"
+        evidence = [f"its database has {machine.vitals.etcd_bytes >> 20} MiB", *machine.said("space exceeded")]
+        yield Sighting(f"etcd has raised its NOSPACE alarm: {quota}", evidence)
+
+
+@etcd_out_of_space.repair()
+def make_room(context: RepairContext) -> Iterator[Change]:
+    """Only old versions of objects go."""
+    machine, quota = context.machine, _quota(context.machine)
+    larger = max(2 * quota, _USUAL_QUOTA)
+    status = (
+        f"""{ETCD_API}\nstatus() {{ etcd_api maintenance/status {{}} | sed -E 's/.*"'$1'": ?"([0-9]+).*/\\1/'; }}"""
+    )
+    compact = 'etcd_api kv/compaction "{\\"physical\\": true, \\"revision\\": $(status revision)}" || true'
+    yield Change(f"{status}\n{compact}\netcd_api maintenance/defragment {{}}", "compact and defragment etcd")
+    is_back = f"pgrep -f '^etcd .*quota-backend-bytes={larger}' > /dev/null && etcd_api maintenance/status {{}}"
+    raised = set_flags(machine, "etcd", {"quota-backend-bytes": larger})
+    yield replace(
+        raised,
+        script=f"{ETCD_API}\n{raised.script}\n{steps.until(is_back, 300, 'etcd to start again')}",
+        summary=f"if it is still more than half full, raise its quota to {larger >> 20} MiB",
+        unless=f'{status}\n[ "$(status dbSize)" -lt {quota // 2} ]',
+    )
+    disarm = (
+        """for member in $(etcd_api maintenance/alarm {} | grep -oE '"memberID": ?"[0-9]+' | grep -o '[0-9]*$'); do\n"""
+        """etcd_api maintenance/alarm '{"action": "DEACTIVATE", "alarm": "NOSPACE", "memberID": "'$member'"}'\ndone"""
+    )
+    yield Change(f"{ETCD_API}\n{disarm}", "disarm the alarm", retry_on="curl")
+    yield steps.restart_static_pods(machine, *ELECTED)
 
 
 @cluster_cause("stale-etcd-member", Layer.STATIC_POD, "Remove that member, while the others have a quorum.")
@@ -100,9 +148,8 @@ def leader_election_lost(machine: Machine) -> Iterator[Sighting]:
         if waits:
             evidence.append(f"time spent waiting lately: {waits}")
         looping = any(container.restarts > 2 or not container.running_since for container in lost.values())
-        yield Sighting(
-            "the machine stalls, and its controllers lose their leases", evidence, "error" if looping else "warning"
-        )
+        summary = "the machine stalls, and its controllers lose their leases"
+        yield Sighting(summary, evidence, "error" if looping else "warning", is_presumed=True)
 
 
 @leader_election_lost.repair(part_of_up=True)

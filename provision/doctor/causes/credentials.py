@@ -118,6 +118,32 @@ def plant_kubelet_client_cert_expired(machine: Machine) -> Iterator[FaultStep]:
     )
 
 
+@host_cause(
+    "kubelet-client-cert-lost",
+    Layer.KUBELET,
+    "Let the kubelet ask for a new certificate, with a short-lived token.",
+    explains=("kubelet-cannot-reach-api",),
+    permanent=True,
+)
+def kubelet_client_cert_lost(machine: Machine) -> Iterator[Sighting]:
+    """kubelet.conf names the file with the kubelet's certificate and key. A hard power-off can empty or lose it, and
+    the kubelet then exits at each start."""
+    config, is_joining = machine.vitals.kubeconfigs.get(KUBELET_CONF), BOOTSTRAP_CONF in machine.facts.digests
+    path = config.certificate_file if config and not is_joining else ""
+    is_running = machine.facts.service("kubelet").state == "running"
+    said = machine.said(path, by=("kubelet",)) if path else []
+    is_lost = path not in machine.vitals.certificates and (path == KUBELET_CERTIFICATE or (said and not is_running))
+    if is_lost:
+        summary = f"the kubelet's certificate {path} is missing or damaged"
+        yield Sighting(summary, [f"{KUBELET_CONF} names it", *said], "warning" if is_running else "error")
+
+
+@kubelet_client_cert_lost.fault(on="worker")
+def plant_kubelet_client_cert_lost(machine: Machine) -> Iterator[FaultStep]:
+    """Empty the file with a kubelet's certificate."""
+    yield f"{backup_script(KUBELET_CERTIFICATE)}\n: > {KUBELET_CERTIFICATE}; systemctl restart kubelet"
+
+
 @cluster_cause(
     "join-token-expired",
     Layer.KUBELET,
@@ -142,6 +168,7 @@ def join_token_expired(case: Case) -> Iterator[Sighting]:
 
 
 @kubelet_client_cert_expired.repair()
+@kubelet_client_cert_lost.repair()
 @join_token_expired.repair()
 def bootstrap_kubelet(context: RepairContext) -> Iterator[Change]:
     """As at a join, the kubelet makes a key and asks for a certificate, so no key leaves the node."""
@@ -168,9 +195,10 @@ def bootstrap_kubelet(context: RepairContext) -> Iterator[Change]:
         WriteFile(BOOTSTRAP_CONF, yaml.safe_dump(config), mode=0o600, backup=True),
         Change(
             f"{backup_script(KUBELET_CONF)}\n{backup_script(KUBELET_CERTIFICATE)}\n"
-            f"rm -f {KUBELET_CONF} {KUBELET_CERTIFICATE}\nsystemctl restart kubelet",
-            "start the kubelet without its old certificate",
+            f"rm -f {KUBELET_CONF} {KUBELET_CERTIFICATE}",
+            "take the kubelet's old certificate away",
         ),
+        steps.restart(machine, "kubelet"),
     ]
     # The API server of a control plane cannot take the token until that kubelet runs it.
     yield from [*start, token] if machine is case.lead else [token, *start]

@@ -1,0 +1,1 @@
+"""What a right cluster looks like, and how this one differs from it."""

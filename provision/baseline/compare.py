@@ -1,0 +1,137 @@
+"""Have the nodes' own kubeadm generate the cluster again, and compare. Nothing on a node changes."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from ipaddress import ip_network
+
+import yaml
+
+from provision.baseline import credentials, objects, services, static_pods, texts
+from provision.baseline.config import KubeadmConfig, held_by, own_endpoint, shared_server
+from provision.baseline.denials import observe_denials
+from provision.facts.examiner import is_control_plane
+from provision.facts.kubeadm_config import StoredConfig, generated_static_pods, observe_stored_config
+from provision.facts.sections import read_sections
+from provision.model.comparison import Comparison, Denial, Difference
+from provision.model.documents import Document, dig, merged
+from provision.model.errors import ProvisionError
+from provision.model.examination import Examination
+from provision.model.host_facts import HostFacts
+from provision.model.paths import KUBELET_CONF
+from provision.remote.fleet import Fleet, in_parallel
+from provision.remote.kubectl import Kubectl
+from provision.remote.shell import failure
+
+_KUBELET_DEFAULTS = "kubeadm config print init-defaults --component-configs KubeletConfiguration"
+
+
+def compare(fleet: Fleet, examination: Examination) -> Comparison:
+    if not examination.lead:
+        return Comparison(unread=("how the nodes differ from kubeadm's, since no control plane was reached",))
+    baseline, unread = _Baseline(fleet, examination, examination.snapshot.hosts[examination.lead]), []
+    members = (
+        host for host in examination.snapshot.hosts.values() if host.kubernetes.joined or host.kubernetes.has_files
+    )
+    looks: dict[str, Callable[[], Iterable[Difference | Denial]]] = {
+        f"{host.name}: how its files differ from kubeadm's": partial(baseline.of_host, host) for host in members
+    }
+    if examination.snapshot.cluster:
+        looks |= {
+            f"how {name} differs from kubeadm's": partial(baseline.of_addon, name) for name in ("kube-proxy", "coredns")
+        }
+        looks["what system pods are forbidden"] = partial(observe_denials, baseline.kubectl, examination)
+
+    def attempt(what: str) -> list[Difference | Denial]:
+        seen: list[Difference | Denial] = []
+        try:
+            seen.extend(looks[what]())
+        except (ProvisionError, ValueError, LookupError, TypeError, yaml.YAMLError) as error:  # The rest still counts.
+            unread.append(f"{what} ({str(error).strip().splitlines()[-1]})")
+        return seen
+
+    seen = [item for items in in_parallel(attempt, list(looks)) for item in items]
+    differences = tuple(item for item in seen if isinstance(item, Difference))
+    return Comparison(differences, tuple(item for item in seen if isinstance(item, Denial)), tuple(unread))
+
+
+@dataclass(frozen=True)
+class _Baseline:
+    fleet: Fleet
+    examination: Examination
+    lead: HostFacts
+
+    @property
+    def kubectl(self) -> Kubectl:
+        return Kubectl(self.fleet[self.lead.name])
+
+    @cached_property
+    def _stored(self) -> StoredConfig | None:
+        return observe_stored_config(self.kubectl) if self.examination.snapshot.cluster else None
+
+    @cached_property
+    def _documents(self) -> dict[str, Document]:
+        return held_by(self.examination, self.lead) | {
+            str(k): v for k, v in (self._stored.documents if self._stored else {}).items()
+        }
+
+    @property
+    def _config(self) -> KubeadmConfig:
+        return KubeadmConfig(self.examination, self._documents["ClusterConfiguration"])
+
+    @cached_property
+    def _kubelet(self) -> Document:
+        own = self._documents.get("KubeletConfiguration", {})
+        if self._stored and "KubeletConfiguration" in self._stored.documents:
+            return own
+        *_, defaults = yaml.safe_load_all(self.fleet[self.lead.name].run(_KUBELET_DEFAULTS).stdout)
+        networking = self._config.cluster.get("networking", {})
+        services = ip_network(networking.get("serviceSubnet", "10.96.0.0/12").partition(",")[0], strict=False)
+        dns = {"clusterDNS": [str(services[10])], "clusterDomain": networking.get("dnsDomain", "cluster.local")}
+        return merged(defaults | dns, own)
+
+    def of_host(self, host: HostFacts) -> Iterator[Difference]:
+        shell, vitals, is_plane = self.fleet[host.name], self.examination.vitals[host.name], is_control_plane(host)
+        pods = static_pods.sources(host) if is_plane else []
+        read = (path for pod in pods for path in static_pods.paths_named(texts.parsed_or_empty(pod)))
+        seen = read_sections(
+            shell,
+            "host.sh",
+            "follow the references of its settings",
+            package="baseline",
+            PATHS="\n".join([*read, *services.paths_named(host, vitals)]),
+            IS_CONTROL_PLANE="yes" * is_plane,
+            KUBECONFIGS=" ".join(credentials.KUBECONFIGS) if is_plane else KUBELET_CONF,
+        )
+        missing = seen.text("missing").splitlines()
+        yield from services.kubelet_unit(host.name, vitals.files, seen.text("kubelet_program").strip(), missing)
+        if host.kubernetes.runtime == "containerd":
+            yield from services.containerd_config(host, seen.text("containerd_defaults"))
+        yield from services.kubelet_config(host, self._kubelet, missing)
+        config = self._config.text_for(host) if is_plane else ""
+        servers = [
+            shared_server(self.examination),
+            *(["https://{}:{}".format(*own_endpoint(host))] if is_plane else []),
+        ]
+        yield from credentials.broken_certificates(host.name, seen.text("certificates"), config)
+        yield from credentials.broken_kubeconfigs(host.name, seen.text("kubeconfigs"), vitals, servers, config)
+        generated = generated_static_pods(shell, config) if is_plane else {}
+        for pod in pods:
+            is_external = pod.component == "etcd" and not (pod.text or host.kubernetes.has_etcd_data)
+            if pod.component in generated and not is_external:
+                yield from static_pods.differences(pod, generated[pod.component], vitals, missing)
+
+    def of_addon(self, name: str) -> Iterator[Difference]:
+        script = f"kubeadm init phase addon {name} --print-manifest --config /dev/stdin"
+        printed = self.kubectl.shell.run(
+            script, self._config.text_for(self.lead), log_as=f"have kubeadm generate {name}"
+        )
+        expected = [item for item in yaml.safe_load_all(printed.stdout) if item]
+        names = [objects.name_of(item) for item in expected]
+        answer = self.kubectl("get", "--namespace=kube-system", *names, "--ignore-not-found", "--output=json")
+        if not answer.ok:
+            raise failure(answer, f"reading the objects of {name}")
+        found = {objects.name_of(item): item for item in dig(json.loads(answer.stdout or "{}"), "items", default=())}
+        for item in expected:
+            yield from objects.differences(name, item, found.get(objects.name_of(item)))

@@ -1,0 +1,47 @@
+# What a comparison needs of a host, beyond its facts. It changes nothing, and prints no key.
+
+missing() { printf '%s\n' "$PATHS" | while read -r path; do [ -z "$path" ] || [ -e "$path" ] || echo "$path"; done; }
+fact missing missing
+fact kubelet_program command -v kubelet
+fact containerd_defaults if_installed containerd config default
+
+# Each of these prints a file, and why it cannot work.
+has_key() { # FILE, KEY, and the command that prints the file's public key
+    [ -s "$1" ] || { echo "$1 is missing or empty"; return 1; }
+    [ -s "$2" ] || { echo "$2 is missing or empty"; return 1; }
+    public=$($3 -in "$1") || { echo "$1 is damaged"; return 1; }
+    [ "$public" = "$(openssl pkey -pubout -passin pass: -in "$2")" ] || { echo "$1 does not match ${2##*/}"; return 1; }
+}
+signed_by() { # CA NAME...
+    ca=$pki/$1; shift
+    # A CA's key may be kept elsewhere.
+    [ ! -e $ca.key ] || has_key $ca.crt $ca.key 'openssl x509 -noout -pubkey' || return 0
+    for name; do
+        ! has_key $pki/$name.crt $pki/$name.key 'openssl x509 -noout -pubkey' ||
+            openssl verify -partial_chain -no_check_time -CAfile $ca.crt $pki/$name.crt > /dev/null ||
+            echo "$pki/$name.crt is not signed by $ca.crt"
+    done
+}
+certificates() {
+    pki=/etc/kubernetes/pki
+    [ -n "$IS_CONTROL_PLANE" ] && has openssl || return 0
+    signed_by ca apiserver apiserver-kubelet-client
+    signed_by front-proxy-ca front-proxy-client
+    [ ! -e $pki/etcd/ca.key ] || signed_by etcd/ca apiserver-etcd-client etcd/server etcd/peer
+    has_key $pki/sa.pub $pki/sa.key 'openssl pkey -pubin' || true
+}
+fact certificates certificates
+kubeconfigs() {
+    has kubectl || return 0
+    for file in $KUBECONFIGS; do
+        if [ ! -s $file ]; then echo "$file is missing or empty"
+        elif ! kubectl --kubeconfig $file config view --minify > /dev/null; then echo "$file does not parse, or lacks the context that it names"
+        else
+            case $(timeout 5 kubectl --kubeconfig $file get --raw /api 2>&1 > /dev/null) in
+            *'private key does not match'* | *'PEM data'* | *'key-data'*) echo "$file holds a certificate or a key that is damaged" ;;
+            *Unauthorized* | *'must be logged in'* | *Username:*) echo "$file is not accepted by the API server" ;;
+            esac
+        fi
+    done
+}
+fact kubeconfigs kubeconfigs

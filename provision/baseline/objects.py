@@ -1,0 +1,57 @@
+"""The objects of kube-proxy and CoreDNS, with their roles."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import product
+
+import yaml
+
+from provision.baseline import corefile, texts, values
+from provision.model.comparison import Difference, NewText, Patch, SettingSource
+from provision.model.documents import Document, dig
+
+# The API server fills in many fields. These it never does, so a value there is somebody's own.
+_NEVER_DEFAULTED = re.compile(r"^--|^(args|command|selector|nodeSelector|nodeName|affinity|hostNetwork|resources)\b")
+
+
+def name_of(item: Document) -> str:
+    return f"{item['kind'].lower()}/{item['metadata']['name']}"
+
+
+def differences(component: str, expected: Document, found: Document | None) -> Iterator[Difference]:
+    source = SettingSource(component, name_of(expected))
+    if found is None:
+        yield Difference(source, flaw="is missing", remedy=NewText(json.dumps(expected)))
+    elif expected["kind"] == "ConfigMap":
+        for key, text in expected["data"].items():
+            part = replace(source, part=key, text=dig(found, "data", key, default=""))
+            yield from (
+                corefile.differences(part, text) if key == "Corefile" else texts.differences(part, yaml.safe_load(text))
+            )
+    elif "rules" in expected:
+        yield from _missing_rules(source, found.get("rules") or [], expected["rules"])
+    else:
+        for difference in values.differences(source, _body(found), _body(expected)):
+            if (difference.key, difference.found) == ("replicas", "0"):
+                yield replace(difference, flaw="leaves it no pod")
+            elif difference.expected is not None or _NEVER_DEFAULTED.search(difference.key):
+                yield difference
+
+
+def _body(item: Mapping[str, object]) -> Document:
+    return {key: value for key, value in item.items() if key not in ("metadata", "status")}
+
+
+def _missing_rules(source: SettingSource, found: list[Document], expected: list[Document]) -> Iterator[Difference]:
+    def allows(rule: Document, request: tuple[str, ...]) -> bool:
+        return all({word, "*"} & set(rule.get(field, ())) for field, word in zip(fields, request, strict=True))
+
+    fields = ("verbs", "resources", "apiGroups")
+    for rule in expected:
+        requests = product(*(rule[field] for field in fields))
+        if lacking := [request for request in requests if not any(allows(own, request) for own in found)]:
+            verbs, resources = (", ".join(dict.fromkeys(request[part] for request in lacking)) for part in (0, 1))
+            remedy = Patch(({"op": "add", "path": "/rules", "value": [*found, rule]},))
+            yield Difference(source, f"{verbs} on {resources}", None, "allowed", is_standard=True, remedy=remedy)

@@ -1,0 +1,81 @@
+"""What the kubelet and containerd are started with: their config files, and the kubelet's unit."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+
+from provision.baseline import texts, values
+from provision.model.comparison import Difference, NewText, SettingSource
+from provision.model.documents import Document
+from provision.model.examination import Vitals
+from provision.model.host_facts import HostFacts
+from provision.model.paths import BOOTSTRAP_CONF, CONTAINERD_CONFIG, KUBELET_CONF, KUBELET_CONFIG
+from provision.model.runtimes import SOCKETS
+
+_PACKAGE_FLAGS = {"--bootstrap-kubeconfig": BOOTSTRAP_CONF, "--kubeconfig": KUBELET_CONF, "--config": KUBELET_CONFIG}
+# kubeadm gives these to each node. They have rules of their own, and their values are in many a log line.
+_OWN_TO_A_NODE = ("--node-ip", "--hostname-override", "--pod-infra-container-image")
+_FLAG = re.compile(r"""(--[\w-]+)(?:[= ](?!--)([^\s"']*))?""")
+_PROGRAM = re.compile(r"(?m)^ExecStart=(/\S+)")
+_READ_BY_THE_KUBELET = re.compile(r"(?m)^ *(?:\w+File|resolvConf): *[\"']?(/[^\s\"']+)")
+
+
+def paths_named(host: HostFacts, vitals: Vitals) -> list[str]:
+    return [
+        *_READ_BY_THE_KUBELET.findall(host.files.get(KUBELET_CONFIG, "")),
+        *_PROGRAM.findall("\n".join(vitals.files.values())),
+    ]
+
+
+def kubelet_config(host: HostFacts, expected: Document, missing: Collection[str]) -> Iterator[Difference]:
+    source = SettingSource("kubelet", KUBELET_CONFIG, host.name, text=host.files.get(KUBELET_CONFIG, ""))
+    lacking = set(_READ_BY_THE_KUBELET.findall(source.text)) & set(missing)
+    for difference in texts.differences(source, expected):
+        if not _is_a_runtime(difference.found):
+            yield replace(difference, flaw="does not exist") if difference.found in lacking else difference
+        lacking.discard(difference.found)
+    yield from (Difference(SettingSource("kubelet", path, host.name), flaw="is missing") for path in lacking)
+
+
+def kubelet_unit(host: str, files: Mapping[str, str], program: str, missing: Collection[str]) -> Iterator[Difference]:
+    for path, text in files.items():
+        source = SettingSource("kubelet", path, host, text=text)
+        for start in (start for start in _PROGRAM.finditer(text) if start[1] in missing and program):
+            remedy = _with(start, f"ExecStart={program}")
+            yield Difference(source, "ExecStart", start[1], program, flaw="does not exist", remedy=remedy)
+        for flag in _FLAG.finditer(text):
+            name, value, expected = flag[1], flag[2] or "", _PACKAGE_FLAGS.get(flag[1])
+            is_comment = text[: flag.start()].rpartition("\n")[2].lstrip().startswith("#")
+            if not (is_comment or name in _OWN_TO_A_NODE or value == expected or _is_a_runtime(value)):
+                remedy = _with(flag, f"{name}={expected}" if expected else "")
+                yield Difference(
+                    source, name, values.shown(name, value), expected, is_standard=bool(expected), remedy=remedy
+                )
+
+
+def _is_a_runtime(socket: str | None) -> bool:
+    return (socket or "").replace("/var/run/", "/run/") in SOCKETS.values()
+
+
+def _with(piece: re.Match[str], new: str) -> NewText:
+    return NewText(piece.string[: piece.start()] + new + piece.string[piece.end() :])
+
+
+def containerd_config(host: HostFacts, defaults: str) -> Iterator[Difference]:
+    """Every node's differs from the defaults, so none of its values is standard."""
+    source = SettingSource("containerd", CONTAINERD_CONFIG, host.name, text=host.files.get(CONTAINERD_CONFIG, ""))
+    if defaults and re.search(r"(?m)^\s*[^#\s]", source.text):
+        expected = texts.parse(source, defaults)
+        for difference in texts.differences(source, _only_as_in(expected, texts.parsed_or_empty(source))):
+            if difference.key != "version":  # It decides which of the other keys count.
+                yield replace(difference, is_standard=False)
+
+
+def _only_as_in(defaults: Document, config: Document) -> Document:
+    """The defaults for the keys that a config sets, with a table for each of its tables."""
+    tables = {
+        key: _only_as_in(defaults.get(key) or {}, value)
+        for key, value in config.items()
+        if isinstance(value, dict) and isinstance(defaults.get(key, {}), dict)
+    }
+    return {key: defaults[key] for key in config if key in defaults} | tables

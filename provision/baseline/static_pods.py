@@ -1,0 +1,90 @@
+"""The control plane's manifests: their values, and the files and flags that they refer to."""
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from provision.baseline import texts, values
+from provision.model.comparison import Difference, Patch, SettingSource
+from provision.model.documents import Document, dig
+from provision.model.examination import Vitals
+from provision.model.host_facts import HostFacts
+from provision.model.paths import STATIC_PODS
+from provision.model.snapshot import CONTROL_PLANE_PODS
+
+_READS_A_FILE = re.compile(r"(--[\w-]*(?:file|config|certificate|key))=(/.*)")
+_NOT_MOUNTED = "is not mounted in the pod"
+# These differ by rights after a restore and on a control plane that joined. kubeadm's would lead to other data.
+_ETCDS_DATA = re.compile(r"^--(data-dir|initial-cluster)|etcd-data\.hostPath\.path")
+# Without these, Secrets could not be read, or would be open to more people.
+_GUARDS = re.compile(r"^--(encryption-provider|authorization|admission-control)-config")
+
+
+def sources(host: HostFacts) -> list[SettingSource]:
+    paths = {name: f"{STATIC_PODS}/{name}.yaml" for name in CONTROL_PLANE_PODS}
+    return [SettingSource(name, path, host.name, text=host.files.get(path, "")) for name, path in paths.items()]
+
+
+def paths_named(pod: Document) -> list[str]:
+    return [path for path, _ in _files_read(pod).values()]
+
+
+def _files_read(pod: Document) -> dict[str, tuple[str, bool]]:
+    """By flag: the file as the host names it, and whether it is mounted."""
+    files = {}
+    with suppress(LookupError, TypeError, AttributeError):  # The comparison names what is amiss in such a pod.
+        volumes = {volume["name"]: dig(volume, "hostPath", "path") for volume in pod["spec"].get("volumes", ())}
+        mounts = {m["mountPath"]: volumes.get(m["name"]) for m in pod["spec"]["containers"][0].get("volumeMounts", ())}
+        for flag in filter(None, map(_READS_A_FILE.fullmatch, _command(pod))):
+            path = PurePosixPath(flag[2])
+            inside = max((inside for inside in mounts if path.is_relative_to(inside)), default="")
+            outside = mounts.get(inside)
+            files[flag[1]] = (str(outside / path.relative_to(inside)), True) if outside else (flag[2], False)
+    return files
+
+
+def differences(
+    source: SettingSource, expected: Document, vitals: Vitals, missing: Collection[str]
+) -> Iterator[Difference]:
+    found = texts.parsed_or_empty(source)
+    log = "\n".join(line for name, lines in vitals.logs.items() if name.startswith(source.component) for line in lines)
+    refused = {f"--{name}" for name in re.findall(r"(?:unknown flag|provided but not defined): -+([\w-]+)", log)}
+    flaws = _file_flaws(found, missing) | dict.fromkeys(refused, f"{source.component} does not accept")
+    for difference in texts.differences(source, expected):
+        flaw = flaws.pop(difference.key, difference.flaw) if difference.found is not None else difference.flaw
+        yield _safely(replace(difference, flaw=flaw))
+    # The cluster's config may hold the mistake too.
+    inherited = refused | set(_file_flaws(expected, missing))
+    for position, word in enumerate(_command(found)):
+        flag, _, value = word.partition("=")
+        if flag in flaws and flag in inherited:
+            drop = Patch(({"op": "remove", "path": f"/spec/containers/0/command/{position}"},))
+            remedy = drop if flag in refused else None
+            yield _safely(Difference(source, flag, values.shown(flag, value), flaw=flaws[flag], remedy=remedy))
+
+
+def _safely(difference: Difference) -> Difference:
+    """Some values must not go back to kubeadm's, even if the cluster would then start."""
+    if difference.flaw == _NOT_MOUNTED and difference.expected is None:
+        name, path = difference.key.lstrip("-"), difference.found
+        mount, volume = {"name": name, "mountPath": path, "readOnly": True}, {"name": name, "hostPath": {"path": path}}
+        places = {"/spec/containers/0/volumeMounts/0": mount, "/spec/volumes/0": volume}
+        return replace(difference, remedy=Patch(tuple({"op": "add", "path": p, "value": v} for p, v in places.items())))
+    if _ETCDS_DATA.search(difference.key):
+        return replace(difference, is_standard=False, remedy=None)
+    is_guard = _GUARDS.search(difference.key) and difference.expected is None and "accept" not in difference.flaw
+    return replace(difference, remedy=None) if is_guard else difference
+
+
+def _command(pod: Document) -> list[str]:
+    with suppress(LookupError, TypeError):
+        return [str(word) for word in pod["spec"]["containers"][0]["command"]]
+    return []
+
+
+def _file_flaws(pod: Document, missing: Collection[str]) -> dict[str, str]:
+    files = _files_read(pod).items()
+    unmounted = {flag: _NOT_MOUNTED for flag, (_, is_mounted) in files if not is_mounted}
+    return unmounted | {flag: "does not exist" for flag, (path, _) in files if path in missing}

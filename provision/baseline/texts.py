@@ -1,0 +1,94 @@
+"""Compare a text of YAML or TOML, which may be missing or may not parse, and put one of its values back."""
+
+import re
+import tomllib
+from collections.abc import Iterator
+from contextlib import suppress
+from difflib import get_close_matches
+from io import StringIO
+
+import tomlkit
+import yaml
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import DuplicateKeyError
+
+from provision.baseline import values
+from provision.model.comparison import Difference, NewText, Patch, SettingSource
+from provision.model.documents import Document
+
+_LINES_NEARBY = 4
+
+
+def parse(source: SettingSource, text: str) -> Document:
+    """Raises ValueError."""
+    try:
+        document = tomllib.loads(text) if source.name.endswith(".toml") else next(yaml.safe_load_all(text), None)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        raise ValueError(f"line {mark.line + 1 if mark else 1}") from None
+    if not isinstance(document, dict):
+        raise ValueError("line 1")
+    return document
+
+
+def parsed_or_empty(source: SettingSource) -> Document:
+    with suppress(ValueError):
+        return parse(source, source.text)
+    return {}
+
+
+def differences(source: SettingSource, expected: Document) -> Iterator[Difference]:
+    if not source.text.strip():
+        yield Difference(source, flaw="is missing or empty", remedy=NewText(yaml.safe_dump(expected)))
+        return
+    try:
+        found = parse(source, source.text)
+    except ValueError as error:
+        numbers = re.findall(r"line (\d+)", str(error)) or [source.text.count("\n")]
+        yield _unreadable(source, expected, int(numbers[0]))
+    else:
+        yield from values.differences(source, found, expected)
+
+
+def _unreadable(source: SettingSource, expected: Document, noticed_at: int) -> Difference:
+    """The bad line is the one whose mending brings the text nearest to what is expected."""
+    lines, usual = source.text.split("\n"), yaml.safe_dump(expected).splitlines()
+    mendings = []
+    for index, line in enumerate(lines[:noticed_at]):
+        # A parser may notice a mistake a little after it, and a line that stands too far left only much later.
+        stands_out = 0 < index < len(lines) - 1 and _indent(line) < min(map(_indent, lines[index - 1 : index + 2 : 2]))
+        if not (noticed_at - index <= _LINES_NEARBY or (stands_out and line.lstrip().startswith("- "))):
+            continue
+        indented = (" " * width + line.strip() for width in range(0, 12, 2))
+        for preference, new in enumerate((*indented, *get_close_matches(line, usual, 1, 0.85), f"# {line}")):
+            text = "\n".join([*lines[:index], new, *lines[index + 1 :]])
+            with suppress(ValueError):
+                left = list(values.differences(source, parse(source, text), expected))
+                mendings.append((sum(d.is_standard for d in left), preference, -index, text))
+    if not mendings:
+        return Difference(source, flaw=f"does not parse at line {noticed_at}")
+    *_, position, text = min(mendings)
+    name = re.match(r"[\w./\[\]\s-]{0,60}", lines[-position])  # What follows the name may be a secret.
+    start = name[0].replace("\t", "<tab>").strip() if name else ""
+    return Difference(source, flaw=f"does not parse at line {1 - position}: {start}", remedy=NewText(text))
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def patched(source: SettingSource, patch: Patch) -> str:
+    """With its comments and its order."""
+    if source.name.endswith(".toml"):
+        table = tomlkit.parse(source.text)
+        values.apply(patch, table)
+        return tomlkit.dumps(table)
+    editor, text = YAML(), StringIO()
+    editor.preserve_quotes, editor.width = True, 1 << 16
+    try:
+        document = next(editor.load_all(source.text))
+    except DuplicateKeyError:  # Kubernetes takes the last. Keeping that matters more than the comments.
+        document = parse(source, source.text)
+    values.apply(patch, document)
+    editor.dump(document, text)
+    return text.getvalue()

@@ -1,0 +1,134 @@
+"""Pick the one difference that explains a symptom. People tune their clusters, so most differences explain none."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from provision.cni.networks import ON_A_BRIDGE
+from provision.doctor.case import Case
+from provision.doctor.cause import Layer, Sighting
+from provision.doctor.symptoms import Failure, all_symptoms
+from provision.model.comparison import Difference
+
+_MOST_TRIES = 3
+_ANY = ""
+_API, _CONTROLLERS, _SCHEDULER = "kube-apiserver", "kube-controller-manager", "kube-scheduler"
+_STATIC_POD = {"kubelet": "staticPod", _API: "authorization-mode|client-ca|requestheader"}
+_KUBELETS_SERVER = {"kubelet": r"auth|\bport|\baddress|tls|enable(Debugging|Server)", _API: "kubelet"}
+_TOKENS = r"service-account|/sa\."
+# For each part that can fail: the components that may be behind it, the likeliest first, and which of their keys.
+_BEHIND = {
+    "containerd": {"containerd": _ANY},
+    "kubelet": {"kubelet": _ANY, "containerd": _ANY, _API: "authorization-mode|client-ca|tls-"},
+    "etcd": {"etcd": _ANY, "kubelet": "staticPod"},
+    _API: {_API: _ANY, "etcd": _ANY, "kubectl": _ANY, "kubelet": "staticPod"},
+    _CONTROLLERS: {_CONTROLLERS: _ANY, **_STATIC_POD},
+    _SCHEDULER: {_SCHEDULER: _ANY, **_STATIC_POD},
+    "kube-proxy": {"kube-proxy": _ANY, _CONTROLLERS: _ANY, _API: _TOKENS},
+    "coredns": {
+        "coredns": _ANY,
+        "kube-proxy": _ANY,
+        "kubelet": "resolvConf",
+        _API: _TOKENS,
+        _SCHEDULER: _ANY,
+        _CONTROLLERS: _ANY,
+    },
+    "probe-pods": {"kubelet": _ANY, "containerd": _ANY, _CONTROLLERS: _ANY, _API: f"admission|{_TOKENS}"},
+    "exec": _KUBELETS_SERVER,
+    "logs": _KUBELETS_SERVER,
+    "service": {"kube-proxy": _ANY, _CONTROLLERS: _ANY},
+    "dns": {"coredns": _ANY, "kubelet": "clusterDNS|clusterDomain", "kube-proxy": _ANY},
+    "scheduler": {_SCHEDULER: _ANY},
+}
+# kubeadm sets these, and people change them on purpose. They are blamed only on a component's own word.
+_OFTEN_TUNED = re.compile(
+    r"^(resources|replicas|tolerations|affinity|(update)?[sS]trategy|priority|metadata\.annotations|resolvConf)|"
+    r"(Seconds|Threshold)$|^--(leader-elect|kube-api-|enable-admission|feature-gates|snapshot-count|experimental-|watch-)"
+)
+# Complaints that mean a key without naming it.
+_IN_OTHER_WORDS = {
+    "resources": "OOM|Insufficient (cpu|memory)|OutOf(cpu|memory)",
+    "maxPods": "Too many pods|OutOfpods",
+    "nodeSelector|nodeName|affinity": "match Pod's node affinity|anti-affinity",
+    "tolerations": "untolerated taint",
+}
+
+
+@dataclass(frozen=True)
+class Suspect:
+    difference: Difference
+    layer: Layer
+    symptom: Sighting
+    weight: int
+    said: list[str]
+    """The complaints that name it."""
+
+
+def blamed(case: Case) -> list[Suspect]:
+    """The likeliest difference, on each host that has it. Once that is put back, the next may show."""
+    comparison = case.examination.comparison
+    if not comparison or len(comparison.cleared) >= _MOST_TRIES:
+        return []
+    # A stable sort, which keeps the likeliest component first.
+    ranked = sorted(suspects(case), key=lambda s: (-s.weight, s.layer, s.difference.remedy is None))
+    same = (s for s in ranked if str(s.difference) == str(ranked[0].difference))
+    return list({suspect.difference: suspect for suspect in reversed(list(same))}.values())[::-1]
+
+
+def suspects(case: Case) -> Iterator[Suspect]:
+    comparison = case.examination.comparison
+    differences = [d for d in comparison.differences if d not in comparison.cleared] if comparison else []
+    for layer, symptom in all_symptoms(case) if differences else ():
+        for component, keys in components_behind(case, symptom.subject).items():
+            for difference in differences:
+                source = difference.source
+                is_local = component in ("kubelet", "containerd", symptom.subject.part)
+                is_near = source.host in ("", symptom.host) or not is_local
+                if source.component == component and is_near and re.search(keys, difference.key or source.name):
+                    weight, said = _weigh(case, difference, symptom, is_singled_out=keys != _ANY)
+                    if weight:
+                        yield Suspect(difference, layer, symptom, weight, said)
+
+
+def components_behind(case: Case, failure: Failure) -> dict[str, str]:
+    """Other pod networks may do kube-proxy's work themselves."""
+    differences = case.examination.comparison.differences if case.examination.comparison else ()
+    missing = {difference.source.name for difference in differences if not (difference.key or difference.source.part)}
+    has_proxy = case.cni in ON_A_BRIDGE or "daemonset/kube-proxy" not in missing
+    return {name: keys for name, keys in _BEHIND.get(failure.part, {}).items() if has_proxy or name != "kube-proxy"}
+
+
+def _weigh(case: Case, difference: Difference, symptom: Sighting, is_singled_out: bool) -> tuple[int, list[str]]:
+    source = difference.source
+    hosts = [machine for machine in case.members if source.host in ("", machine.name)]
+    logs = [machine.last_words(source.component, 6) for machine in hosts]
+    logged = [line for log in logs for line in log]
+    # A program that runs complains of much. What it said last, or what was said of it, is why it fails.
+    has_failed = symptom.subject.part == source.component
+    last_words = [log[-1] for log in logs if log and has_failed]
+    reasons = [*(line for line in symptom.evidence if line not in logged), *last_words]
+    as_reason, in_passing = ([line for line in lines if _names(line, difference)] for lines in (reasons, logged))
+    said = (as_reason or in_passing)[-1:]
+    if difference.flaw:
+        return 5, said
+    if difference.is_standard and not (_OFTEN_TUNED.search(difference.key) or "0.0.0.0" in (difference.found or "")):
+        return 4 if said else 2, said
+    turns_something_off = difference.key.startswith(("enable", "address"))
+    return 3 if as_reason else int(is_singled_out and (difference.expected is not None or turns_something_off)), said
+
+
+def _names(complaint: str, difference: Difference) -> bool:
+    key = difference.key or difference.source.name
+    if any(re.match(keys, key) and re.search(words, complaint) for keys, words in _IN_OTHER_WORDS.items()):
+        return True
+    if difference.source.part == "Corefile" and f"plugin/{key}:" in complaint and difference.found is not None:
+        return True
+    name = key if key.startswith(("--", "/")) else key.rpartition(".")[2]
+    value = re.sub(r"^\w+://", "", difference.found or "")
+    # A short word counts only in quotes: it could be any word of the complaint.
+    words = [w for w in (name.lstrip("-"), value, *value.split(",")) if w not in ("", "true", "false")]
+    patterns = (
+        rf"(?<![\w./])(?<!\w-){re.escape(w)}(?![\w/-]|[.:]\w)" if len(w) > 6 else rf"""["']{re.escape(w)}\\?["']"""
+        for w in words
+    )
+    return any(re.search(pattern, complaint, re.IGNORECASE) for pattern in patterns)

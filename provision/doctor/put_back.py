@@ -1,0 +1,94 @@
+"""The changes that put one value back, and make its component read it."""
+
+import json
+import shlex
+from collections.abc import Iterator
+
+from provision.baseline.credentials import KUBECONFIGS
+from provision.baseline.texts import patched
+from provision.doctor import steps
+from provision.doctor.case import Case, Machine
+from provision.model.change import Change, WriteFile, backup_script
+from provision.model.comparison import Difference, NewText, Patch, Phase
+from provision.model.paths import KUBELET_CONFIG, STATIC_PODS
+from provision.model.snapshot import CONTROL_PLANE_PODS
+
+_POD_LABELS = {"coredns": "k8s-app=kube-dns", "kube-proxy": "k8s-app=kube-proxy"}
+
+
+def put_back(case: Case, difference: Difference) -> Iterator[Change]:
+    source = difference.source
+    if difference.remedy is None:
+        return
+    if source.host:
+        yield from _in_a_file(case.machines[source.host], difference)
+        return
+    yield _in_an_object(case, difference)
+    if not source.name.startswith(("service/", "deployment/", "daemonset/")):  # Those take effect by themselves.
+        label = _POD_LABELS[source.component]
+        yield steps.delete_pods(case, "kube-system", "-l", label, summary=f"restart {source.component}")
+
+
+def _summary(difference: Difference) -> str:
+    source, key, remedy = difference.source, difference.key, difference.remedy
+    if not key:
+        return f"mend that line of {source}" if source.text.strip() else f"make {source} again"
+    if difference.expected_key:
+        return f"rename `{key}` to `{difference.expected_key}` in {source}"
+    if difference.expected is None and isinstance(remedy, Patch) and remedy.operations[0]["op"] == "add":
+        return f"mount {difference.found} in {source}"
+    if difference.expected is None:
+        return f"take `{key}` out of {source}"
+    return f"put `{key}` back{f' to {difference.expected}' if difference.expected else ''} in {source}"
+
+
+def _new_text(difference: Difference) -> str:
+    remedy = difference.remedy
+    assert isinstance(remedy, NewText | Patch)
+    return remedy.text if isinstance(remedy, NewText) else patched(difference.source, remedy)
+
+
+def _in_a_file(machine: Machine, difference: Difference) -> Iterator[Change]:
+    source, summary = difference.source, _summary(difference)
+    if difference.key == "server" and source.name in KUBECONFIGS:  # Its text holds a key, and so stays on the host.
+        yield steps.edit(machine, [source.name], f"s|^( *server: ).*|\\1{difference.expected}|", summary)
+    elif isinstance(difference.remedy, Phase):
+        yield _by_kubeadm(source.name, difference.remedy)
+    else:
+        is_new_secret = not source.text and source.name != KUBELET_CONFIG
+        mode = 0o600 if is_new_secret else None
+        yield WriteFile(source.name, _new_text(difference), mode=mode, backup=True, summary=summary)
+    if source.component in ("kubelet", "containerd"):
+        yield steps.restart(machine, source.component)
+    elif source.name.startswith(STATIC_PODS):
+        if not machine.case.cluster:  # The other static pods have crashed meanwhile, and would wait for minutes.
+            yield steps.restart(machine, "kubelet")
+    elif source.component in CONTROL_PLANE_PODS:
+        yield steps.restart_static_pods(machine, source.component)
+
+
+def _by_kubeadm(path: str, phase: Phase) -> Change:
+    """kubeadm leaves a file that exists alone. If it can make none, as without the CA's key, the old one returns."""
+    stem, _, ending = path.rpartition(".")
+    files = [path] if ending == "conf" else [f"{stem}.crt", f"{stem}.key"]
+    each = f"for file in {shlex.join(files)}; do"
+    script = (
+        "\n".join(map(backup_script, files)) + f'\n{each} [ ! -e "$file" ] || mv "$file" "$file.old-$$"; done\n'
+        f"kubeadm init phase {phase.words} --config /dev/stdin && status=0 || status=$?\n"
+        f'{each} [ ! -e "$file.old-$$" ] || [ -e "$file" ] || mv "$file.old-$$" "$file"\nrm -f "$file.old-$$"; done\n'
+        "exit $status"
+    )
+    return Change(script, f"have kubeadm make {' and '.join(files)} again", phase.config)
+
+
+def _in_an_object(case: Case, difference: Difference) -> Change:
+    source, remedy, summary = difference.source, difference.remedy, _summary(difference)
+    if source.part:
+        patch: object = [{"op": "add", "path": f"/data/{source.part}", "value": _new_text(difference)}]
+    elif isinstance(remedy, Patch):
+        patch = remedy.operations
+    else:
+        return steps.on_the_api(case, "k apply --server-side -f -", summary, _new_text(difference))
+    # On standard input, which is never logged.
+    script = f"k patch -n kube-system {shlex.quote(source.name)} --type json --patch-file /dev/stdin"
+    return steps.keeping_a_copy(case, "kube-system", source.name, script, summary, json.dumps(patch))

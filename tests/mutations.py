@@ -1,0 +1,122 @@
+"""Change one value at random, in a file or an object that kubeadm has made."""
+
+import copy
+import json
+import re
+from dataclasses import dataclass
+
+import yaml
+from tuning import MANIFESTS
+
+FILES = [
+    *(
+        ("cp1", f"{MANIFESTS}/{name}.yaml")
+        for name in ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
+    ),
+    ("cp1", "/etc/kubernetes/scheduler.conf"),
+    ("cp1", "/etc/kubernetes/controller-manager.conf"),
+    ("w1", "/etc/kubernetes/kubelet.conf"),
+    ("w1", "/var/lib/kubelet/config.yaml"),
+]
+OBJECTS = [
+    *("daemonset/kube-proxy", "configmap/kube-proxy", "configmap/coredns", "deployment/coredns", "service/kube-dns"),
+    *("clusterrole/system:coredns", "clusterrolebinding/system:coredns", "clusterrolebinding/kubeadm:node-proxier"),
+]
+LEFT_ALONE = ("status", "annotations", "resourceVersion", "uid", "creationTimestamp", "generation")
+
+
+@dataclass
+class Mutation:
+    host: str
+    place: str
+    """A path, or an object."""
+    names: set[str]
+    """A finding has named the key if it has one of these: the key, or for an entry of a list, the entry."""
+    text: str
+    old: object
+    new: object
+
+    def __str__(self):
+        return f"{self.place}: {sorted(self.names)}: {str(self.old)[:60]} -> {str(self.new)[:60]}"
+
+
+def draw(lab, random):
+    host, place = random.choice([*FILES, *(("cp1", name) for name in OBJECTS)])
+    document = yaml.safe_load(read(lab, host, place))
+    if not place.startswith("configmap/"):
+        return Mutation(host, place, *in_a_document(document, random))
+    part = random.choice(sorted(document["data"]))
+    mutate = _in_a_corefile if part == "Corefile" else lambda text, random: in_a_document(yaml.safe_load(text), random)
+    names, document["data"][part], old, new = mutate(document["data"][part], random)
+    return Mutation(host, place, names, json.dumps(document), old, new)
+
+
+def read(lab, host, place):
+    if place.startswith("/"):
+        return lab.sh(host, f"cat {place}") + "\n"
+    item = lab.get(f"-n kube-system {place}")
+    return json.dumps(item | {"metadata": {k: v for k, v in item["metadata"].items() if k not in LEFT_ALONE}})
+
+
+def write(lab, host, place, text):
+    """And restart what reads it, as its owner would. False if the API server refuses the change."""
+    lab.put(host, "/root/mutated", text.encode())
+    if not place.startswith("/"):
+        label = "kube-proxy" if "prox" in place else "kube-dns"
+        delete = f"kubectl -n kube-system delete pods -l k8s-app={label} --force"
+        return lab.attempt(host, f"kubectl replace -f /root/mutated && {delete}").ok
+    program = re.fullmatch(r"/etc/kubernetes/(scheduler|controller-manager)\.conf", place)
+    restart = f"pkill -f '^kube-{program[1]} ' || true" if program else "systemctl restart kubelet"
+    lab.sh(host, f"cat /root/mutated > {place}; {restart}")
+    return True
+
+
+def in_a_document(document, random):
+    document = copy.deepcopy(document)
+    parent, position, name = random.choice(list(_leaves(document, "")))
+    old = parent[position]
+    flag, equals, value = old.partition("=") if str(old).startswith("--") else ("", "", old)
+    how = random.choice(["value", "value", "value", "delete", "key"])
+    if how == "delete":
+        new = None
+        del parent[position]
+    elif how == "key" and flag:
+        new = parent[position] = f"--{_mistyped(flag[2:], random)}{equals}{value}"
+    else:
+        new = parent[position] = f"{flag}={_changed(value, random)}" if flag else _changed(value, random)
+    names = {flag or name, *([old] if isinstance(parent, list) and not flag else [])}
+    return names, yaml.safe_dump(document), old, new
+
+
+def _in_a_corefile(text, random):
+    word = random.choice(list(re.finditer(r"[\w./:-]{2,}", text)))
+    new = _changed(word[0], random)
+    directives = re.findall(r"(?m)^ {0,4}([^\s}]+)", text[: word.end()])
+    return {directives[-1]}, text[: word.start()] + new + text[word.end() :], word[0], new
+
+
+def _leaves(value, name):
+    for position, item in value.items() if isinstance(value, dict) else enumerate(value):
+        own = position if isinstance(position, str) else name
+        if isinstance(item, dict | list) and own not in LEFT_ALONE:
+            yield from _leaves(item, own)
+        elif item not in (None, "", 0, "0s") and own not in LEFT_ALONE:
+            yield value, position, own
+
+
+def _changed(value, random):
+    if isinstance(value, bool):
+        return not value
+    if isinstance(value, int):
+        return value + random.randint(1, 9)
+    if value in ("true", "false"):
+        return "false" if value == "true" else "true"
+    # Of an address only the last number changes, so that it stays on the test's own network.
+    if number := re.search(r"\d+(?=(/\d+)?$)", value):
+        return f"{value[: number.start()]}{int(number[0]) + random.randint(20, 29)}{value[number.end() :]}"
+    return _mistyped(value, random)
+
+
+def _mistyped(text, random):
+    position = random.randrange(len(text))
+    return text[:position] + text[position + 1 :]

@@ -1,0 +1,170 @@
+"""Faults that have no rule of their own, on a cluster that its owner has tuned."""
+# ruff: noqa: E501
+
+import json
+from pathlib import Path
+
+import pytest
+from loop import assert_healthy, diagnosed, diagnosed_then_repaired, repaired
+from recorded import ROOT
+from running import eventually, proven, sandbox
+from tuning import MANIFESTS, is_tuned, tuned
+
+from provision.model.upstream import PROBE_IMAGE
+
+pytestmark = [pytest.mark.long, pytest.mark.faults]
+
+INVENTORY = "cluster: {name: test-unseen, cni: bridge}\ncontrol_planes: [cp1]\nworkers: [w1]\n"
+IN_SYSTEM = "kubectl -n kube-system"
+
+
+def public(name):
+    """The cause of a public report."""
+    return (ROOT / "tests/data/cases" / f"{name}.sh").read_text()
+
+
+def edited(name, expression):
+    return f"sed '{expression}' {MANIFESTS}/{name}.yaml > /root/new; cat /root/new > {MANIFESTS}/{name}.yaml"
+
+
+def gone(program):
+    return f"! pgrep -f '^(/)?{program} '"
+
+
+# The host, the script, a command that succeeds once the fault shows, the code, and what the finding has to name.
+CASES = {
+    "webhook": ("cp1", public("webhook-left-behind"), "sleep 2", "webhook-left-behind", ["oldaddon-pods", "oldaddon/oldaddon-admission"]),
+    "flag": ("cp1", public("scheduler-flag-removed"), "grep -rq 'unknown flag' /var/log/pods/*scheduler*", "control-plane-misconfigured", ["kube-scheduler.yaml", "`--address`"]),
+    "directive": ("cp1", public("corefile-unknown-directive"), f"{IN_SYSTEM} get pods -l k8s-app=kube-dns | grep -E 'Error|Crash'", "coredns-misconfigured", ["Corefile", "`proxy`"]),
+    "lost": ("w1", public("kubelet-client-cert-lost"), "sleep 1", "kubelet-client-cert-lost", ["kubelet-client-current.pem"]),
+    "unparsable": ("cp1", public("controller-manager-manifest-unparsable"), gone("kube-controller-manager"), "control-plane-misconfigured", ["kube-controller-manager.yaml", "at line", "--terminated-pod-gc-threshold"]),
+    "dns": ("w1", public("cluster-dns-wrong"), "sleep 3", "kubelet-misconfigured", ["clusterDNS", "config.yaml", "10.96.0.53", "10.96.0.10"]),
+    "etcd-port": ("cp1", edited("kube-apiserver", "/--etcd-servers/s/2379/2380/"), "pgrep -f 'etcd-servers=.*238[0]'", "control-plane-misconfigured", ["kube-apiserver.yaml", "--etcd-servers", ":2380", ":2379"]),
+    "quota": ("cp1", public("etcd-quota-full"), "true", "etcd-out-of-space", ["NOSPACE", "16777216"]),
+    "selector": ("cp1", f"{IN_SYSTEM} set selector service kube-dns k8s-app=coredns", "sleep 2", "coredns-misconfigured", ["service/kube-dns", "selector.k8s-app"]),
+    "program": ("w1", "sed -i 's#ExecStart=/usr/bin#ExecStart=/usr/local/bin#' $(systemctl show -P DropInPaths kubelet); systemctl daemon-reload; systemctl restart kubelet", "true", "kubelet-misconfigured", ["ExecStart", "/usr/local/bin/kubelet"]),
+    "toml": ("w1", "echo 'oom_score == 0' >> /etc/containerd/config.toml; systemctl restart containerd || true", "true", "runtime-misconfigured", ["config.toml", "oom_score"]),
+    "config-path": ("cp1", f"{IN_SYSTEM} get daemonset kube-proxy -o yaml | sed 's/config.conf/configuration.conf/' | kubectl replace -f -", f"{IN_SYSTEM} get pods -l k8s-app=kube-proxy | grep -E 'Error|Crash'", "kube-proxy-misconfigured", ["daemonset/kube-proxy", "--config", "configuration.conf"]),
+    "key": ("cp1", "cd /etc/kubernetes/pki; cp front-proxy-client.key apiserver-etcd-client.key; pkill -KILL -f '^kube-apiserver'", "sleep 5", "control-plane-misconfigured", ["apiserver-etcd-client.crt", "does not match"]),
+    "mount": ("cp1", "echo '{\"apiVersion\": \"kubescheduler.config.k8s.io/v1\", \"kind\": \"KubeSchedulerConfiguration\", \"clientConnection\": {\"kubeconfig\": \"/etc/kubernetes/scheduler.conf\"}}' > /etc/scheduler.json; " + edited("kube-scheduler", "/^    - kube-scheduler$/a\\    - --config=/etc/scheduler.json"), "grep -rq scheduler.json /var/log/pods/*scheduler*", "control-plane-misconfigured", ["--config", "is not mounted"]),
+    "role": ("cp1", "kubectl get clusterrole system:kube-scheduler -o yaml | sed 's#pods/binding#pods/bound#' | kubectl replace -f -", "true", "permission-missing", ["clusterrole/system:kube-scheduler", "create pods/binding"]),
+}  # fmt: skip
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    with sandbox(tmp_path_factory.mktemp("unseen"), INVENTORY) as machines:
+        yield tuned(machines)
+
+
+def test_tuning_is_no_finding(lab):
+    assert proven(assert_healthy(lab, "tuned", probe=True))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_it_is_named_first_and_repaired_and_the_tuning_stays(lab, name):
+    host, script, shows, code, words = CASES[name]
+    lab.sh(host, script)
+    eventually(lambda: lab.attempt(host, shows).ok)
+    first, result = diagnosed_then_repaired(lab, f"{code}.{host}.{name}")
+    assert (first["code"], first["hosts"]) == (code, [host]), first
+    assert [word for word in words if word not in first["summary"]] == [], first
+    assert (len(result.repaired), result.notes, result.findings) == (1, (), ())
+    assert {check.name for check in result.checks if check.ok} >= {"dns", "scheduler"} and is_tuned(lab)
+
+
+def test_a_repair_that_does_not_help_is_undone(lab):
+    """The scheduler is frozen, which no file shows, beside a value that kubeadm would set otherwise."""
+    path = "/etc/kubernetes/scheduler.conf"
+    lab.sh("cp1", f"cp {path} /root/kept; sed -i 's#server: .*#server: https://cp1:6443#' {path}")
+    freeze = "while :; do pkill -STOP -f '^kube-scheduler '; sleep 0.1; done"
+    lab.sh("cp1", f'systemd-run --unit freeze sh -c "{freeze}"')
+    try:
+        result = lab.json("doctor", "--fix", "--yes", "--timeout", "15", expect=1)
+        assert "https://cp1:6443" in lab.sh("cp1", f"grep server: {path}")
+    finally:
+        lab.sh("cp1", f"systemctl stop freeze; cp /root/kept {path}; pkill -CONT -f '^kube-scheduler ' || true")
+    assert (result["repaired"], [f["code"] for f in result["findings"]]) == ([], ["unknown-cause"])
+    assert ["is undone" in note and "scheduler.conf" in note for note in result["notes"]] == [True]
+    assert proven(lab.json("verify"))
+
+
+def test_an_object_is_put_back_when_its_repair_does_not_help(lab):
+    """DNS is blocked in a way that no rule reads, beside a change to its Service."""
+    port = '{"spec": {"ports": [{"port": 9153, "targetPort": %d}]}}'
+    block = "blackhole to 10.96.0.10 priority 7; ip rule add blackhole dport 53 priority 8"
+    lab.sh("cp1", f"{IN_SYSTEM} patch service kube-dns -p '{port % 9154}'")
+    lab.sh("all", f"ip rule add {block}")
+    try:
+        result = lab.json("doctor", "--fix", "--yes", "--timeout", "15", expect=1)
+        assert 9154 in [entry["targetPort"] for entry in lab.get("-n kube-system service kube-dns")["spec"]["ports"]]
+    finally:
+        lab.sh("all", "ip rule del priority 7; ip rule del priority 8")
+        lab.sh("cp1", f"{IN_SYSTEM} patch service kube-dns -p '{port % 9153}'")
+    assert result["repaired"] == [] and "is undone" in result["notes"][0]
+
+
+def test_a_quota_is_named_without_asking_again(lab):
+    lab.sh("cp1", "kubectl -n kube-public create quota none --hard pods=0")
+    try:
+        eventually(lambda: lab.get("-n kube-public quota none")["status"].get("used"))
+        result = lab.json("verify", expect=1)
+        (finding,) = diagnosed(lab, "pods-refused.cp1")["findings"]
+    finally:
+        lab.sh("cp1", "kubectl -n kube-public delete quota none")
+    assert [f["code"] for f in result["findings"]] == [finding["code"]] == ["pods-refused"]
+    assert "exceeded quota: none" in finding["summary"]
+    assert Path(result["log"]).read_text().count("kubectl apply --namespace=kube-public") == 1
+
+
+def test_an_api_service_left_behind(lab):
+    spec = {"group": "old.test", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1}
+    spec |= {"insecureSkipTLSVerify": True, "service": {"namespace": "default", "name": "old"}}
+    api = {"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": {"name": "v1.old.test"}}
+    lab.sh(
+        "cp1",
+        f"kubectl create service clusterip old --tcp 443; echo '{json.dumps(api | {'spec': spec})}' | kubectl apply -f -",
+    )
+    found = eventually(lambda: diagnosed(lab, "api-service-unavailable.cp1", "--no-probe")["findings"])
+    assert [(f["code"], f["severity"]) for f in found] == [("api-service-unavailable", "warning")]
+    lab.sh("cp1", "kubectl delete service old")
+    (finding,) = diagnosed(lab, "api-service-left-behind.cp1", "--no-probe")["findings"]
+    assert "delete apiservice/v1.old.test" in lab.json("doctor", "--fix", "--no-probe", expect=4)["error"]["message"]
+    repaired(lab, finding["code"])
+
+
+APPLICATIONS = """
+kubectl create namespace shop; k() { kubectl -n shop "$@"; }
+until k get serviceaccount default; do sleep 0.5; done
+k create secret generic db --from-literal=password=Zq7hunter2Zq7
+pod() { k run $1 --image IMAGE --overrides "{\\"spec\\": {\\"terminationGracePeriodSeconds\\": 0$2}}" --override-type strategic --command -- httpd -f -p 8080; }
+pod web
+pod key ', "containers": [{"name": "key", "env": [{"name": "A", "valueFrom": {"secretKeyRef": {"name": "db", "key": "pass"}}}]}]'
+pod disk ', "volumes": [{"name": "a", "persistentVolumeClaim": {"claimName": "data"}}]'
+pod picky ', "nodeSelector": {"disk": "ssd"}'
+k expose pod web --name right --port 80 --target-port 8080
+k expose pod web --name port --port 80
+k expose pod web --name labels --port 80 --selector run=wbe
+echo '{"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "closed"},
+    "spec": {"podSelector": {"matchLabels": {"run": "web"}}, "policyTypes": ["Egress"]}}' | k apply -f -
+k wait --for condition=Ready pod/web --timeout 90s
+""".replace("IMAGE", PROBE_IMAGE)
+
+
+def test_applications_give_warnings_and_only_when_asked(lab):
+    lab.sh("cp1", APPLICATIONS)
+    try:
+        result = diagnosed(lab, "applications", "--no-probe", "--namespace", "shop")
+        assert "Zq7hunter2Zq7" not in lab.inventory.with_name("report.json").read_text()
+        assert lab.json("doctor", "--no-probe")["findings"] == [] and proven(lab.json("verify"))
+    finally:
+        lab.sh("cp1", "kubectl delete namespace shop --wait=false")
+    told = {f["code"]: " ".join([f["summary"], *f["evidence"]]) for f in result["findings"]}
+    assert result["ok"] and len(told) == 5
+    assert "key pass, which the Secret db lacks" in told["app-setting-missing"]
+    assert "claim data" in told["app-claim-unbound"]
+    assert "shop/picky" in told["app-pod-not-placed"] and "shop/disk" not in told["app-pod-not-placed"]
+    services = told["app-service-leads-nowhere"]
+    assert "run=wbe" in services and "shop/port sends to port 80" in services and "shop/right" not in services
+    assert "closed" in told["app-policy-blocks"]
+    assert "no namespace shpo" in lab.json("doctor", "--no-probe", "-n", "shpo", expect=2)["error"]["message"]
