@@ -3,7 +3,7 @@ BIN := .venv/bin
 export PATH := $(PATH):/usr/sbin:/sbin
 
 .PHONY: bench demo demo-down test test-long test-faults test-unit test-vagrant test-vm lint sandbox-tools
-.PHONY: check-upstream docs recording reference
+.PHONY: check-upstream docs recording reference test-mutations
 
 demo: sandbox-tools .venv/installed
 	$(BIN)/provision up inventories/sandbox.yml
@@ -15,10 +15,13 @@ test: sandbox-tools lint
 	$(BIN)/pytest $(PYTEST_ARGS)
 
 test-long: sandbox-tools .venv/installed
-	$(BIN)/pytest -m 'long and not vm and not vagrant_vm' $(PYTEST_ARGS)
+	$(BIN)/pytest -m 'long and not vm and not vagrant_vm and not mutations' $(PYTEST_ARGS)
 
 test-faults: sandbox-tools .venv/installed
 	$(BIN)/pytest -m faults $(PYTEST_ARGS)
+
+test-mutations: sandbox-tools .venv/installed
+	$(BIN)/pytest -m mutations --capture=no $(PYTEST_ARGS)
 
 test-vm: sandbox-tools .venv/installed
 	$(BIN)/pytest -m vm $(PYTEST_ARGS)

@@ -1,0 +1,44 @@
+"""A node under rootlesskit. It has a node's files and network, but no kubelet runs there."""
+
+import json
+
+import pytest
+from running import eventually, sandbox
+
+pytestmark = [pytest.mark.long, pytest.mark.faults]
+
+INVENTORY = """\
+cluster: {name: test-rootless, cni: bridge}
+sandbox: {packages: [rootlesskit, uidmap]}
+control_planes: [cp1]
+"""
+# As in the public report: a runtime's default bridge config, which only the node itself can see.
+BRIDGE = {"cniVersion": "0.3.1", "name": "crio", "type": "bridge", "ipam": {"subnet": "10.88.0.0/16"}}
+NODE = f"""#!/bin/sh -e
+rm -f /etc/kubernetes /etc/cni; mkdir -p /etc/kubernetes /etc/cni/net.d
+echo '{json.dumps(BRIDGE)}' > /etc/cni/net.d/50-bridge.conf
+ip link add tap0 type veth peer name outside; ip address add 10.88.8.5/21 dev tap0; ip link set tap0 up
+echo 0 > /proc/sys/net/ipv4/ip_forward
+kubectl config --kubeconfig /etc/kubernetes/kubelet.conf set-cluster lab --server https://127.0.0.1:6443
+exec sleep infinity
+"""
+ROOTLESSKIT = "rootlesskit --net=none --copy-up=/etc --copy-up=/run"
+
+
+def test_it_is_diagnosed_inside_and_never_changed(tmp_path):
+    with sandbox(tmp_path, INVENTORY) as lab:
+        lab.json("prepare")
+        lab.sh("cp1", "apt-get install -qqy --no-install-recommends rootlesskit uidmap; useradd -m owner")
+        lab.sh("cp1", "systemctl stop kubelet")
+        lab.sh("cp1", f"systemd-run --uid owner --unit other {ROOTLESSKIT} sleep infinity")
+        assert lab.json("plan")["changes"]  # Rootless Docker, say, is no node.
+        lab.put("cp1", "/usr/local/bin/node", NODE.encode())
+        lab.sh("cp1", f"systemd-run --uid owner --unit node {ROOTLESSKIT} /usr/local/bin/node")
+        eventually(lambda: lab.attempt("cp1", "[ $(pgrep -c -u owner -x sleep) = 2 ]").ok, 20)
+        for command in (["up", "--yes"], ["up", "--rebuild", "--yes"], ["reset", "--yes"]):
+            refused = lab.json(*command, expect=2)
+            assert "owner runs a rootless node" in refused["error"]["message"] and not refused["changes"]
+        result = lab.json("doctor", "--fix", "--yes", expect=1)
+        assert lab.sh("cp1", "cat /proc/sys/net/ipv4/ip_forward") == "1"
+    assert "ip-forward-off" in [finding["code"] for finding in result["findings"]], result
+    assert "in no cluster" not in str(result) and "rootless" in str(result["unchecked"]) and not result["changes"]
