@@ -201,3 +201,13 @@ def test_a_policy_against_the_probes_is_an_error_only_once_they_are_needed():
         "warning",
         "error",
     ]
+
+
+def test_the_scheduler_is_blamed_only_for_a_pod_that_has_no_node():
+    def coredns(**state):
+        def change(pods):
+            return tuple(replace(pod, ready=False, **state) if "coredns" in pod.name else pod for pod in pods)
+
+        return told(scheduler_with("example.conf", "other.conf"), **{"snapshot|cluster|pods": change}).findings[0].code
+
+    assert (coredns(), coredns(node=None)) == ("unknown-cause", "control-plane-misconfigured")

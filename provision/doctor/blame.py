@@ -24,15 +24,8 @@ _BEHIND = {
     _API: {_API: _ANY, "etcd": _ANY, "kubectl": _ANY, "kubelet": "staticPod"},
     _CONTROLLERS: {_CONTROLLERS: _ANY, **_STATIC_POD},
     _SCHEDULER: {_SCHEDULER: _ANY, **_STATIC_POD},
-    "kube-proxy": {"kube-proxy": _ANY, _CONTROLLERS: _ANY, _API: _TOKENS},
-    "coredns": {
-        "coredns": _ANY,
-        "kube-proxy": _ANY,
-        "kubelet": "resolvConf",
-        _API: _TOKENS,
-        _SCHEDULER: _ANY,
-        _CONTROLLERS: _ANY,
-    },
+    "kube-proxy": {"kube-proxy": _ANY, _API: _TOKENS},
+    "coredns": {"coredns": _ANY, "kube-proxy": _ANY, "kubelet": "resolvConf", _API: _TOKENS},
     "probe-pods": {"kubelet": _ANY, "containerd": _ANY, _CONTROLLERS: _ANY, _API: f"admission|{_TOKENS}"},
     "exec": _KUBELETS_SERVER,
     "logs": _KUBELETS_SERVER,
@@ -95,7 +88,8 @@ def components_behind(case: Case, failure: Failure) -> dict[str, str]:
     differences = case.examination.comparison.differences if case.examination.comparison else ()
     missing = {difference.source.name for difference in differences if not (difference.key or difference.source.part)}
     has_proxy = case.cni in ON_A_BRIDGE or "daemonset/kube-proxy" not in missing
-    return {name: keys for name, keys in _BEHIND.get(failure.part, {}).items() if has_proxy or name != "kube-proxy"}
+    behind = _BEHIND.get(failure.part, {}) | ({_SCHEDULER: _ANY, _CONTROLLERS: _ANY} if failure.lacks_pods else {})
+    return {name: keys for name, keys in behind.items() if has_proxy or name != "kube-proxy"}
 
 
 def _weigh(case: Case, difference: Difference, symptom: Sighting, is_singled_out: bool) -> tuple[int, list[str]]:

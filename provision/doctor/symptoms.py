@@ -21,6 +21,8 @@ class Failure(NamedTuple):
     part: str
     """A program, or one of the proof's checks."""
     text: str
+    lacks_pods: bool = False
+    """Its pods are not made, or get no node."""
 
 
 _TRAFFIC_LAYERS = {"exec": Layer.KUBELET, "logs": Layer.KUBELET, "dns": Layer.DNS, "scheduler": Layer.WORKLOAD}
@@ -40,10 +42,12 @@ _HINTS = {
 }
 
 
-def _symptom(layer: Layer, host: str, what: str, evidence: list[str], name: str = "") -> Symptom:
+def _symptom(
+    layer: Layer, host: str, what: str, evidence: list[str], name: str = "", lacks_pods: bool = False
+) -> Symptom:
     hint = _HINTS.get(layer, "Read on in /var/log/pods on that host, and in: kubectl get events -A").format(name=name)
     summary = f"no known cause fits; the lowest layer that fails is {layer}: {what}"
-    return layer, Sighting(summary, evidence, subject=Failure(name, what), advice=hint, host=host)
+    return layer, Sighting(summary, evidence, subject=Failure(name, what, lacks_pods), advice=hint, host=host)
 
 
 def _unprepared(machine: Machine) -> list[str]:
@@ -116,8 +120,8 @@ def cluster_symptoms(case: Case) -> Iterator[Symptom]:
     for workload in case.cluster.workloads:
         if workload.name in ("coredns", "kube-proxy") and not any(p.name.startswith(workload.name) for p in case.pods):
             layer = Layer.DNS if workload.name == "coredns" else Layer.CNI
-            evidence = [f"it wants {workload.wanted}"]
-            yield _symptom(layer, case.host_of(None), f"{workload.full_name} has no pod", evidence, workload.name)
+            what, evidence = f"{workload.full_name} has no pod", [f"it wants {workload.wanted}"]
+            yield _symptom(layer, case.host_of(None), what, evidence, workload.name, lacks_pods=True)
     for check in case.failed(*(check.name for check in case.examination.traffic)):
         layer = Layer.API if were_refused(check) else _TRAFFIC_LAYERS.get(check.name, Layer.CNI)
         part = _TRAFFIC_PARTS.get(check.name)
@@ -179,4 +183,4 @@ def _pod_symptoms(case: Case, pod: Pod) -> Iterator[Symptom]:
         layer = Layer.DNS if pod.labels.get("k8s-app") == "kube-dns" else Layer.WORKLOAD
     what = f"{pod.full_name} {'keeps crashing' if looping else 'is not ready'}"
     part = pod.labels.get("component") or (pod.workload or "").partition("/")[2]
-    yield _symptom(layer, host, what, evidence, part)
+    yield _symptom(layer, host, what, evidence, part, lacks_pods=pod.node is None)
