@@ -9,7 +9,7 @@ pytestmark = [pytest.mark.long, pytest.mark.faults]
 
 INVENTORY = """\
 cluster: {name: test-rootless, cni: bridge}
-sandbox: {packages: [rootlesskit, uidmap]}
+sandbox: {packages: [rootlesskit, uidmap, slirp4netns]}
 control_planes: [cp1]
 """
 # As in the public report: a runtime's default bridge config, which only the node itself can see.
@@ -17,18 +17,20 @@ BRIDGE = {"cniVersion": "0.3.1", "name": "crio", "type": "bridge", "ipam": {"sub
 NODE = f"""#!/bin/sh -e
 rm -f /etc/kubernetes /etc/cni; mkdir -p /etc/kubernetes /etc/cni/net.d
 echo '{json.dumps(BRIDGE)}' > /etc/cni/net.d/50-bridge.conf
-ip link add tap0 type veth peer name outside; ip address add 10.88.8.5/21 dev tap0; ip link set tap0 up
+ip address add 10.88.8.5/21 dev tap0
 echo 0 > /proc/sys/net/ipv4/ip_forward
 kubectl config --kubeconfig /etc/kubernetes/kubelet.conf set-cluster lab --server https://127.0.0.1:6443
 exec sleep infinity
 """
-ROOTLESSKIT = "rootlesskit --net=none --copy-up=/etc --copy-up=/run"
+ROOTLESSKIT = "rootlesskit --net=slirp4netns --disable-host-loopback --copy-up=/etc --copy-up=/run"
 
 
 def test_it_is_diagnosed_inside_and_never_changed(tmp_path):
     with sandbox(tmp_path, INVENTORY) as lab:
         lab.json("prepare")
-        lab.sh("cp1", "apt-get install -qqy --no-install-recommends rootlesskit uidmap; useradd -m owner")
+        lab.sh("cp1", "apt-get install -qqy --no-install-recommends rootlesskit uidmap slirp4netns")
+        lab.sh("cp1", "useradd -m owner; mkdir -p /dev/net; [ -e /dev/net/tun ] || mknod /dev/net/tun c 10 200")
+        lab.sh("cp1", "chmod 666 /dev/net/tun")
         lab.sh("cp1", "systemctl stop kubelet")
         lab.sh("cp1", f"systemd-run --uid owner --unit other {ROOTLESSKIT} sleep infinity")
         assert lab.json("plan")["changes"]  # Rootless Docker, say, is no node.

@@ -384,6 +384,10 @@ def test_the_whole_loop_with_a_dead_api_server(lab):
     whole_loop(lab, "control-plane-certs-expired")
 
 
+def test_the_whole_loop_for_one_wrong_value(lab):
+    whole_loop(lab, "kubelet-misconfigured")
+
+
 def test_a_worker_that_has_just_died_is_removed_without_a_drain(lab):
     lab.json("sandbox down", "w2")
     result = lab.json("remove", "w2", "--yes")
