@@ -61,15 +61,15 @@
   hosts: workers
   tasks: [kubeadm_join]
 
-- name: Label workers
-  hosts: first_control_plane
-  quiet: true
-  tasks: [label_workers]
-
 - name: Connect pods
   hosts: nodes
   quiet: true
   tasks: [bridge_network]
+
+- name: Label workers    # While the first pods start.
+  hosts: first_control_plane
+  quiet: true
+  tasks: [label_workers]
 
 - name: Spread CoreDNS
   hosts: first_control_plane
