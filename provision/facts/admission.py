@@ -7,16 +7,15 @@ from urllib.parse import urlsplit
 from provision.model.documents import Document, dig
 from provision.model.examination import Callee
 from provision.model.objects import IN_PROBE_NAMESPACE, probe_pod
-from provision.remote.kubectl import Kubectl
+from provision.model.result import Output
 
 KINDS = "mutatingwebhookconfigurations,validatingwebhookconfigurations,apiservices,services"
+# A dry run goes through admission, and stores nothing.
+DRY_RUN = ("create", IN_PROBE_NAMESPACE, "--dry-run=server", "--validate=false", "-f=-")
+POD = json.dumps(probe_pod("provision-probe", "true"))
 
 
-def observe_refusal(kubectl: Kubectl, seconds: int) -> str:
-    """A dry run goes through admission, and stores nothing."""
-    pod = json.dumps(probe_pod("provision-probe", "true"))
-    arguments = ("create", IN_PROBE_NAMESPACE, "--dry-run=server", "--validate=false", "-f=-")
-    answer = kubectl(*arguments, stdin=pod, seconds=seconds)
+def refusal(answer: Output) -> str:
     return "" if answer.ok else answer.complaint.rpartition('"STDIN": ')[2]
 
 

@@ -139,14 +139,17 @@ def observe_details(kubectl: Kubectl, cluster: ClusterFacts) -> ClusterDetails:
         "warnings": ("get", "events", "-A", "--field-selector=type=Warning,involvedObject.kind=Pod", "-o=json"),
         "agent": ("get", "daemonsets,configmaps", f"--namespace={agent_namespace}", "-o=json"),
         "versions": ("api-versions",),
+        "refusal": admission.DRY_RUN,
         "callees": ("get", admission.KINDS, "-A", "-o=json"),
         "tokens": ("get", "secrets", "-n=kube-system", "--field-selector=type=bootstrap.kubernetes.io/token", _TOKENS),
     }
     if agent_namespace != "kube-system":
         queries["dns"] = ("get", "configmaps", "-n=kube-system", "--field-selector=metadata.name=coredns", "-o=json")
-    answers = dict(
-        zip(queries, in_parallel(lambda query: kubectl(*query, seconds=seconds), queries.values()), strict=True)
-    )
+
+    def ask(name: str) -> Output:
+        return kubectl(*queries[name], stdin=admission.POD if name == "refusal" else "", seconds=seconds)
+
+    answers = dict(zip(queries, in_parallel(ask, list(queries)), strict=True))
 
     def items(name: str) -> list[Document]:
         return json.loads(answers[name].stdout)["items"] if name in answers and answers[name].ok else []
@@ -161,7 +164,7 @@ def observe_details(kubectl: Kubectl, cluster: ClusterFacts) -> ClusterDetails:
         settings={key: data[key] for key in _SETTINGS if key in data},
         api_versions=tuple(answers["versions"].text.split()),
         token_ids=_token_ids(answers["tokens"]),
-        refusal=admission.observe_refusal(kubectl, seconds),
+        refusal=admission.refusal(answers["refusal"]),
         webhooks=tuple(admission.webhooks(callees)),
         api_services=tuple(admission.api_services(callees)),
     )
