@@ -22,7 +22,7 @@ RECORDED = sorted(path.name.removesuffix(".json.gz") for path in REPORTS.glob("*
 W1, CP1 = "snapshot|hosts|w1", "snapshot|hosts|cp1"
 A_VM = {f"vitals|{name}|kernel|in_container": False for name in ("cp1", "w1", "w2")}
 DEAD_KUBELET = {"snapshot|hosts|w1|services|kubelet": Service("enabled", state="auto-restart", crashed=True)}
-DEAD_API = {"snapshot|cluster": None, "traffic": (), "vitals|cp1|answers": {}, "vitals|cp1|processes": {}}
+DEAD_API = {"snapshot|cluster": None, "traffic": (), "vitals|cp1|answers": {}, "vitals|cp1|processes": {"kubelet": "S"}}
 YEAR = 366 * 86400
 
 
@@ -85,6 +85,10 @@ EDITED = {
     "webhook-does-not-answer.cp1": {
         "details|webhooks": (Callee("validatingwebhookconfiguration/policy", "pods.test", "policy/webhook", True),),
         "details|refusal": 'failed calling webhook "pods.test": no endpoints available for service "webhook"',
+    },
+    "unknown-cause.w1.a kubelet that was caught starting": {
+        "vitals|w1|processes": without("kubelet"),
+        "vitals|w1|logs|kubelet": ("failed to load kubelet config file",),
     },
     "unknown-cause.w1.kubelet": {**DEAD_KUBELET, "vitals|w1|logs|kubelet": ("failed to load kubelet config file",)},
 }

@@ -81,6 +81,8 @@ def local_symptom(machine: Machine) -> Symptom | None:
             return _symptom(layer, name, f"{unit} is frozen", ["its process was stopped by a signal"], unit)
         if state != "running":
             return _symptom(layer, name, f"{unit} does not run ({state})", machine.last_words(unit), unit)
+        if unit == "kubelet" and unit not in vitals.processes:  # The facts caught it between a start and a crash.
+            return _symptom(layer, name, f"{unit} keeps exiting", machine.last_words(unit), unit)
         if unit == "containerd" and not vitals.runtime_answers:
             return _symptom(layer, name, f"{unit} does not answer", machine.last_words(unit), unit)
     plane = machine.facts.kubernetes.control_plane
