@@ -19,6 +19,7 @@ from provision.model.documents import Document, dig, merged
 from provision.model.errors import ProvisionError
 from provision.model.examination import Examination
 from provision.model.host_facts import HostFacts
+from provision.model.objects import kubectl_name
 from provision.model.paths import KUBELET_CONF
 from provision.remote.fleet import Fleet, in_parallel
 from provision.remote.kubectl import Kubectl
@@ -128,10 +129,10 @@ class _Baseline:
             script, self._config.text_for(self.lead), log_as=f"have kubeadm generate {name}"
         )
         expected = [item for item in yaml.safe_load_all(printed.stdout) if item]
-        names = [objects.name_of(item) for item in expected]
+        names = [kubectl_name(item) for item in expected]
         answer = self.kubectl("get", "--namespace=kube-system", *names, "--ignore-not-found", "--output=json")
         if not answer.ok:
             raise failure(answer, f"reading the objects of {name}")
-        found = {objects.name_of(item): item for item in dig(json.loads(answer.stdout or "{}"), "items", default=())}
+        found = {kubectl_name(item): item for item in dig(json.loads(answer.stdout or "{}"), "items", default=())}
         for item in expected:
-            yield from objects.differences(name, item, found.get(objects.name_of(item)))
+            yield from objects.differences(name, item, found.get(kubectl_name(item)))

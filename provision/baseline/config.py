@@ -14,6 +14,7 @@ from provision.model.documents import Document, dig, merged
 from provision.model.examination import Examination
 from provision.model.host_facts import HostFacts
 from provision.model.paths import ADMIN_CONF, INIT_CONFIG, KUBELET_CONF, STATIC_PODS
+from provision.model.upstream import kubeadm_api
 
 _SERVING_CERTIFICATE = "/etc/kubernetes/pki/apiserver.crt"
 _SHARED_KUBECONFIGS = (ADMIN_CONF, "/etc/kubernetes/super-admin.conf", KUBELET_CONF)
@@ -76,7 +77,7 @@ def held_by(examination: Examination, host: HostFacts) -> dict[str, Document]:
         "dnsDomain": next((name.removeprefix(prefix) for name in names if name.startswith(prefix)), "cluster.local"),
     }
     cluster = {
-        "apiVersion": f"kubeadm.k8s.io/{'v1beta4' if kubeadm and kubeadm.series >= (1, 31) else 'v1beta3'}",
+        "apiVersion": kubeadm_api(kubeadm),
         "kind": "ClusterConfiguration",
         "kubernetesVersion": version,
         "imageRepository": _commonest(registry for registry, _ in images) or "registry.k8s.io",

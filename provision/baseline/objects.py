@@ -11,17 +11,14 @@ import yaml
 from provision.baseline import corefile, texts, values
 from provision.model.comparison import Difference, NewText, Patch, SettingSource
 from provision.model.documents import Document, dig
+from provision.model.objects import kubectl_name
 
 # The API server fills in many fields. These it never does, so a value there is somebody's own.
 _NEVER_DEFAULTED = re.compile(r"^--|^(args|command|selector|nodeSelector|nodeName|affinity|hostNetwork|resources)\b")
 
 
-def name_of(item: Document) -> str:
-    return f"{item['kind'].lower()}/{item['metadata']['name']}"
-
-
 def differences(component: str, expected: Document, found: Document | None) -> Iterator[Difference]:
-    source = SettingSource(component, name_of(expected))
+    source = SettingSource(component, kubectl_name(expected))
     if found is None:
         yield Difference(source, flaw="is missing", remedy=NewText(json.dumps(expected)))
     elif expected["kind"] == "ConfigMap":

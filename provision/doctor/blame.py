@@ -64,8 +64,11 @@ def blamed(case: Case) -> list[Suspect]:
         return []
     # A stable sort, which keeps the likeliest component first.
     ranked = sorted(suspects(case), key=lambda s: (-s.weight, s.layer, s.difference.remedy is None))
-    same = (s for s in ranked if str(s.difference) == str(ranked[0].difference))
-    return list({suspect.difference: suspect for suspect in reversed(list(same))}.values())[::-1]
+    likeliest: dict[Difference, Suspect] = {}
+    for suspect in ranked:
+        if str(suspect.difference) == str(ranked[0].difference):
+            likeliest.setdefault(suspect.difference, suspect)
+    return list(likeliest.values())
 
 
 def suspects(case: Case) -> Iterator[Suspect]:

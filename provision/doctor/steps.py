@@ -15,6 +15,7 @@ from provision.model.examination import Agent
 from provision.model.host_facts import Link
 from provision.model.paths import KUBECTL, KUBELET_CONFIG, KUBELET_FLAGS, STATIC_PODS
 from provision.model.snapshot import CONTROL_PLANE_PODS, Pod
+from provision.model.upstream import kubeadm_api
 
 _API_IS_BACK_SOON = f"{API_IS_STARTING}|has been modified|Forbidden|x509|connection reset"
 
@@ -241,7 +242,7 @@ def with_kubeadm_config(machine: Machine, script: str, summary: str, address: IP
     plane, kubeadm = machine.facts.kubernetes.control_plane, machine.facts.programs.get("kubeadm")
     if not plane:
         raise OutOfReachError("kube-apiserver.yaml is missing")
-    api = f"kubeadm.k8s.io/{'v1beta4' if kubeadm and kubeadm.series >= (1, 31) else 'v1beta3'}"
+    api = kubeadm_api(kubeadm)
     serving = machine.vitals.certificates.get("/etc/kubernetes/pki/apiserver.crt")
     names = [name for name in (serving.names if serving else ()) if name != str(plane.address)]
     documents = (

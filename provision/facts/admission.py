@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from provision.model.documents import Document, dig
 from provision.model.examination import Callee
-from provision.model.objects import IN_PROBE_NAMESPACE, probe_pod
+from provision.model.objects import IN_PROBE_NAMESPACE, kubectl_name, probe_pod
 from provision.model.result import Output
 
 KINDS = "mutatingwebhookconfigurations,validatingwebhookconfigurations,apiservices,services"
@@ -27,7 +27,7 @@ def webhooks(items: Sequence[Document]) -> Iterator[Callee]:
                 yield _callee(item, webhook["name"], service, items)
             else:  # The rest of a URL may hold a secret.
                 yield Callee(
-                    _owner(item), webhook["name"], str(urlsplit(webhook["clientConfig"]["url"]).hostname), True
+                    kubectl_name(item), webhook["name"], str(urlsplit(webhook["clientConfig"]["url"]).hostname), True
                 )
 
 
@@ -39,11 +39,7 @@ def api_services(items: Sequence[Document]) -> Iterator[Callee]:
                 yield _callee(item, item["metadata"]["name"], item["spec"]["service"], items, condition["message"])
 
 
-def _owner(item: Document) -> str:
-    return f"{item['kind'].lower()}/{item['metadata']['name']}"
-
-
 def _callee(owner: Document, name: str, service: Document, items: Sequence[Document], complaint: str = "") -> Callee:
     services = {f"{i['metadata']['namespace']}/{i['metadata']['name']}" for i in items if i["kind"] == "Service"}
     wanted = f"{service['namespace']}/{service['name']}"
-    return Callee(_owner(owner), name, wanted, wanted in services, complaint)
+    return Callee(kubectl_name(owner), name, wanted, wanted in services, complaint)

@@ -25,6 +25,11 @@ def identity(item: Document) -> tuple[str, str, str]:
     return item["kind"], dig(item, "metadata", "namespace", default="default"), item["metadata"]["name"]
 
 
+def kubectl_name(item: Document) -> str:
+    """Such as deployment/coredns."""
+    return f"{item['kind'].lower()}/{item['metadata']['name']}"
+
+
 def api_group(item: Document) -> str:
     return str(item["apiVersion"]).rpartition("/")[0]
 

@@ -235,3 +235,8 @@ BOX_SOURCES = {
         "24.04", f"{_NOBLE}/ubuntu-24.04-server-cloudimg-amd64.img", f"{_NOBLE}/SHA256SUMS", date(2029, 4, 30)
     ),
 }
+
+
+def kubeadm_api(kubeadm: Version | None) -> str:
+    """The apiVersion of its config."""
+    return f"kubeadm.k8s.io/{'v1beta4' if kubeadm and kubeadm.series >= (1, 31) else 'v1beta3'}"

@@ -10,7 +10,7 @@ from provision.doctor.causes.credentials import bootstrap_kubelet
 from provision.doctor.put_back import put_back
 from provision.doctor.symptoms import all_symptoms
 from provision.model.change import Change
-from provision.model.paths import KUBELET_CONF, STATIC_PODS
+from provision.model.paths import KUBELET_CONF, KUBELET_CONFIG, STATIC_PODS
 from provision.model.snapshot import CONTROL_PLANE_PODS, ELECTED
 
 _FIX = "Put that one value back, and restart the program that reads it."
@@ -77,7 +77,7 @@ def put_value_back(context: RepairContext) -> Iterator[Change]:
 @kubelet_misconfigured.fault()
 def plant_kubelet_misconfigured(machine: Machine) -> Iterator[FaultStep]:
     """Point the kubelet at a CA certificate that does not exist."""
-    yield steps.edit(machine, ["/var/lib/kubelet/config.yaml"], r"s|(clientCAFile: .*)/ca\.crt|\1/client-ca.crt|", "")
+    yield steps.edit(machine, [KUBELET_CONFIG], r"s|(clientCAFile: .*)/ca\.crt|\1/client-ca.crt|", "")
     yield steps.restart(machine, "kubelet")
 
 

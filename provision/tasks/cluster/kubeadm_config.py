@@ -14,6 +14,7 @@ from provision.model.hosts import Role
 from provision.model.runtimes import SOCKETS
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, NodeSpec
+from provision.model.upstream import kubeadm_api
 from provision.model.version import Version
 from provision.tasks.cluster.kubeadm_patches import START_SECONDS
 
@@ -160,7 +161,7 @@ def _own_resolvers(cluster: ClusterSpec, node: NodeSpec) -> Document:
 
 def _document(kind: KubeadmKind, ours: Document, cluster: ClusterSpec, version: Version) -> Document:
     flags_as_lists = version.series >= (1, 31)
-    api = _COMPONENT_APIS.get(kind, f"kubeadm.k8s.io/{'v1beta4' if flags_as_lists else 'v1beta3'}")
+    api = _COMPONENT_APIS.get(kind, kubeadm_api(version))
     document = merged({"apiVersion": api, "kind": kind, **ours}, _flags_by_name(cluster.kubeadm.get(kind, {})))
     return dict(_flags_for_kubeadm(document, flags_as_lists))
 
