@@ -3,7 +3,7 @@ BIN := .venv/bin
 export PATH := $(PATH):/usr/sbin:/sbin
 
 .PHONY: bench demo demo-down test test-long test-faults test-unit test-vagrant test-vm lint sandbox-tools
-.PHONY: check-upstream docs recording reference test-mutations
+.PHONY: check-upstream docs recording reference test-ansible test-mutations
 
 demo: sandbox-tools .venv/installed
 	$(BIN)/provision up inventories/sandbox.yml
@@ -14,11 +14,14 @@ demo-down: .venv/installed
 test: sandbox-tools lint
 	$(BIN)/pytest $(PYTEST_ARGS)
 
-test-long: sandbox-tools .venv/installed
+test-long: sandbox-tools .venv/ansible
 	$(BIN)/pytest -m 'long and not vm and not vagrant_vm and not mutations' $(PYTEST_ARGS)
 
 test-faults: sandbox-tools .venv/installed
 	$(BIN)/pytest -m faults $(PYTEST_ARGS)
+
+test-ansible: sandbox-tools .venv/ansible
+	$(BIN)/pytest -m ansible $(PYTEST_ARGS)
 
 test-mutations: sandbox-tools .venv/installed
 	$(BIN)/pytest -m mutations --capture=no $(PYTEST_ARGS)
@@ -61,4 +64,8 @@ sandbox-tools:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	$(BIN)/python -m compileall -q provision # As pip does, but for an editable install.
+	touch $@
+
+.venv/ansible: .venv/installed
+	$(BIN)/pip install --quiet --no-compile --editable '.[dev,collections]'
 	touch $@

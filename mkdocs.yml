@@ -33,6 +33,7 @@ nav:
       - Inventory keys: reference/keys.md
       - reference/ansible.md
       - reference/playbooks.md
+      - reference/ansible-playbooks.md
       - Tasks: reference/tasks.md
       - reference/library.md
       - reference/vagrant.md

@@ -1,6 +1,7 @@
 """The names that `provision` exports. Everything else may change."""
 
 from provision.doctor.report import diagnose_report as diagnose_report
+from provision.engine.target import Target as Target
 from provision.engine.task import task as task
 from provision.lab.lab import Lab as Lab
 from provision.model.change import Apply as Apply
@@ -31,6 +32,9 @@ from provision.model.result import Progress as Progress
 from provision.model.result import Result as Result
 from provision.model.result import StepFinished as StepFinished
 from provision.model.result import StepStarted as StepStarted
+from provision.model.result import TaskFinished as TaskFinished
+from provision.model.result import TaskOutput as TaskOutput
+from provision.model.result import TaskRecord as TaskRecord
 from provision.model.snapshot import Snapshot as Snapshot
 from provision.model.spec import ClusterSpec as ClusterSpec
 from provision.model.spec import NodeSpec as NodeSpec

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import click
 from inventory_schema import inventory_schema
@@ -19,6 +19,7 @@ from provision.cli import provision
 from provision.cni.networks import DEFAULT_CNI, INSTALLABLE
 from provision.doctor.codes import codes_page
 from provision.engine.shell_places import ShellText
+from provision.engine.task import Expression
 from provision.inventory.own_format import InventoryFile
 from provision.model.hosts import HostSettings, SshSettings
 from provision.tasks import TASKS
@@ -32,6 +33,10 @@ _KINDS: dict[object, str] = {
     bool: "`true` or `false`",
     Path: "A path on this computer",
     ShellText: "A shell script",
+    Expression: "Jinja, without braces",
+    list: "A list",
+    dict: "Keys and values",
+    Any: "Any value",
 }
 
 
@@ -164,20 +169,37 @@ def _tasks() -> Iterator[str]:
     yield "# Tasks"
     yield (
         "Any playbook can name these tasks. A lone value, as in `- shell: uptime`, is the task's first argument. "
-        "[Playbooks](playbooks.md#general-tasks) has examples."
+        "[Playbooks](playbooks.md#tasks) has examples."
     )
     for name, task in sorted(TASKS.items()):
         if task.function.__module__.startswith("provision.tasks.general."):
             yield f"## {name}"
             yield inspect.getdoc(task.function) or ""
-            rows = (
-                (f"`{key}`", _kind(field), "Required" if field.is_required() else _default(field))
+            if task.other_names:
+                yield f"It is also called {_either(task.other_names)}."
+            rows = [
+                (
+                    _either([key, *(alias for alias, meant in task.aliases.items() if meant == key)]),
+                    _kind(field),
+                    "Required" if field.is_required() else _default(field),
+                )
                 for key, field in task.arguments.model_fields.items()
-            )
-            yield _table(("Argument", "Takes", "Default"), rows)
+            ]
+            yield from [_table(("Argument", "Takes", "Default"), rows)] if rows else ()
+
+
+def _either(words: Sequence[str]) -> str:
+    *others, last = (f"`{word}`" for word in words)
+    return f"{', '.join(others)} or {last}" if others else last
 
 
 def _kind(field: FieldInfo) -> str:
+    for annotation in (field.annotation, *get_args(field.annotation)):
+        bare = get_args(annotation)[0] if get_origin(annotation) is Annotated else annotation
+        if get_origin(bare) is Literal:
+            return _either(get_args(bare))
+        if get_origin(bare) in _KINDS:
+            return _KINDS[get_origin(bare)]
     return next((_KINDS[kind] for kind in _types_in(field.annotation) if kind in _KINDS), "")
 
 

@@ -32,10 +32,13 @@ def ini_inventory(folder, text):
 
 
 def playbook(folder, text):
+    from provision.engine.scope import RunVariables
     from provision.lab.session import read_plays
 
     if "library" not in text:  # That is Python, and would be run.
-        read_plays(_inventory(_file(folder, "lab.yml", "control_planes: [cp1]")), _file(folder, "play.yml", text))
+        read_plays(
+            RunVariables(_inventory(_file(folder, "lab.yml", "control_planes: [cp1]"))), _file(folder, "play.yml", text)
+        )
 
 
 def ssh_config(folder, text):

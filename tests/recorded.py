@@ -42,6 +42,10 @@ def with_file(seen, name, path, text):
     return with_host(seen, name, files={**seen.hosts[name].files, path: text})
 
 
+def arguments_of(play, step, host, variables):
+    return step.arguments(variables.scope(play, step.around, host))
+
+
 def inventory(folder, text):
     path = folder / "inventory.yml"
     path.write_text(text, encoding="utf-8")

@@ -12,8 +12,10 @@ from hypothesis import strategies as st
 from recorded import addon_decision, snapshot, with_file
 
 from provision.decide.teardown import plan_teardown
+from provision.engine.apply import Applier
 from provision.engine.playbook import built_in_playbook
 from provision.engine.runner import Runner
+from provision.engine.scope import RunVariables
 from provision.lab.commands import CommandWriter
 from provision.lab.loading import load_inventory
 from provision.lab.session import read_plays, task_parameters
@@ -25,8 +27,8 @@ BARE, RUNNING = snapshot("bare"), snapshot("running")
 LINES = st.lists(st.sampled_from(["", "a", "  b", "\tc", "END", "$x `y` \\n", "it's \\", "# &/"]), min_size=1)
 
 
-class EveryChangeIsNeeded(Runner):
-    def _is_needed(self, planned):
+class EveryChangeIsNeeded(Applier):
+    def is_needed(self, planned):
         return True
 
 
@@ -34,8 +36,12 @@ def commands(folder, seen, addons=None, **options):
     decided = addon_decision(folder, seen, addons, **options)
     inventory = load_inventory(folder / "inventory.yml", {})
     teardown = plan_teardown(inventory, seen, decided.to_reset, True)
-    runner = EveryChangeIsNeeded(seen.hosts, None, None, None, task_parameters(decided.cluster, teardown))
-    plan = runner.plan(read_plays(inventory, built_in_playbook("up.yml")), seen)
+    runner = Runner(
+        EveryChangeIsNeeded(seen.hosts, None, None, None),
+        RunVariables(inventory),
+        task_parameters(decided.cluster, teardown),
+    )
+    plan = runner.plan(read_plays(RunVariables(inventory), built_in_playbook("up.yml")), seen)
     return list(CommandWriter(inventory.path, folder / "out", bool(inventory.proxy)).commands(plan))
 
 

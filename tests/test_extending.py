@@ -92,10 +92,11 @@ def test_a_task(tmp_path):
     answer = copy.evaluate("""
         from recorded import HOSTS, inventory
         from provision.engine.playbook import PlaybookReader
+        from provision.engine.scope import RunVariables
         from provision.tasks import TASKS
 
-        (play,) = PlaybookReader(inventory(here, HOSTS), TASKS, {}).read(here / "link.yml")
-        answer = [change.script for step in play.steps for change in step.task(**step.arguments({}))]
+        (play,) = PlaybookReader(RunVariables(inventory(here, HOSTS)), TASKS).read(here / "link.yml")
+        answer = [change.script for step in play.steps[1:] for change in step.task(**step.arguments({}))]
     """)
     assert answer == ["ln -sfT -- /bin/kubectl '/bin/k c'"]
 

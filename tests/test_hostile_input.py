@@ -11,12 +11,13 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from parsers import PARSERS, feed, samples
-from recorded import inventory, snapshot
+from recorded import arguments_of, inventory, snapshot
 
 from provision import InputError, Lab
 from provision.decide.cluster import decide
 from provision.doctor.report import diagnose_report
 from provision.engine.playbook import built_in_playbook
+from provision.engine.scope import RunVariables
 from provision.engine.templates import render
 from provision.files.manifests import parse_manifest
 from provision.inventory.ansible.settings import CLUSTER_VARIABLES, HOST_VARIABLES, SSH_ARGUMENTS
@@ -66,9 +67,11 @@ def holding(place, text, base):
 def scripts_of(loaded):
     loaded = loaded.model_copy(update={"default_kubernetes": NEWEST_IN_SANDBOX})  # As recorded.
     cluster = decide(loaded, BARE, []).cluster
-    for play in read_plays(loaded, built_in_playbook("up.yml")):
+    for play in read_plays(RunVariables(loaded), built_in_playbook("up.yml")):
         for step in play.steps:
-            for name, arguments in ((name, step.arguments(known)) for name, known in play.variables.items()):
+            for name, arguments in (
+                (name, arguments_of(play, step, name, RunVariables(loaded))) for name in play.hosts
+            ):
                 given = {"host": BARE.hosts[name], "node": cluster.node(name), "cluster": cluster}
                 given |= {"snapshot": BARE, "teardown": Teardown()}
                 for change in step.task(**{need: given[need] for need in step.task.needs}, **arguments):
@@ -257,7 +260,7 @@ def test_a_large_company_is_within_the_limits(tmp_path):
 def test_a_template_that_explodes_is_refused(tmp_path, template):
     (tmp_path / "play.yml").write_text(json.dumps([{"hosts": "all", "tasks": [{"shell": template}]}]))
     with pytest.raises(InputError, match="makes or repeats too much"):
-        read_plays(inventory(tmp_path, ONE), tmp_path / "play.yml")
+        read_plays(RunVariables(inventory(tmp_path, ONE)), tmp_path / "play.yml")
 
 
 @pytest.mark.parametrize("twice", ["{{ vN }}{{ vN }}", ["{{ vN }}", "{{ vN }}"]])
@@ -274,7 +277,7 @@ def test_imports_that_multiply_or_go_too_deep_are_refused(tmp_path, depth, impor
         (tmp_path / f"{number}.yml").write_text(f"- import_playbook: {number + 1}.yml\n" * imports)
     (tmp_path / f"{depth}.yml").write_text("[]")
     with pytest.raises(InputError, match="at most 1000 plays and imports, 100 deep"):
-        read_plays(inventory(tmp_path, ONE), tmp_path / "0.yml")
+        read_plays(RunVariables(inventory(tmp_path, ONE)), tmp_path / "0.yml")
 
 
 def test_an_endless_line_for_ssh_is_refused(tmp_path):

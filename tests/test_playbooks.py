@@ -1,15 +1,20 @@
 import pytest
-from recorded import inventory
+from recorded import arguments_of, inventory
 
 from provision import InputError
 from provision.engine.playbook import PlaybookReader
+from provision.engine.scope import RunOptions, RunVariables
 from provision.tasks import TASKS
 
 
-def read(folder, text, **variables):
+def lab(folder, **variables):
     hosts = inventory(folder, "vars: {who: all}\ncontrol_planes: [cp1]\nworkers: {w1: {vars: {who: one}}, w2: }\n")
+    return RunVariables(hosts, RunOptions(variables))
+
+
+def read(folder, text, **variables):
     (folder / "play.yml").write_text(text)
-    return list(PlaybookReader(hosts, TASKS, variables).read(folder / "play.yml"))
+    return PlaybookReader(lab(folder, **variables), TASKS).read(folder / "play.yml")
 
 
 def test_serial_splits_hosts_into_batches(tmp_path):
@@ -20,7 +25,7 @@ def test_serial_splits_hosts_into_batches(tmp_path):
 def contents(folder, play_variables, **variables):
     text = f"- hosts: workers\n  vars: {play_variables}\n  tasks: [copy: {{dest: /a, content: '{{{{ a }}}}'}}]\n"
     (play,) = read(folder, text, **variables)
-    return [play.steps[0].arguments(variables)["content"] for variables in play.variables.values()]
+    return [arguments_of(play, play.steps[-1], host, lab(folder, **variables))["content"] for host in play.hosts]
 
 
 @pytest.mark.parametrize(

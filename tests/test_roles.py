@@ -11,7 +11,7 @@ from test_ansible import load, run
 
 from provision import InputError, Lab
 from provision.cli import provision
-from provision.engine.runner import Planned
+from provision.engine.apply import Planned
 from provision.lab.commands import CommandWriter
 from provision.lab.loading import load_inventory
 from provision.lab.workspace import Workspace

@@ -8,10 +8,11 @@ import subprocess
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from recorded import inventory
+from recorded import arguments_of, inventory
 
-from provision import InputError
+from provision import InputError, Target
 from provision.engine.playbook import PlaybookReader
+from provision.engine.scope import RunOptions, RunVariables
 from provision.tasks import TASKS
 
 SHELLS = [shell for shell in (["dash"], ["bash"], ["bash", "--posix"]) if shutil.which(shell[0])]
@@ -71,8 +72,10 @@ def folder(tmp_path_factory):
 
 def change_of(folder, arguments, **variables):
     (folder / "play.yml").write_text(json.dumps([{"hosts": "all", "tasks": [{"shell": arguments}]}]))
-    (play,) = PlaybookReader(inventory(folder, "control_planes: [cp1]"), TASKS, variables).read(folder / "play.yml")
-    (change,) = play.steps[0].task(**play.steps[0].arguments(play.variables["cp1"]))
+    known = RunVariables(inventory(folder, "control_planes: [cp1]"), RunOptions(variables))
+    (play,) = PlaybookReader(known, TASKS).read(folder / "play.yml")
+    step = play.steps[-1]
+    (change,) = step.task(Target("cp1", None, {}, None), **arguments_of(play, step, "cp1", known))
     return change
 
 

@@ -5,13 +5,14 @@ import sys
 
 import click
 
-from provision.cli.building import plan, prepare, run, up, verify
+from provision.cli.building import plan, prepare, up, verify
 from provision.cli.changing import remove, reset, restore, save, upgrade
 from provision.cli.doctor import break_, doctor, explain
 from provision.cli.exec import exec_
 from provision.cli.machines import box, init, inventory, sandbox, schema
 from provision.cli.options import with_login_options
 from provision.cli.output import print_json, report_error, result_json
+from provision.cli.playing import run
 from provision.model.errors import InputError, ProvisionError
 
 

@@ -17,7 +17,7 @@ from provision.cli.options import (
     no_save_option,
     timeout_option,
 )
-from provision.cli.output import count, print_proof, printable
+from provision.cli.output import count, print_proof, print_recap, printable
 from provision.cli.perform import perform
 from provision.model.result import Result
 
@@ -44,6 +44,7 @@ def up(
     """Make the cluster match the inventory, then prove it."""
 
     def report(result: Result) -> None:
+        print_recap(result)
         print_proof(result)
         _print_next_steps(result, inventory)
 
@@ -143,21 +144,3 @@ def _report_verify(result: Result) -> None:
     for check in result.checks:
         click.echo(printable(f"  {check.name:<17} {check.detail}"))
     print_proof(result)
-
-
-@click.command()
-@click.argument("playbook", type=click.Path(path_type=Path, readable=False))
-@inventory_argument
-@click.option("--var", "-e", "pairs", multiple=True, metavar="NAME=VALUE", help="Set a variable. Repeatable.")
-@cluster_options
-@json_option
-def run(playbook: Path, inventory: Path, pairs: tuple[str, ...], as_json: bool, **overrides: str | None) -> None:
-    """Run a playbook."""
-    if not all("=" in pair for pair in pairs):
-        raise click.BadParameter("write it as NAME=VALUE", param_hint="--var")
-    variables = dict(pair.split("=", 1) for pair in pairs)
-    perform(lambda lab: lab.run(playbook, variables), inventory, as_json, _report_run, **overrides)
-
-
-def _report_run(result: Result) -> None:
-    click.echo(f"\nDone: {count(result.changed, 'change')}.")

@@ -111,12 +111,15 @@ def sandbox_reboot(inventory: Path, hosts: str, as_json: bool) -> None:
 @click.command()
 @inventory_argument
 @click.option("--check", is_flag=True, help="Only look for mistakes in the file, as `vagrant up` does before it boots.")
+@click.option("--format", "form", type=click.Choice(["ansible"]), help="Print an inventory for Ansible itself.")
 @json_option
-def inventory(inventory: Path, check: bool, as_json: bool) -> None:
+def inventory(inventory: Path, check: bool, form: str | None, as_json: bool) -> None:
     """Show the hosts as understood. Connects to nothing."""
     from provision.lab.lab import Lab
     from provision.lab.loading import check_inventory_file
 
+    if form and (check or as_json):
+        raise click.UsageError("--format goes with neither --check nor --json.")
     if check:
         check_inventory_file(inventory, given_limit())
         if as_json:
@@ -125,6 +128,9 @@ def inventory(inventory: Path, check: bool, as_json: bool) -> None:
             click.echo(printable(f"Found no mistake in {inventory}."))
         return
     lab = Lab.load(inventory, limit=given_limit())
+    if form:
+        click.echo(lab.ansible_inventory(), nl=False)
+        return
     groups = {group: lab.hosts(group) for group in ("control_planes", "workers", "load_balancer")}
     for note in (*lab.notes, *(Note(why, warning=True) for why in lab.obstacles)):
         click.echo(printable(f"{'Warning: ' if note.warning else ''}{note.text}"), err=True)

@@ -11,14 +11,21 @@ import click
 from provision.model.errors import InputError
 
 Decorated = TypeVar("Decorated", bound=Callable[..., Any])
-limit_option = click.option(
-    "--limit",
-    "-l",
-    metavar="PATTERN",
-    expose_value=False,
-    callback=lambda context, _, pattern: context.meta.update({"provision.limit": pattern}),
-    help="Of several clusters in the inventory, the one with these groups or hosts.",
-)
+
+
+def limit_option_for(text: str) -> Callable[[Decorated], Decorated]:
+    """`given_limit` reads it."""
+
+    def remember(context: click.Context, _: click.Parameter, pattern: str | None) -> None:
+        context.meta["provision.limit"] = pattern
+
+    return click.option("--limit", "-l", metavar="PATTERN", expose_value=False, callback=remember, help=text)
+
+
+def limit_option(command: Decorated) -> Decorated:
+    return limit_option_for("Of several clusters in the inventory, the one with these groups or hosts.")(command)
+
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object on standard output.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Go ahead without asking.")
 no_save_option = click.option("--no-save", is_flag=True, help="Reset without saving the cluster first.")

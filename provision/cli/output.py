@@ -57,6 +57,8 @@ def result_json(result: Result, error: ProvisionError | None = None) -> Document
         "log": result.log,
         "save": result.save,
         "commands": [asdict(command) for command in result.commands],
+        "tasks": [asdict(record) for record in result.tasks],
+        "recap": result.recap,
     }
 
 
@@ -70,6 +72,7 @@ def verdict(result: Result) -> ProvisionError | None:
 
 
 def print_error(error: ProvisionError) -> None:
+    print_recap(error.result, err=True)
     first, *rest = printable(error.message).splitlines() or [error.kind]
     click.secho(f"{mark(False)} {first}", fg="red", err=True)
     for line in rest:
@@ -78,6 +81,16 @@ def print_error(error: ProvisionError) -> None:
         print_findings(error.result.findings, err=True)
     if error.result.log and error.exit_code == 1:
         click.echo(f"  Full log: {error.result.log}", err=True)
+
+
+def print_recap(result: Result, err: bool = False) -> None:
+    recap = result.recap
+    if recap:
+        click.echo(err=err)
+    for host, counts in recap.items():
+        told = "  ".join(f"{status}={number}" for status, number in counts.items())
+        colour = "red" if counts["failed"] else "yellow" if counts["changed"] else "green"
+        click.secho(printable(f"{host.ljust(max(map(len, recap)))}  {told}"), fg=colour, err=err)
 
 
 def print_findings(findings: Iterable[Finding], err: bool = False) -> None:

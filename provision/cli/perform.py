@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import click
+
 from provision.cli.options import given_limit, secrets
 from provision.cli.output import count, print_json, result_json, verdict
 from provision.cli.timings import STARTED, print_timings
@@ -54,7 +56,7 @@ def perform(
     from provision.cli.progress import Display  # These two are slow to import, and --help needs neither.
     from provision.lab.lab import Lab
 
-    display = Display()
+    display = Display(is_verbose=bool(click.get_current_context().params.get("verbosity")))
     display.timeline.spans.append(Span("other", "start up", None, STARTED, time.monotonic()))
     ask = display.ask if sys.stdin and sys.stdin.isatty() else None
     try:

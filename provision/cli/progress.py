@@ -1,10 +1,12 @@
 """Progress on standard error: a live line on a terminal, plain lines elsewhere."""
 
+import json
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
+from textwrap import indent
 
 import click
 from rich.console import Console
@@ -14,7 +16,18 @@ from rich.text import Text
 
 from provision.cli.options import hidden_prompt
 from provision.cli.output import count, mark, printable
-from provision.model.result import Changed, Event, HostFound, Note, Progress, StepFinished, StepStarted
+from provision.model.result import (
+    Changed,
+    Event,
+    HostFound,
+    Note,
+    Progress,
+    StepFinished,
+    StepStarted,
+    TaskFinished,
+    TaskOutput,
+)
+from provision.model.secrets import redact
 from provision.remote.log import Span, Timeline
 
 _HEARTBEAT_SECONDS = 10
@@ -22,7 +35,8 @@ _STEP_WIDTH = 24
 
 
 class Display:
-    def __init__(self) -> None:
+    def __init__(self, is_verbose: bool = False) -> None:
+        self._is_verbose = is_verbose
         self.timeline = Timeline()
         self._told: list[tuple[float, str]] = []
         self._console = Console(stderr=True, highlight=False, soft_wrap=True)
@@ -70,6 +84,10 @@ class Display:
                 self._detail = text
             case Changed(change) if not self._live:
                 self._print(f"    {change.host}: {change.summary}")
+            case TaskOutput(host, _, text):
+                self._print(indent(f"{host}: {text}", "    "))
+            case TaskFinished():
+                self._print_task(event)
             case StepFinished(name, ok, seconds, changed, quiet=False):
                 outcome = "no change" if ok and changed == 0 else f"{seconds:.0f} s"
                 outcome += f", {count(changed, 'change')}" if changed else ""
@@ -87,6 +105,15 @@ class Display:
     def ask_secret(self, what: str) -> str:
         with self._paused():
             return hidden_prompt(what)
+
+    def _print_task(self, event: TaskFinished) -> None:
+        record = event.record
+        if self._is_verbose:
+            values = redact(json.dumps(event.values, indent=2, ensure_ascii=False, default=str))
+            self._print(indent(f"{record.host}: {record.task}: {record.status} {values}", "    "))
+        elif record.status in ("ignored", "rescued"):
+            first_line = event.problem.partition("\n")[0]
+            self._print(f"    {first_line} ({record.status})", "yellow")
 
     def _time(self, event: Event) -> None:
         """A step that only looks says what it waits for, and that lasts until it says something else."""

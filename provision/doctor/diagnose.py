@@ -8,7 +8,7 @@ from provision.doctor.case import Case
 from provision.doctor.cause import Cause, DeletePods, Layer, OutOfReachError, RepairContext, Sighting
 from provision.doctor.causes import CAUSES
 from provision.doctor.symptoms import cluster_symptoms, local_symptom
-from provision.engine.runner import Planned
+from provision.engine.apply import Planned
 from provision.inventory.settings import Inventory
 from provision.model.errors import ProvisionError
 from provision.model.examination import Examination

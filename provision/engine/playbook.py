@@ -2,71 +2,31 @@
 
 import importlib.util
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import Field, ValidationError
-
-from provision.engine.task import Task, TaskTable, tasks_in
-from provision.engine.templates import render, render_shell, with_variables
+from provision.engine.folders import Folders
+from provision.engine.keywords import Conditional, Inherited, PlaybookImport, PlayKeys
+from provision.engine.problems import Problems
+from provision.engine.rehearsal import Misfit, Rehearsal
+from provision.engine.scope import RunVariables
+from provision.engine.steps import Item, Meta, Play, Step, Surroundings
+from provision.engine.task import TaskTable, tasks_in
+from provision.engine.task_lists import TaskListReader, read_playbook_file, short_name
+from provision.engine.templates import render
+from provision.files.jinja_filters import flatten
 from provision.files.package import shipped
-from provision.files.yaml_file import Place, YamlFile, explain, read_yaml, suggestion
-from provision.inventory.settings import Inventory
+from provision.files.yaml_file import Place, YamlFile
+from provision.inventory.ansible.yaml_format import variables_at
 from provision.model.errors import InputError
-from provision.model.fields import LocalPath, Settings
-from provision.model.hosts import Host
 from provision.model.limits import DEPTH, PLAYS
+from provision.remote.local import LOCALHOST
 
 _FORMAT = "1"
-
-
-@dataclass(frozen=True)
-class Step:
-    name: str
-    task: Task
-    written: Mapping[str, Any] = field(default_factory=dict)
-    """Its arguments, with their templates."""
-    folder: Path = Path()
-    """What a relative path in them starts from."""
-
-    def arguments(self, variables: Mapping[str, Any]) -> dict[str, Any]:
-        """Rendered for one host, and converted to the task's types. A template can raise anything."""
-        rendered = {
-            key: (render_shell if key in self.task.scripts and value is not None else render)(value, variables)
-            for key, value in self.written.items()
-        }
-        return dict(self.task.arguments.model_validate(rendered, context={"folder": self.folder}))
-
-
-@dataclass(frozen=True)
-class Play:
-    name: str
-    batches: tuple[tuple[str, ...], ...]
-    """The hosts, in the groups that run at the same time."""
-    steps: tuple[Step, ...]
-    quiet: bool = False
-    variables: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    """By host."""
-    background: bool = False
-    """It runs at the same time as the next play that has hosts."""
-
-
-class _PlayEntry(Settings):
-    name: str | None = None
-    hosts: str
-    serial: Annotated[int, Field(ge=1)] | None = None
-    library: LocalPath | None = None
-    quiet: bool = False
-    background: bool = False
-    vars: dict[str, Any] = {}
-    tasks: tuple[str | dict[str, Any], ...]
-
-
-class _ImportEntry(Settings):
-    import_playbook: str
+_ALWAYS = Inherited(tags=("always",))
 
 
 def built_in_playbook(name: str) -> Path:
@@ -86,85 +46,96 @@ def find_playbook(name: str | Path, folder: Path) -> Path:
 
 @dataclass(frozen=True)
 class PlaybookReader:
-    inventory: Inventory
+    variables: RunVariables
     tasks: TaskTable
-    variables: Mapping[str, Any]
-    """These win over all others."""
-    misfit: Callable[[Task, Host], str | None] = lambda task, host: None
-    """Says why a task cannot run on a host."""
+    misfit: Misfit = lambda task, host: None
+    _problems: Problems = field(default_factory=Problems, init=False)
     _entries: Iterator[int] = field(default_factory=count, init=False)
 
-    def read(self, path: Path, importers: tuple[Path, ...] = ()) -> Iterator[Play]:
-        file = read_yaml(path, typed_under=("vars",))
+    def read(self, *paths: Path) -> list[Play]:
+        """One InputError lists all the mistakes."""
+        plays = [play for path in paths for play in self._plays(path, Surroundings())]
+        Rehearsal(self.variables, self._problems, self.misfit).run(plays)
+        self._problems.raise_any()
+        return plays
+
+    def _plays(self, path: Path, around: Surroundings) -> Iterator[Play]:
+        file = read_playbook_file(path)
         if not isinstance(file.data, list):
             raise file.error((), "this is not a playbook: it should be a list of plays, each with hosts and tasks")
+        folder = path.absolute().parent
+        around = replace(around, folders=Folders(folder, folder), files=(*around.files, path.resolve()))
         for index, entry in enumerate(file.data):
-            if next(self._entries) >= PLAYS or len(importers) > DEPTH:
+            if next(self._entries) >= PLAYS or len(around.files) > DEPTH + 1:
                 raise file.error((index,), f"a playbook has at most {PLAYS} plays and imports, {DEPTH} deep")
-            if isinstance(entry, dict) and list(entry) == ["version"]:
-                if entry["version"] != _FORMAT:
-                    raise file.error((index,), f"playbook format {entry['version']} needs a newer provision")
-            elif isinstance(entry, dict) and "import_playbook" in entry:
-                imported = find_playbook(file.validate(_ImportEntry, entry, (index,)).import_playbook, path.parent)
-                if imported.resolve() in (chain := (*importers, path.resolve())):
-                    raise file.error((index,), f"{imported.name} imports itself")
-                yield from self.read(imported, chain)
-            else:
-                yield self._play(file, (index,), file.validate(_PlayEntry, entry, (index,)))
+            if isinstance(entry, dict) and list(entry) == ["version"] and entry["version"] != _FORMAT:
+                raise file.error((index,), f"playbook format {entry['version']} needs a newer provision")
+            with self._problems.collecting(file.origin((index,))):
+                yield from self._entry(file, (index,), entry, around)
 
-    def _play(self, file: YamlFile, place: Place, entry: _PlayEntry) -> Play:
-        hosts = self.inventory.select(entry.hosts)
-        tasks = {**self.tasks, **(_library(file, place, entry.library) if entry.library else {})}
-        variables = {host.name: self._variables(file, place, entry, host) for host in hosts}
-        steps = tuple(
-            self._step(file, (*place, "tasks", index), written, tasks, hosts, variables)
-            for index, written in enumerate(entry.tasks)
+    def _entry(self, file: YamlFile, place: Place, entry: Any, around: Surroundings) -> Iterator[Play]:
+        if not isinstance(entry, dict):
+            raise ValueError("expected a play here, with hosts and tasks")
+        entry = {short_name(key): value for key, value in entry.items()}
+        if "import_playbook" in entry:
+            if keys := self._problems.validated(file, place, PlaybookImport, entry):
+                imported = find_playbook(keys.import_playbook, file.path.parent)
+                if imported.resolve() in around.files:
+                    raise ValueError(f"{imported.name} imports itself")
+                yield from self._plays(imported, around.within(keys, variables_at(file, keys.vars, (*place, "vars"))))
+        elif list(entry) != ["version"] and (play := self._problems.validated(file, place, PlayKeys, entry)):
+            yield self._play(file, place, play, replace(around, files=()))
+
+    def _play(self, file: YamlFile, place: Place, keys: PlayKeys, outside: Surroundings) -> Play:
+        written = variables_at(file, keys.vars, (*place, "vars"))
+        play = Play(
+            keys.name or f"Tasks on {', '.join(keys.hosts)}",
+            batches=(),
+            items=(),
+            quiet=keys.quiet,
+            background=keys.background,
+            folders=outside.folders,
+            pattern=",".join(keys.hosts),
+            is_built_in=file.path.absolute().parent == shipped("playbooks"),
+            any_errors_fatal=keys.any_errors_fatal,
+            variables={name: replace(variable, trim_blocks=False) for name, variable in written.items()},
+            vars_files=keys.vars_files,
         )
-        names, size = [host.name for host in hosts], entry.serial or len(hosts) or 1
-        batches = tuple(tuple(names[start : start + size]) for start in range(0, len(names), size))
-        return Play(entry.name or f"Tasks on {entry.hosts}", batches, steps, entry.quiet, variables, entry.background)
+        with self._problems.collecting(file.origin((*place, "hosts"))):
+            play = replace(play, batches=_batches(self._hosts(keys, play), keys.serial))
+        tasks = {name: task for task in self.tasks.values() for name in (task.name, *task.other_names)}
+        own_tasks = _library(file, place, keys.library) if keys.library else {}
+        reader, around = TaskListReader(play, tasks, own_tasks, self.variables, self._problems), outside.within(keys)
 
-    def _variables(self, file: YamlFile, place: Place, entry: _PlayEntry, host: Host) -> Mapping[str, Any]:
-        known = self.inventory.variables_of(host).new_child(dict(self.variables))
+        def part(name: str) -> list[Item]:
+            return reader.items(file, (*place, name), getattr(keys, name), around)
+
+        parts = [part("pre_tasks"), reader.roles(file, (*place, "roles"), keys.roles, around) + part("tasks")]
+        parts.append(part("post_tasks"))
+        reader.add_handlers(part("handlers"))
+        implied = Surroundings(around.folders, (_ALWAYS, Conditional(become=keys.become, become_user=keys.become_user)))
+        flush = Meta(name="meta", does="flush_handlers", around=implied)
+        items = [item for own in parts if own for item in (*own, flush)]
+        if not play.is_built_in if keys.gather_facts is None else keys.gather_facts:
+            gather = Step(name="setup", origin=file.origin(place), task=tasks["setup"], around=implied, is_implied=True)
+            items.insert(0, gather)
+        return replace(play, items=items)
+
+    def _hosts(self, keys: PlayKeys, play: Play) -> list[str]:
+        inventory, limit = self.variables.inventory, self.variables.options.limit
         try:
-            return with_variables(known, {key: value for key, value in entry.vars.items() if key not in self.variables})
-        except ValueError as error:
-            raise file.error((*place, "vars"), f"vars, for {host.name}: {error}") from None
+            terms = flatten(render(list(keys.hosts), self.variables.before_any_host(play.variables, play.folders)))
+        except Exception as error:  # A template can raise anything.
+            raise ValueError(f"hosts: {error}") from None
+        if terms == [LOCALHOST] and all(host.name != LOCALHOST for host in inventory.hosts):
+            return [] if limit else terms
+        hosts = inventory.select(",".join(map(str, terms)))
+        return [host.name for host in hosts if not limit or host in inventory.select(limit)]
 
-    def _step(
-        self,
-        file: YamlFile,
-        place: Place,
-        written: str | dict[str, Any],
-        tasks: TaskTable,
-        hosts: tuple[Host, ...],
-        variables: Mapping[str, Mapping[str, Any]],
-    ) -> Step:
-        keys = {written: None} if isinstance(written, str) else dict(written)
-        label = keys.pop("name", None)
-        if len(keys) != 1:
-            found = ", ".join(keys) or "none"
-            raise file.error(place, f"each entry names exactly one task, and may have a name; this one has: {found}")
-        ((name, given),) = keys.items()
-        if name not in tasks:
-            raise file.error(place, f"there is no task {name}.{suggestion(name, tasks)}")
-        task = tasks[name]
-        if misfit := next(filter(None, (self.misfit(task, host) for host in hosts)), None):
-            raise file.error(place, misfit)
-        fields = task.arguments.model_fields
-        if not isinstance(given, dict):  # A lone value is the first argument.
-            if given is not None and not fields:
-                raise file.error(place, f"{name} takes no arguments")
-            given = {} if given is None else {next(iter(fields)): given}
-        step = Step(str(label or name), task, given, file.path.absolute().parent)
-        for host in hosts:  # Only to find mistakes before anything runs.
-            try:
-                step.arguments(variables[host.name])
-            except ValidationError as error:
-                raise file.error(place, f"{name}: {explain(error, task.arguments)[1]}") from None
-            except Exception as error:  # A template can raise anything.
-                raise file.error(place, f"{name}, for {host.name}: {error}") from None
-        return step
+
+def _batches(names: Sequence[str], serial: str | None) -> tuple[tuple[str, ...], ...]:
+    size = len(names) * int(serial[:-1]) // 100 if serial and serial.endswith("%") else int(serial or len(names))
+    return tuple(tuple(names[start : start + (size or 1)]) for start in range(0, len(names), size or 1))
 
 
 def _library(file: YamlFile, place: Place, path: Path) -> TaskTable:
@@ -176,4 +147,4 @@ def _library(file: YamlFile, place: Place, path: Path) -> TaskTable:
         spec.loader.exec_module(module)
     except Exception as error:
         raise file.error((*place, "library"), f"cannot load {path}: {type(error).__name__}: {error}") from error
-    return tasks_in(module)
+    return {name: replace(task, trim_blocks=False) for name, task in tasks_in(module).items()}

@@ -7,7 +7,17 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from provision.model.result import Changed, Event, Listener, Note, Progress, Result, StepFinished, StepStarted
+from provision.model.result import (
+    Changed,
+    Event,
+    Listener,
+    Note,
+    Progress,
+    Result,
+    StepFinished,
+    StepStarted,
+    TaskFinished,
+)
 from provision.remote.log import RunLog
 
 
@@ -25,11 +35,13 @@ class Reporter:
         with self._lock:
             if isinstance(event, Changed):
                 self.record(changes=(*self.result.changes, event.change))
+            elif isinstance(event, TaskFinished):
+                self.record(tasks=(*self.result.tasks, event.record))
             elif isinstance(event, Note):
                 if event.text in self.result.notes:
                     return
                 self.record(notes=(*self.result.notes, event.text))
-            elif event == self._last:
+            elif isinstance(event, Progress) and event == self._last:
                 return
             self._last = event
             self.log.write("-", repr(event))

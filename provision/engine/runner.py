@@ -1,254 +1,237 @@
-"""Run plays. `plan` and `run` ask the same tasks for the same changes; only `run` applies them."""
+"""Run plays: task by task, each on all of its hosts at once. `plan` asks the same tasks, and applies nothing."""
 
-import re
-import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
 from itertools import chain, product
-from typing import Protocol
+from typing import Any
 
-from tenacity import RetryCallState, Retrying, retry_if_result, stop_after_delay, wait_exponential
-
-from provision.engine.playbook import Play, Step
-from provision.engine.reporter import Reporter
-from provision.model.change import Change, Later, NotYetError, Text, Wait
-from provision.model.errors import ProvisionError, TaskError
-from provision.model.host_facts import HostFacts
-from provision.model.result import Changed, ChangeRecord, Output
-from provision.model.secrets import redact
+from provision.engine.apply import Applier, Planned
+from provision.engine.scope import RunVariables, Scope
+from provision.engine.step_run import HIDDEN, Provided, StepRun, TaskResult, blaming, name_of, remember
+from provision.engine.steps import Action, Include, Item, Meta, Play, Step, TaskBlock
+from provision.engine.templates import holds, render
+from provision.model.errors import InputError, ProvisionError, TaskError
+from provision.model.result import TaskFinished, TaskRecord, TaskStatus
 from provision.model.snapshot import Snapshot
-from provision.remote.fleet import Fleet, in_parallel
-from provision.remote.pace import poll
-from provision.remote.shell import failure
+from provision.remote.fleet import in_parallel, raise_together
 
-LEAST_ATTEMPTS = 4  # One download may use up the time for retries.
-_LATER_SECONDS = 300
-_RETRY_SECONDS = 120
-
-
-class Facts(Protocol):
-    """What tasks decide from. It is read again when a change has outdated it."""
-
-    def hosts(self) -> Mapping[str, HostFacts]: ...
-
-    def snapshot(self) -> Snapshot: ...
-
-    def outdate(self, host: str | None = None, software: bool = True) -> None: ...
-
-    def wait_and_refresh(self) -> None: ...
-
-    def unread(self) -> list[str]: ...
-
-
-class Guard(Protocol):
-    """Ends a wait that is in vain, by raising."""
-
-    def begin(self) -> None: ...
-
-    def look(self) -> None: ...
-
-    def over_change(self, host: str) -> AbstractContextManager[None]: ...
-
-
-@dataclass(frozen=True)
-class Planned:
-    record: ChangeRecord
-    change: Change
-    why: str = ""
-
-
-@dataclass(frozen=True)
-class TaskResult:
-    """What one task did on one host."""
-
-    host: str
-    task: str
-    outputs: tuple[Output, ...]
-    """One for each change that was needed."""
-
-    @property
-    def changed(self) -> bool:
-        return any(output.ok for output in self.outputs)
+Failures = dict[str, TaskResult]
+"""By host."""
 
 
 @dataclass(frozen=True)
 class Runner:
-    fleet: Fleet
-    facts: Facts
-    reporter: Reporter
-    guard: Guard
-    provided: Mapping[str, Callable[[str], object]] = field(default_factory=dict)
-    """For each parameter that a task may ask for, besides `host` and `snapshot`: its value on a host."""
-    patience: float = 600
-    """How many seconds a Wait may take."""
-    applied: list[Change] = field(default_factory=list)
-    """All that it has changed so far."""
+    applier: Applier
+    variables: RunVariables
+    provided: Provided = field(default_factory=dict)
 
     def plan(self, plays: Iterable[Play], snapshot: Snapshot) -> list[Planned]:
-        def needed(play: Play, step: Step, seen: Snapshot, host: str) -> list[Planned]:
-            return [planned for planned in self._ask(play, step, seen, host) if self._is_needed(planned)]
+        """For our own playbooks, whose tasks have no keywords."""
+
+        def needed(run: StepRun) -> list[Planned]:
+            return [planned for planned in run.planned() if self.applier.is_needed(planned)]
 
         plan: list[Planned] = []
         for play in plays:
             for batch, step in product(play.batches, play.steps):
-                for planned in chain.from_iterable(in_parallel(partial(needed, play, step, snapshot), batch)):
+                runs = [self.step_run(play, step, host, lambda seen=snapshot: seen) for host in batch]  # type: ignore[misc]
+                for planned in chain.from_iterable(in_parallel(needed, runs)):
                     plan.append(planned)
                     snapshot = planned.change.predict(snapshot) if planned.change.predict else snapshot
         return plan
 
-    def run(self, plays: Iterable[Play]) -> list[TaskResult]:
-        results: list[TaskResult] = []
+    def run(self, plays: Iterable[Play]) -> None:
+        failed: Failures = {}
         for together in _at_the_same_time(play for play in plays if play.batches):
-            with self.reporter.step(together[-1].name, counts_changes=True, quiet=all(play.quiet for play in together)):
+            quiet = all(play.quiet for play in together)
+            with self.applier.reporter.step(together[-1].name, counts_changes=True, quiet=quiet):
                 if len(together) > 1:
-                    results += chain.from_iterable(in_parallel(self._run_play, together))
+                    in_parallel(lambda play: self._run_play(play, failed), together)
                 else:  # In this thread, where Ctrl-C reaches it.
-                    results += self._run_play(together[0])
-        return results
+                    self._run_play(together[0], failed)
+        _raise_any(failed)
 
-    def apply(self, changes: Iterable[Planned]) -> tuple[Output, ...]:
-        """One after another. Returns the outputs of those that were needed."""
-        outputs = []
-        for planned in changes:
-            if isinstance(planned.change, Wait):
-                self._wait(planned.record.host, planned.change)
-            elif self._is_needed(planned):
-                outputs.append(self._apply(planned))
-        return tuple(outputs)
+    def step_run(self, play: Play, step: Step, host: str, snapshot: Callable[[], Snapshot], **more: Any) -> StepRun:
+        return StepRun(self.applier, self.variables, self.provided, play, step, host, snapshot, **more)
 
-    def _run_play(self, play: Play) -> list[TaskResult]:
-        """Each task finishes on all hosts of a batch before the next starts, and sees what the last one changed."""
-        results = []
-        for batch, step in product(play.batches, play.steps):
-            snapshot = self._facts_for(step)
-            outputs = in_parallel(self.apply, [self._ask(play, step, snapshot, host) for host in batch])
-            results += [TaskResult(host, step.name, own) for host, own in zip(batch, outputs, strict=True)]
-        return results
+    def _run_play(self, play: Play, failed: Failures) -> None:
+        for batch in play.batches:
+            run = _BatchRun(self, play, [host for host in batch if host not in failed], failed)
+            failed |= (own := run.items(play.items, run.hosts, is_caught=False))
+            if own:
+                run.tell_of_waiting_handlers()
+                if play.any_errors_fatal or len(own) == len(run.hosts):
+                    _raise_any(failed)
+            if run.has_ended_the_play:
+                return
+
+
+class _BatchRun:
+    """The hosts that go through a play together. Each method returns those that failed."""
+
+    def __init__(self, runner: Runner, play: Play, hosts: list[str], failed_before: Failures) -> None:
+        self.hosts = hosts
+        self.has_ended_the_play = False
+        self._runner, self._play, self._variables = runner, play, runner.variables
+        self._reporter = runner.applier.reporter
+        self._ended: set[str] = set()
+        self._lost = set(failed_before)
+        self._notified: dict[Action, dict[str, None]] = {}
+
+    def items(self, items: Sequence[Item], hosts: Sequence[str], is_caught: bool) -> Failures:
+        """`is_caught` says that a failure leads to a `rescue`."""
+        failed: Failures = {}
+        for item in items:
+            active = [host for host in hosts if host not in failed and host not in self._ended]
+            if not active or self._is_fatal(failed, is_caught):
+                break
+            if isinstance(item, TaskBlock):
+                failed |= self._block(item, active, is_caught)
+            elif self._variables.options.takes(item.around.tags):
+                failed |= self._action(item, active, is_caught)
+        return failed
+
+    def tell_of_waiting_handlers(self) -> None:
+        """Nothing notifies them the next time, since the change is made."""
+        for handler, hosts in self._notified.items():
+            self._reporter.note(f"The handler {handler.name!r} has not run on {', '.join(hosts)}.", warning=True)
+
+    def _is_fatal(self, failed: Failures, is_caught: bool) -> bool:
+        return bool(failed) and self._play.any_errors_fatal and not is_caught
+
+    def _block(self, block: TaskBlock, hosts: Sequence[str], is_caught: bool) -> Failures:
+        failed = self.items(block.steps, hosts, is_caught or bool(block.rescue))
+        if block.rescue:
+            failed = self.items(block.rescue, [host for host in hosts if host in failed], is_caught)
+        return failed | self.items(block.always, hosts, is_caught)
+
+    def _action(self, action: Step | Include | Meta, hosts: Sequence[str], is_caught: bool) -> Failures:
+        if isinstance(action, Step):
+            return self._step(action, hosts, is_caught)
+        failed: Failures = {}
+        wanted: dict[tuple[int, str, str], tuple[Mapping[str, Any], Sequence[Item], list[str]]] = {}
+        for host in hosts:
+            try:
+                with blaming(action, host):
+                    for number, (turn, scope) in enumerate(self._turns(action, host)):
+                        what = str(render(action.what, scope)) if isinstance(action, Include) else ""
+                        if (key := (number, what, repr(turn))) not in wanted:
+                            wanted[key] = turn, action.load(what, turn) if isinstance(action, Include) else (), []
+                        wanted[key][2].append(host)
+                    if action.around.flag("run_once", self._scope(action, host)):
+                        break
+            except (TaskError, InputError) as error:
+                result = TaskResult(host, {"changed": False, "failed": True, "msg": error.message}, error)
+                failed |= self._settle(action, result, is_caught)
+        for _, (_, items, group) in sorted(wanted.items(), key=lambda entry: entry[0][0]):
+            if self._is_fatal(failed, is_caught):
+                break
+            group = [host for host in group if host not in failed]
+            failed |= self._meta(action, group, is_caught) if isinstance(action, Meta) else {}
+            failed |= self.items(items, group, is_caught)
+        return failed
+
+    def _turns(self, action: Action, host: str) -> Iterator[tuple[Mapping[str, Any], Scope]]:
+        def is_wanted(scope: Scope) -> bool:
+            return all(holds(condition, scope) for condition in action.around.conditions)
+
+        try:
+            turns = action.turns(self._scope(action, host))
+        except Exception:  # `when: names is defined` guards a loop over them.
+            if is_wanted(self._scope(action, host)):
+                raise
+            turns = []
+        for turn in [{}] if turns is None else turns:
+            if is_wanted(scope := self._scope(action, host, turn)):
+                yield turn, scope
+
+    def _meta(self, meta: Meta, hosts: Sequence[str], is_caught: bool) -> Failures:
+        """`reset_connection` has nothing to do: a script that runs as a user gets that user's groups afresh."""
+        self.has_ended_the_play |= meta.does == "end_play"
+        self._ended |= set(self.hosts if meta.does == "end_play" else hosts if meta.does == "end_host" else ())
+        failed: Failures = {}
+        for handler in list(self._play.handlers) if meta.does == "flush_handlers" else ():
+            waiting = self._notified.get(handler, {})
+            due = [host for host in hosts if host in waiting and host not in failed]
+            if due and not self._is_fatal(failed, is_caught):
+                if not (rest := {host: None for host in waiting if host not in due}):
+                    del self._notified[handler]
+                else:
+                    self._notified[handler] = rest
+                failed |= self._action(handler, due, is_caught)
+        return failed
+
+    def _step(self, step: Step, hosts: Sequence[str], is_caught: bool) -> Failures:
+        with blaming(step, hosts[0]):
+            runs_once = step.around.says("run_once") and step.around.flag("run_once", self._scope(step, hosts[0]))
+        first_look = self._facts_for(step)
+
+        def look() -> Snapshot:
+            return self._facts_for(step) if step.keys.loops or step.keys.retries or step.keys.until else first_look
+
+        chosen = hosts[:1] if runs_once else hosts
+        runs = [self._runner.step_run(self._play, step, host, look, of_play=self._of_play()) for host in chosen]
+        # Several hosts that edit one delegate's file at once would lose lines.
+        results = (
+            [run.result() for run in runs] if step.around.says("delegate_to") else in_parallel(StepRun.result, runs)
+        )
+        failed: Failures = {}
+        for run, result in zip(runs, results, strict=True):
+            failed |= self._settle(step, result, is_caught, run.is_hidden)
+        for host in hosts[len(chosen) :]:
+            remember(self._variables, step, host, results[0].values)
+            failed |= {host: replace(results[0], host=host)} if failed else {}
+        return failed
+
+    def _settle(self, action: Action, result: TaskResult, is_caught: bool, is_hidden: bool = False) -> Failures:
+        """Notify the handlers, and tell how it went."""
+        host = result.host
+        for topic in result.notifies:
+            handlers = self._play.handlers_for(topic) or [
+                handler for handler in self._play.handlers if name_of(handler, self._scope(handler, host)) == topic
+            ]
+            if not handlers:
+                error = TaskError(f"{host}: {action.name}: there is no handler {topic!r} ({action.origin})", [host])
+                result = replace(result, error=error, is_ignored=False)
+            for handler in handlers:
+                self._notified.setdefault(handler, {})[host] = None
+        status: TaskStatus = "skipped" if result.values.get("skipped") else "changed" if result.changed else "ok"
+        if result.error:
+            status = "ignored" if result.is_ignored else "rescued" if is_caught else "failed"
+        if not self._play.is_built_in and not (isinstance(action, Step) and action.is_implied and not result.error):
+            name = action.name if is_hidden or "{" not in action.name else name_of(action, self._scope(action, host))
+            verdict = {key: bool(result.values.get(key)) for key in ("changed", "failed", "skipped")}
+            values = {**verdict, "msg": HIDDEN} if is_hidden else result.values
+            problem = result.error.message if result.error else ""
+            self._reporter.emit(TaskFinished(TaskRecord(host, name, status), problem, values))
+        if status == "rescued":
+            learnt = {"ansible_failed_result": result.values, "ansible_failed_task": {"name": action.name}}
+            self._variables.memory[host].assigned |= learnt
+        elif status == "failed":
+            self._lost.add(host)
+        return {host: result} if status in ("rescued", "failed") else {}
+
+    def _scope(self, action: Action, host: str, *first: Mapping[str, Any]) -> Scope:
+        return self._variables.scope(self._play, action.around, host, *first, self._of_play())
+
+    def _of_play(self) -> Mapping[str, Any]:
+        alive = [host for host in self._play.hosts if host not in self._lost]
+        batch = [host for host in self.hosts if host not in self._lost]
+        return {"ansible_play_hosts": alive, "ansible_play_batch": batch}
 
     def _facts_for(self, step: Step) -> Snapshot:
-        if "snapshot" in step.task.needs:
-            return self.facts.snapshot()
-        return Snapshot(self.facts.hosts() if "host" in step.task.needs else {})
+        applier = self._runner.applier
+        if not step.task.needs & {"host", "snapshot"}:
+            return Snapshot({})
+        seen = applier.facts.snapshot() if "snapshot" in step.task.needs else Snapshot(applier.facts.hosts())
+        return reduce(lambda snapshot, predict: predict(snapshot), applier.foreseen, seen)
 
-    def _ask(self, play: Play, step: Step, snapshot: Snapshot, host: str) -> list[Planned]:
-        provided = {"host": snapshot.hosts.get, "snapshot": lambda _: snapshot, **self.provided}
-        try:
-            needed = {name: provided[name](host) for name in step.task.needs}
-            changes = list(step.task(**needed, **step.arguments(play.variables.get(host, {}))))
-        except ProvisionError:
-            raise
-        except Exception as error:  # Tasks may be the user's own code.
-            self.reporter.log.write(host, traceback.format_exc())
-            line = traceback.extract_tb(error.__traceback__)[-1]
-            where = f"{line.filename}, line {line.lineno}"
-            raise TaskError(f"{host}: {step.name} raised {type(error).__name__}: {error} ({where})", [host]) from error
-        for change in changes:
-            if not isinstance(change, Change):
-                raise TaskError(f"{host}: {step.name} yielded {change!r}, which is not a Change.", [host])
-            if (change.on or host) not in self.fleet:
-                raise TaskError(f"{host}: {step.name} wants to run on {change.on}, which no play names.", [host])
-        return [
-            Planned(ChangeRecord(change.on or host, step.name, change.summary), change, change.why or step.task.why)
-            for change in changes
-        ]
 
-    def _is_needed(self, planned: Planned) -> bool:
-        change = planned.change
-        if change.unless is None or isinstance(change.stdin, Later):
-            return True
-        shell = self.fleet[planned.record.host]
-        log_as = f"is it needed to {change.summary}?"
-        return not shell.run(change.unless, change.stdin, check=False, use_proxy=change.use_proxy, log_as=log_as).ok
-
-    def _wait(self, host: str, wait: Wait) -> None:
-        script, seconds = self._resolve(host, wait.script), wait.seconds or self.patience
-
-        def look() -> Output:
-            output = self.fleet[host].run(script, check=False, log_as=f"look at {wait.summary}")
-            if not output.ok:
-                last = output.complaint.rpartition("\n")[2]
-                self.reporter.progress(f"waiting for {wait.summary}: {last}".removesuffix(": "))
-                self.guard.look()
-            return output
-
-        self.guard.begin()
-        with self.reporter.log.timeline.timing("wait", wait.summary, host):
-            output = poll(look, lambda output: output.ok, seconds, every=1)
-        self.facts.outdate()
-        if not output.ok:
-            headline = f"Gave up after {seconds:.0f} s of waiting for {wait.summary}."
-            raise TaskError(redact(f"{headline}\n{output.complaint}".strip()), [host])
-
-    def _apply(self, planned: Planned) -> Output:
-        host, change = planned.record.host, planned.change
-        self.reporter.progress(f"{host}: {change.summary}")
-        with self.guard.over_change(host) if change.guarded else nullcontext():
-            output = self._carry_out(host, change)
-            error = None if output.ok else failure(output, f'"{change.summary}"', change.advice)
-            if error and not change.optional:
-                raise error  # In here, where the guard can put the cause in its place.
-        if error:
-            self.reporter.note(error.message, warning=True)
-            return output
-        self.applied.append(change)
-        self.reporter.emit(Changed(planned.record))
-        if change.note:
-            self.reporter.note(change.note)
-        for line in re.findall(change.note_lines, output.stderr.decode(errors="replace")) if change.note_lines else ():
-            self.reporter.note(line)
-        if change.confirm and change.confirm(self.facts.snapshot()):
-            output = self._carry_out(host, change)
-            if wrong := change.confirm(self.facts.snapshot()):
-                raise TaskError(f"{host}: {wrong}\n{output.complaint}".strip(), [host])
-        return output
-
-    def _carry_out(self, host: str, change: Change) -> Output:
-        script, stdin = self._resolve(host, change.script), self._resolve(host, change.stdin)
-
-        def says(pattern: str | None, output: Output) -> bool:
-            said = (output.stdout + output.stderr).decode(errors="replace")
-            return not output.ok and bool(pattern and re.search(pattern, said, re.IGNORECASE))
-
-        def is_time_up(state: RetryCallState) -> bool:
-            is_slow = state.outcome and says(change.slow_to_pass, state.outcome.result())
-            return stop_after_delay(self.patience if is_slow else _RETRY_SECONDS)(state)
-
-        retrying = Retrying(
-            retry=retry_if_result(partial(says, change.retry_on)),
-            stop=lambda state: state.attempt_number >= LEAST_ATTEMPTS and is_time_up(state),
-            wait=wait_exponential(0.5, max=10),
-            before_sleep=lambda _: self.reporter.progress(f"{host}: {change.summary} (trying again)"),
-            retry_error_callback=lambda state: state.outcome and state.outcome.result(),
-        )
-        shell = self.fleet[host]
-        try:
-            return retrying(
-                shell.change, script, stdin, change.summary, timeout=change.timeout, use_proxy=change.use_proxy
-            )
-        finally:
-            if change.outdates != "nothing":
-                self.facts.outdate(None if change.outdates == "cluster" else host, change.outdates == "host")
-
-    def _resolve(self, host: str, text: Text) -> str:
-        if isinstance(text, str):
-            return text
-
-        def attempt() -> str | None:
-            try:
-                return text.resolve(self.facts.snapshot())
-            except NotYetError:
-                self.reporter.progress(f"{host}: waiting for {text.name}")
-                self.facts.wait_and_refresh()
-                return None
-
-        with self.reporter.log.timeline.timing("wait", text.name, host):
-            value = poll(attempt, lambda value: value is not None, _LATER_SECONDS, every=0.3)
-        if value is None:
-            headline = f"{host}: gave up after {_LATER_SECONDS} s of waiting for {text.name}."
-            raise TaskError("\n".join([headline, *self.facts.unread()]).strip(), [host])
-        return value
+def _raise_any(failed: Failures) -> None:
+    errors: list[ProvisionError] = [result.error for result in failed.values() if result.error]
+    if errors:
+        raise_together(errors)
 
 
 def _at_the_same_time(plays: Iterable[Play]) -> Iterator[list[Play]]:

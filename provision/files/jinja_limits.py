@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import wraps
 from typing import Any
 
-from jinja2 import nodes
+from jinja2 import Template, nodes
 from jinja2.compiler import CodeGenerator, Frame
 from jinja2.exceptions import SecurityError
 from jinja2.runtime import Context
@@ -79,8 +79,8 @@ class LimitedEnvironment(ImmutableSandboxedEnvironment):
         self.filters |= {"_count": self._count, "_turns": self._turns}
         del self.globals["lipsum"]
 
-    def text(self, template: str | nodes.Template, variables: Any) -> str:
-        return "".join(map(self._count, self.from_string(template).generate(variables)))
+    def text(self, template: Template, variables: Any) -> str:
+        return "".join(map(self._count, template.generate(variables)))
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         method = getattr(function, "__wrapped__", function)  # The sandbox wraps str.format.
@@ -100,9 +100,9 @@ class LimitedEnvironment(ImmutableSandboxedEnvironment):
     def _metered(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(function)
         def metered(*args: Any, **kwargs: Any) -> Any:
-            args = tuple(list(self._turns(item)) if isinstance(item, Iterator) else item for item in args)
             _judge(name, *args, *kwargs.values())
-            return self._count(function(*args, **kwargs))
+            made = function(*args, **kwargs)
+            return self._count(list(self._turns(made)) if isinstance(made, Iterator) else made)
 
         return metered
 

@@ -19,6 +19,7 @@ Place = tuple[str | int, ...]
 Tags = Mapping[str, Callable[[str], object]]
 Model = TypeVar("Model", bound=BaseModel)
 _LONGEST_NUMBER = 100
+_MODE = re.compile("0[0-7]{3,4}")  # As a number, a file's mode 0644 would be 420.
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -48,32 +49,39 @@ class YamlFile:
 
 def explain(error: ValidationError, model: type[BaseModel]) -> tuple[Place, str]:
     """The place of the first problem, and the problem in a user's words."""
-    first = error.errors()[0]
-    place = tuple(part for part in first["loc"] if part != "[key]")
+    return explanations(error, model)[0]
+
+
+def explanations(error: ValidationError, model: type[BaseModel]) -> list[tuple[Place, str]]:
+    return [_explained(detail, model) for detail in error.errors()]
+
+
+def _explained(detail: Any, model: type[BaseModel]) -> tuple[Place, str]:
+    place = tuple(part for part in detail["loc"] if part != "[key]")
     name = ".".join(str(part) for part in place if isinstance(part, str))
-    if first["type"] == "extra_forbidden":
+    if detail["type"] == "extra_forbidden":
         return place, f"unknown key {name}.{suggestion(str(place[-1]), set(_keys(model)))}"
-    if first["type"] in ("model_type", "dict_type"):
+    if detail["type"] in ("model_type", "dict_type"):
         problem = "expected keys and values here (key: value)"
-    elif first["type"] in ("tuple_type", "list_type"):
+    elif detail["type"] in ("tuple_type", "list_type"):
         problem = "expected a list here"
     else:
-        problem = first["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
-    if first["type"] == "literal_error":
-        problem += f", not {first['input']!r}"
+        problem = detail["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
+    if detail["type"] == "literal_error":
+        problem += f", not {detail['input']!r}"
     return place, f"{name}: {problem}" if name else problem
 
 
-def suggestion(word: str, known: Collection[str]) -> str:
+def suggestion(word: str, known: Collection[str], likeness: float = 0.6) -> str:
     spellings = {name.lower(): name for name in known if name != word}
-    close = get_close_matches(word.lower(), spellings, n=1)
+    close = get_close_matches(word.lower(), spellings, n=1, cutoff=likeness)
     return f" Did you mean {spellings[close[0]]}?" if close else ""
 
 
 def _keys(annotation: Any) -> Iterator[str]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         for name, info in annotation.model_fields.items():
-            yield name
+            yield info.alias or name
             yield from _keys(info.annotation)
         for variant in () if annotation.model_fields else annotation.__subclasses__():  # It only stands for those.
             yield from _keys(variant)
@@ -126,10 +134,12 @@ class _Reader:
             return self.tags[node.tag](node.value)
         if not node.tag.startswith(_TAG):
             raise self.file.error(place, "a value that starts with ! needs quotes")
-        typed = self.typed_under is None or any(part in self.typed_under for part in place)
+        typed = self.typed_under is None or any(part in self.typed_under for part in place[:-1])
         if (not typed or node.tag in (f"{_TAG}timestamp", f"{_TAG}value")) and node.tag != f"{_TAG}null":
             return node.value
-        if node.tag in (f"{_TAG}int", f"{_TAG}float") and len(node.value) > _LONGEST_NUMBER:
+        if node.tag in (f"{_TAG}int", f"{_TAG}float") and (
+            len(node.value) > _LONGEST_NUMBER or _MODE.fullmatch(node.value)
+        ):
             return node.value
         try:
             value = self.loader.construct_object(node)

@@ -40,7 +40,7 @@ def read_own(path: Path) -> tuple[YamlFile, InventoryFile]:
 def _spelt_out(file: YamlFile) -> dict[str, Any]:
     """Drop empty sections, and turn the short ways to list hosts into the long one."""
     data = _without_empty(file.data)
-    for section in ("cluster", "ssh", "sandbox", "vagrant", "mirrors", "proxy"):
+    for section in ("cluster", "ssh", "sandbox", "vagrant", "mirrors", "proxy", "playbooks"):
         if section in data:
             data[section] = _without_empty(data[section])
     for group in GROUPS:

@@ -1,16 +1,26 @@
 """What the user asks for. None means "not said": the cluster's own value, or else a default."""
 
-from collections import ChainMap
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, ValidationError, create_model, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    InstanceOf,
+    PlainValidator,
+    TypeAdapter,
+    ValidationError,
+    create_model,
+    model_validator,
+)
 
 from provision.addons import ADDONS
 from provision.addons.base import AddonSettings
 from provision.cni.networks import INSTALLABLE, NETWORKS
 from provision.files.yaml_file import suggestion
+from provision.inventory.ansible.patterns import matching
+from provision.inventory.ansible.sources import Sources
 from provision.model.documents import Document
 from provision.model.errors import InputError
 from provision.model.fields import (
@@ -180,6 +190,18 @@ def _addon_settings(name: str, written: Any) -> dict[str, Any] | None:
 Addons = Annotated[dict[str, AddonSettings], PlainValidator(_addons)]
 
 
+Playbooks = Annotated[
+    tuple[LocalPath, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+]
+
+
+class PlaybookSettings(Settings):
+    before: Playbooks = ()
+    """The playbooks that `up` and `prepare` run first, in order."""
+    after: Playbooks = ()
+    """The playbooks that `up` runs once the cluster is proven."""
+
+
 class LabSettings(Settings):
     """Everything in an inventory but the hosts."""
 
@@ -201,6 +223,8 @@ class LabSettings(Settings):
     """The add-ons to install: a list of names, or each name with its settings."""
     manifests: tuple[ManifestSource, ...] = ()
     """The paths or URLs of manifests to apply, in order."""
+    playbooks: PlaybookSettings = PlaybookSettings()
+    """Playbooks of your own that are a part of the lab."""
     vars: dict[str, Any] = {}
     """Variables for playbooks, on all hosts."""
 
@@ -223,13 +247,8 @@ class Inventory(LabSettings):
     """A source of machines that cannot get the usual default names another."""
     has_chosen_ssh_addresses: bool = True
     """False where a provider hands them out, and may change them."""
-    ansible_vars: Mapping[str, Mapping[str, Any]] = Field(default={}, repr=False)
-    """By host. Each value is worked out when it is read."""
-
-    def variables_of(self, host: Host) -> ChainMap[str, Any]:
-        """Our own file has the last word."""
-        ansible = cast("dict[str, Any]", self.ansible_vars.get(host.name, {}))
-        return ChainMap(host.vars, self.vars, {"inventory_hostname": host.name}, ansible)
+    ansible: InstanceOf[Sources] | None = Field(default=None, repr=False)
+    """The Ansible inventory that its hosts come from."""
 
     @property
     def all_obstacles(self) -> tuple[str, ...]:
@@ -273,25 +292,26 @@ class Inventory(LabSettings):
         hosts = tuple(host for host in self.hosts if host.name not in names)
         return self.model_copy(update={"hosts": hosts, "left_out": (*self.left_out, *names)})
 
+    def groups(self) -> dict[str, list[str]]:
+        """Ours, and then those of an Ansible inventory. Only hosts with a role are in them."""
+        planes = self.control_planes
+        ours = (self.hosts, self.nodes, planes, planes[:1], planes[1:], self.workers, self.load_balancers)
+        groups = {name: [host.name for host in hosts] for name, hosts in zip(GROUP_NAMES, ours, strict=True)}
+        for name in self.ansible.tree.groups if self.ansible else ():
+            members = self.ansible.tree.members(name) if self.ansible else []
+            with_role = [member for member in members if member in groups["all"]]
+            if with_role or not members:
+                groups.setdefault(name, with_role)
+        return groups
+
     def select(self, pattern: str) -> tuple[Host, ...]:
-        """The hosts that a comma-separated list of host and group names stands for."""
-        groups = (
-            self.hosts,
-            self.nodes,
-            self.control_planes,
-            self.control_planes[:1],
-            self.control_planes[1:],
-            self.workers,
-            self.load_balancers,
-        )
-        known = dict(zip(GROUP_NAMES, groups, strict=True)) | {host.name: (host,) for host in self.hosts}
-        for group in dict.fromkeys(group for host in self.hosts for group in host.groups):
-            known.setdefault(group, tuple(host for host in self.hosts if group in host.groups))
-        chosen: set[str] = set()
-        for name in map(str.strip, pattern.split(",")):
-            if name not in known:
-                raise InputError(f"{self.path.name} has no host or group {name!r}. It has: {', '.join(known)}.")
-            chosen.update(host.name for host in known[name])
+        """The hosts that one of Ansible's patterns stands for, such as `workers,cp1` or `nodes:!w1`."""
+        groups = self.groups()
+        try:
+            chosen = matching(pattern, groups)
+        except KeyError as error:
+            known = ", ".join(dict.fromkeys([*groups, *groups["all"]]))
+            raise InputError(f"{self.path.name} has no host or group {error.args[0]!r}. It has: {known}.") from None
         return tuple(host for host in self.hosts if host.name in chosen)
 
     def _with_role(self, role: Role) -> tuple[Host, ...]:

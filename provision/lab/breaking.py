@@ -7,7 +7,7 @@ from provision.doctor.case import Case, Machine
 from provision.doctor.cause import Fault, OutOfReachError
 from provision.doctor.causes import FAULTS
 from provision.doctor.diagnose import CODES, diagnose
-from provision.engine.runner import Planned
+from provision.engine.apply import Planned
 from provision.files.yaml_file import suggestion
 from provision.lab.consent import Consent
 from provision.lab.session import Session
@@ -41,7 +41,7 @@ def plant(session: Session, code: str | None, host: str | None, consent: Consent
         names = [member.name for member in case.members]
         consent.require(f"This breaks the cluster on {', '.join(names)}, in a way that is not shown.", names)
         session.reporter.log.write("-", f"The fault is {code}, on {machine.name}.")
-    quiet = replace(session.runner(), reporter=session.reporter.muted())
+    quiet = replace(session.applier(), reporter=session.reporter.muted())
     with session.reporter.step("Plant the fault"):
         quiet.apply([Planned(ChangeRecord(change.on or machine.name, code, _SUMMARY), change) for change in changes])
     session.reporter.record(changes=(ChangeRecord(machine.name, code, _SUMMARY),))

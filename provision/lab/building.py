@@ -1,5 +1,6 @@
 """From the hosts as they are to the cluster that the inventory asks for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from provision.decide.cluster import Decision, decide, without_resets
@@ -54,6 +55,18 @@ class Build:
         teardown = plan_teardown(inventory, snapshot, decision.to_reset, save)
         return cls(session, snapshot, decision, replace(teardown, departures=decision.replaced), why)
 
+    @classmethod
+    def agreed(
+        cls, session: Session, ask: Callable[[str], bool] | None, *, rebuild: bool, yes: bool, save: bool
+    ) -> "Build":
+        """Decided, and with consent for all that needs it."""
+        build = cls.decided(session, rebuild=rebuild, save=save)
+        for question in build.questions:
+            Consent(yes, ask).require(question, [session.inventory.lead.name])
+        if build.decision.needs_consent:
+            Consent(rebuild and yes, ask, "--rebuild --yes").require_for(build.teardown, build.snapshot, build.why)
+        return build
+
     @property
     def questions(self) -> list[str]:
         """What needs consent, though it resets nothing."""
@@ -74,9 +87,7 @@ class Build:
             )
             self.session.reporter.record(commands=tuple(writer.commands(planned)))
 
-    def apply(self, consent: Consent, patience: float = 600) -> None:
-        if self.decision.needs_consent:
-            consent.require_for(self.teardown, self.snapshot, self.why)
+    def apply(self, patience: float = 600) -> None:
         self.session.run_with_save("up.yml", self.teardown, self.decision.cluster, patience)
 
 

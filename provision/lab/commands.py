@@ -10,7 +10,7 @@ from pathlib import Path
 
 import yaml
 
-from provision.engine.runner import Planned
+from provision.engine.apply import Planned
 from provision.files.text import write_private
 from provision.model.change import Apply, Change, Later
 from provision.model.paths import KUBECTL, PROXY_SETTINGS

@@ -10,7 +10,7 @@ from provision.doctor.cause import DeletePods
 from provision.doctor.diagnose import UNKNOWN, Diagnosis, FoundCause, diagnose
 from provision.doctor.report import write_report
 from provision.doctor.symptoms import has_improved
-from provision.engine.runner import Planned
+from provision.engine.apply import Planned
 from provision.facts.applications import observe_applications
 from provision.facts.observer import Observer
 from provision.lab.consent import Consent
@@ -188,11 +188,11 @@ def apply_repairs(session: Session, plans: Plans) -> None:
         for found, plan in plans:
             mending = list(takewhile(lambda planned: not isinstance(planned.change, DeletePods), plan))
             with session.reporter.step(f"Repair {found.cause.code}", counts_changes=True, quiet=True):
-                session.runner().apply(mending)
+                session.applier().apply(mending)
             afterwards += plan[len(mending) :]
     finally:  # A repair that has been made leaves no finding, so a later run would not finish it.
         with session.reporter.step("Recreate pods", counts_changes=True, quiet=True):
-            session.runner().apply(afterwards)
+            session.applier().apply(afterwards)
 
 
 def prove_with_repairs(session: Session, seconds: float, cni: str) -> None:

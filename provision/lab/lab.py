@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from provision.decide.refusals import check_inventory
 from provision.decide.teardown import check_save_name
 from provision.doctor.report import check_report_path
 from provision.engine.playbook import find_playbook
+from provision.engine.scope import RunOptions
 from provision.inventory.hosts import inventory_of
 from provision.inventory.settings import Inventory
 from provision.lab import breaking, removing, resetting, upgrading
@@ -22,9 +23,11 @@ from provision.lab.addons import prove_addons
 from provision.lab.building import Build, non_destructive_runner
 from provision.lab.consent import Consent
 from provision.lab.doctoring import Doctor, prove_with_repairs
+from provision.lab.export import ansible_inventory
 from provision.lab.kubeconfig import read_user_kubeconfig, user_kubeconfig_path
 from provision.lab.loading import load_inventory
-from provision.lab.session import Session, read_plays
+from provision.lab.playing import Playbooks
+from provision.lab.session import Session
 from provision.lab.volumes import warn_of_volumes
 from provision.lab.workspace import Workspace
 from provision.machines import provider_of
@@ -144,17 +147,21 @@ class Lab:
         It resets a cluster only if `ask` agrees, or with both `rebuild` and `yes`.
         """
         self._check(merge_kubeconfig)
+        before, after = self._own_playbooks()
+        ask = self._ask and cache(self._ask)  # It may decide twice, and asks nothing twice.
         with self._on_cluster(
             "up", start=True, allow_unreachable=self._tolerates_lost_control_plane and not rebuild
         ) as session:
-            build = Build.decided(session, rebuild=rebuild, save=save)
-            for question in build.questions:
-                Consent(yes, self._ask).require(question, [session.inventory.lead.name])
-            build.apply(Consent(rebuild and yes, self._ask, "--rebuild --yes"), timeout)
+            build = Build.agreed(session, ask, rebuild=rebuild, yes=yes, save=save)
+            if before.run_in(session):
+                build = Build.agreed(session, ask, rebuild=rebuild, yes=yes, save=save)
+            build.apply(timeout)
             session.fetch_kubeconfig(merge_kubeconfig)
             prove_with_repairs(session, timeout, build.decision.cluster.cni)
             prove_addons(session, timeout)
             session.runner().run(session.plays("proven.yml"))
+            if after.run_in(session):
+                session.prove(timeout, build.decision.cluster.cni)
             if session.unreachable:
                 raise session.unreachable_error(_THE_REST_WORKS)
         return session.reporter.result
@@ -162,16 +169,21 @@ class Lab:
     def plan(self, *, rebuild: bool = False, save: bool = True, commands: bool = False) -> Result:
         """The changes that `up` would make, and with `commands`, how to make them by hand. Changes nothing."""
         self._check()
+        playbooks = [path.name for own in self._own_playbooks() for path in own.paths]
         with self._on_cluster(
             "plan", allow_unreachable=self._tolerates_lost_control_plane and not rebuild, reads_only=True
         ) as session:
             Build.decided(session, rebuild=rebuild, save=save).plan(commands)
+            if playbooks:
+                session.reporter.note(f"`up` also runs {', '.join(playbooks)}. `run --check` shows what one would do.")
         return session.reporter.result
 
     def prepare(self) -> Result:
         """Everything up to `kubeadm init`, image pulls included."""
         self._check()
+        before, _ = self._own_playbooks()
         with self._on_cluster("prepare", start=True) as session:
+            before.run_in(session)
             non_destructive_runner(session, refuse_conflicts=False).run(session.plays("prepare.yml"))
         return session.reporter.result
 
@@ -289,22 +301,26 @@ class Lab:
             breaking.plant(session, code, host, Consent(yes, self._ask))
         return session.reporter.result
 
-    def run(self, playbook: str | os.PathLike[str], variables: Mapping[str, Any] | None = None) -> Result:
-        """Run a playbook. `variables` win over the playbook's and the inventory's."""
-        path = find_playbook(Path(playbook), Path())
-        plays = read_plays(self._inventory, path, variables)
-        tasks = [step.task for play in plays for step in play.steps]
-        if any({"cluster", "node"} & (t.needs if self._inventory.cluster.runtime else t.requires) for t in tasks):
-            self._check()
-            with self._on_cluster("run") as session:
-                if session.inventory.lead.name != self._inventory.lead.name:
-                    plays = read_plays(session.inventory, path, variables)
-                non_destructive_runner(session, refuse_conflicts=True).run(plays)
-            return session.reporter.result
-        named = {host for play in plays for batch in play.batches for host in batch}
-        with self._access.session("run", [host for host in self._inventory.hosts if host.name in named]) as session:
-            session.runner().run(plays)
-        return session.reporter.result
+    def run(
+        self,
+        playbook: str | os.PathLike[str],
+        variables: Mapping[str, Any] | None = None,
+        *,
+        check: bool = False,
+        diff: bool = False,
+        limit: str | None = None,
+        tags: str = "",
+        skip_tags: str = "",
+        verbosity: int = 0,
+    ) -> Result:
+        """Run a playbook. `variables` win over all others. With `check`, it only lists what would change."""
+        wanted, skipped = (frozenset(filter(None, map(str.strip, words.split(",")))) for words in (tags, skip_tags))
+        options = RunOptions(variables or {}, check, diff, limit, wanted, skipped, verbosity)
+        return Playbooks.checked(self._access, [find_playbook(Path(playbook), Path())], options).run()
+
+    def ansible_inventory(self) -> str:
+        """The hosts, their groups and the way to log in to them, as YAML for Ansible itself. Connects to nothing."""
+        return ansible_inventory(provider_of(self._inventory, _ignore).described())
 
     def exec(self, hosts: str, command: str) -> tuple[Output, ...]:
         """Run a shell command as root on hosts and groups, all at once. A failing command is no error here."""
@@ -367,6 +383,12 @@ class Lab:
     def _for_exec(self, hosts: Sequence[Host]) -> AbstractContextManager[Session]:
         """The command is the user's own, and may well be meant to watch a run, so it takes no lock."""
         return self._access.session("exec", hosts, reads_only=True)
+
+    def _own_playbooks(self) -> tuple[Playbooks, Playbooks]:
+        listed, access = self._inventory.playbooks, self._access
+        return Playbooks.checked(access, listed.before, RunOptions()), Playbooks.checked(
+            access, listed.after, RunOptions()
+        )
 
     def _check(self, merge_kubeconfig: bool = False) -> None:
         check_inventory(self._inventory)

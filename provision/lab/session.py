@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -13,9 +12,12 @@ from provision.cni.networks import DEFAULT_CNI
 from provision.decide.cluster import Decision
 from provision.decide.existing import Existing, existing_cluster, for_running_cluster, no_cluster_error
 from provision.decide.membership import choose_lead, unlisted_remarks
-from provision.engine.playbook import Play, PlaybookReader, built_in_playbook
+from provision.engine.apply import Applier
+from provision.engine.playbook import PlaybookReader, built_in_playbook
 from provision.engine.reporter import Reporter
 from provision.engine.runner import Runner
+from provision.engine.scope import RunVariables
+from provision.engine.steps import Play
 from provision.engine.task import Task
 from provision.facts.etcd import observe_etcd
 from provision.facts.examiner import Examiner
@@ -29,11 +31,11 @@ from provision.lab.watch import Watch, expectations
 from provision.lab.workspace import Workspace
 from provision.model.errors import ClusterError, ProvisionError, UnreachableError
 from provision.model.host_facts import HostFacts
-from provision.model.hosts import Host, Role
 from provision.model.result import ClusterInfo, HostFound, NodeInfo
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, Teardown
 from provision.remote.fleet import Fleet, in_parallel
+from provision.remote.local import LOCALHOST
 from provision.remote.pace import Pace, poll
 from provision.tasks import TASKS
 from provision.tasks.cluster.saves import DISCARD_COPIES, KeepSave
@@ -42,8 +44,17 @@ from provision.verify.convergence import ProofScope
 from provision.verify.proof import Proof
 
 
-def read_plays(inventory: Inventory, path: Path, variables: Mapping[str, Any] | None = None) -> list[Play]:
-    return list(PlaybookReader(inventory, TASKS, variables or {}, _misfit).read(path))
+def read_plays(variables: RunVariables, *paths: Path) -> list[Play]:
+    balancers = [host.name for host in variables.inventory.load_balancers]
+
+    def misfit(task: Task, host: str) -> str | None:
+        if task.needs and host == LOCALHOST and host not in variables.inventory.groups()["all"]:
+            return f"{task.name} cannot run on this computer"
+        return (
+            f"{task.name} is for nodes, and {host} is not one" if "node" in task.needs and host in balancers else None
+        )
+
+    return PlaybookReader(variables, TASKS, misfit).read(*paths)
 
 
 def task_parameters(cluster: ClusterSpec | None, teardown: Teardown) -> dict[str, Callable[[str], object]]:
@@ -53,11 +64,6 @@ def task_parameters(cluster: ClusterSpec | None, teardown: Teardown) -> dict[str
         "node": lambda host: cluster and cluster.node(host),
         "teardown": lambda _: teardown,
     }
-
-
-def _misfit(task: Task, host: Host) -> str | None:
-    is_misfit = "node" in task.needs and host.role is Role.LOAD_BALANCER
-    return f"{task.name} is for nodes, and {host.name} is not one" if is_misfit else None
 
 
 @dataclass(frozen=True)
@@ -102,10 +108,13 @@ class Session:
         self, cluster: ClusterSpec | None = None, teardown: Teardown | None = None, patience: float = 600
     ) -> Runner:
         provided = task_parameters(cluster, teardown or Teardown())
-        return Runner(self.fleet, self.observer, self.reporter, self.watch, provided, patience)
+        return Runner(self.applier(patience), RunVariables(self.inventory), provided)
+
+    def applier(self, patience: float = 600) -> Applier:
+        return Applier(self.fleet, self.observer, self.reporter, self.watch, patience)
 
     def plays(self, built_in: str) -> list[Play]:
-        return read_plays(self.inventory, built_in_playbook(built_in))
+        return read_plays(RunVariables(self.inventory), built_in_playbook(built_in))
 
     def run_with_save(
         self, built_in: str, teardown: Teardown, cluster: ClusterSpec | None = None, patience: float = 600
@@ -114,7 +123,7 @@ class Session:
         runner, save = self.runner(cluster, teardown, patience), teardown.save
 
         def has_saved() -> bool:
-            return any(isinstance(change, KeepSave) for change in runner.applied)
+            return any(isinstance(change, KeepSave) for change in runner.applier.applied)
 
         try:
             with self.watch.over_build():

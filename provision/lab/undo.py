@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from provision.doctor.cause import DeletePods, Restart
-from provision.engine.runner import Planned
+from provision.engine.apply import Planned
 from provision.files.package import script_in
 from provision.lab.session import Session
 from provision.model.change import Change, WriteFile
@@ -51,4 +51,4 @@ class Undo:
             if isinstance(planned.change, Restart | DeletePods)
         ]
         with self.session.reporter.step("Undo the repair", counts_changes=True):
-            self.session.runner().apply([*back, *again])
+            self.session.applier().apply([*back, *again])

@@ -16,7 +16,7 @@ from provision.decide.versions import (
     unfinished_upgrade,
     version_remarks,
 )
-from provision.engine.playbook import Play, Step
+from provision.engine.steps import Play, Step
 from provision.engine.task import Task
 from provision.facts.networking import local_routes
 from provision.lab.building import require_api
@@ -72,7 +72,7 @@ def finish(session: Session) -> None:
 
 
 def _play(name: str, host: str, task: Task, quiet: bool = False) -> Play:
-    return Play(name, ((host,),), (Step(task.name, task),), quiet)
+    return Play(name, ((host,),), (Step(name=task.name, task=task),), quiet)
 
 
 def _check_nodes(cluster: ClusterSpec, facts: ClusterFacts, resuming: bool) -> None:

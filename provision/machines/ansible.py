@@ -54,7 +54,7 @@ class AnsibleInventory(Provider):
                 "obstacles": tuple(why for key, why in (obstacles | reading.obstacles).items() if key not in cluster),
                 "left_alone": tuple(name for name in machines.origins if name in chosen and name not in named),
                 "notes": tuple(notes),
-                "ansible_vars": machines.variables,
+                "ansible": machines.sources,
             }
         )
 

@@ -10,7 +10,7 @@ from provision.files.yaml_file import YamlFile, explain
 from provision.inventory.ansible.limit import cuts_a_cluster, limited_to
 from provision.inventory.hosts import Entry, gather
 from provision.inventory.own_format import GROUPS, InventoryFile
-from provision.inventory.settings import GROUP_NAMES, ClusterSettings, Inventory, LabSettings
+from provision.inventory.settings import ClusterSettings, Inventory, LabSettings
 from provision.model.errors import InputError
 from provision.model.hosts import Host
 
@@ -61,7 +61,7 @@ class Provider:
     def load(cls, request: Request) -> Inventory:
         inventory = request.inventory(cls.find(request))
         if request.limit is not None:
-            groups = {group: [host.name for host in inventory.select(group)] for group in GROUP_NAMES}
+            groups = inventory.groups()
             groups["all"] += inventory.left_alone
             check_whole(request.limit, limited_to(request.limit, groups), inventory.hosts)
         return inventory
@@ -102,8 +102,9 @@ class Provider:
 
 
 def check_whole(limit: str, chosen: Collection[str], hosts: Iterable[Host]) -> None:
-    if left_out := [host.name for host in hosts if host.name not in chosen]:
-        raise cuts_a_cluster(limit, left_out)
+    names = [host.name for host in hosts]
+    if left_out := [name for name in names if name not in chosen]:
+        raise cuts_a_cluster(limit, left_out, names)
 
 
 def given_keys(settings: BaseModel) -> dict[str, Any]:

@@ -17,7 +17,7 @@ Outdates = Literal["host", "state", "cluster", "nothing"]
 # The input is the content's digest, then the content: a dropped connection must not pass for the end of the file.
 _WRITE = """\
 read -r digest
-target=$(readlink -m {path}); new=$(dirname "$target")/.provision-new.$$
+target=$(readlink -m -- {path}); new=$(dirname "$target")/.provision-new.$$
 (umask 022; mkdir -p "$(dirname "$target")"); trap 'rm -f "$new"' EXIT
 (umask 077; cat > "$new")
 [ "$(sha256sum < "$new")" = "$digest  -" ] || {{ echo "the content did not arrive whole" >&2; exit 1; }}
@@ -148,10 +148,12 @@ class WriteFile(Change):
     """Replace a file in one step, unless it is already so. An existing file keeps its owner, and its mode by default.
 
     `validate` is a command that gets the new file's path as its last argument, and can veto the change.
+    `finish` is a script to run last, in which $new is the new file and $target the old one.
     `compare=False` is for a task that already knows that the file differs.
     """
 
     path: str
+    content: Text
 
     def __init__(
         self,
@@ -161,19 +163,21 @@ class WriteFile(Change):
         mode: int | None = None,
         backup: bool = False,
         validate: str | None = None,
+        finish: str = "",
         summary: str | None = None,
         compare: bool = True,
         by_hand: str | None = None,
         outdates: Outdates = "host",
     ) -> None:
-        self.path, quoted = path, shlex.quote(path)
-        finish = [
+        self.path, self.content, quoted = path, content, shlex.quote(path)
+        last = [
             f'chmod {mode:o} "$new"' if mode is not None else "",
             f'{validate} "$new" > /dev/null' if validate else "",
             backup_script(path) if backup else "",
+            finish,
         ]
         default = 'chmod 644 "$new"' if mode is None else ":"
-        script = _WRITE.format(path=quoted, default=default, finish="\n".join(filter(None, finish)))
+        script = _WRITE.format(path=quoted, default=default, finish="\n".join(filter(None, last)))
         summary = summary or f"write {path}"
         if isinstance(content, Later):
             sealed = Later(content.name, lambda now: _sealed(content.resolve(now)))

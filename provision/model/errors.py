@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import ClassVar
 
-from provision.model.result import Result
+from provision.model.result import Output, Result
 
 
 class ProvisionError(Exception):
@@ -24,6 +24,8 @@ class TaskError(ProvisionError):
     """A command or a task failed."""
 
     kind = "task-failed"
+    output: Output | None = None
+    """That of the command, if one ran to its end."""
 
 
 class ClusterError(ProvisionError):

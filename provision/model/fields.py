@@ -66,7 +66,7 @@ def _kubernetes(value: Any) -> Version | None:
     return version
 
 
-def _matching(pattern: str, expected: str) -> AfterValidator:
+def shaped(pattern: str, expected: str) -> AfterValidator:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
             # A URL or user:password holds a secret, so it is not repeated.
@@ -154,27 +154,27 @@ AutoRange = Annotated[Range | None, PlainValidator(_range)]
 AutoBool = Annotated[bool | None, BeforeValidator(lambda value: None if _word(value) == "auto" else value)]
 ApiEndpoint = Annotated[Endpoint | None, PlainValidator(lambda value: value and Endpoint.parse(value))]
 KubernetesVersion = Annotated[Version | None, PlainValidator(_kubernetes)]
-User = Annotated[str, _matching(r"\w[\w.@\\$+-]*", "a user name")]
+User = Annotated[str, shaped(r"\w[\w.@\\$+-]*", "a user name")]
 LocalPath = Annotated[Path, AfterValidator(_local_path)]  # Relative to the file that names it.
 ManifestSource = Annotated[str, AfterValidator(_source)]  # A local path or a URL.
 Name = Annotated[
-    str, _matching(rf"(?=.{{1,63}}$){_LABEL}(\.{_LABEL})*", "a name: use up to 63 letters, digits, dots and dashes")
+    str, shaped(rf"(?=.{{1,63}}$){_LABEL}(\.{_LABEL})*", "a name: use up to 63 letters, digits, dots and dashes")
 ]
 Address = Annotated[
     str,
-    _matching(r"\w[\w.-]*|[0-9a-fA-F]*:[0-9a-fA-F]*:[\w:.%]*", "a host name or an IP address"),
+    shaped(r"\w[\w.-]*|[0-9a-fA-F]*:[0-9a-fA-F]*:[\w:.%]*", "a host name or an IP address"),
     AfterValidator(_address),
 ]
-Url = Annotated[str, _matching(r"https?://[^\s\"'\\#]+", "a URL that starts with http:// or https://")]
-Registry = Annotated[str, _matching(r"\w[\w.-]*(:\d+)?", "the name of a registry, such as docker.io")]
-SshOption = Annotated[str, AnyCase, _matching(r"(?!host$|match$)[a-z0-9]+", "the name of an ssh option")]
-OneLine = Annotated[str, _matching(r"\S.*", "one line of text")]
-Sha256 = Annotated[str, AnyCase, _matching("[0-9a-f]{64}", "a SHA-256 of 64 hex digits")]
+Url = Annotated[str, shaped(r"https?://[^\s\"'\\#]+", "a URL that starts with http:// or https://")]
+Registry = Annotated[str, shaped(r"\w[\w.-]*(:\d+)?", "the name of a registry, such as docker.io")]
+SshOption = Annotated[str, AnyCase, shaped(r"(?!host$|match$)[a-z0-9]+", "the name of an ssh option")]
+OneLine = Annotated[str, shaped(r"\S.*", "one line of text")]
+Sha256 = Annotated[str, AnyCase, shaped("[0-9a-f]{64}", "a SHA-256 of 64 hex digits")]
 # gpg prints it in groups, with spaces between them.
 Fingerprint = Annotated[
-    str, AfterValidator(lambda text: text.replace(" ", "").upper()), _matching("[0-9A-F]{40}", "a whole fingerprint")
+    str, AfterValidator(lambda text: text.replace(" ", "").upper()), shaped("[0-9A-F]{40}", "a whole fingerprint")
 ]
-Word = Annotated[str, _matching(r"[\w.*/:][\w.*/:+-]*", "a single word")]
+Word = Annotated[str, shaped(r"[\w.*/:][\w.*/:+-]*", "a single word")]
 
 
 class Settings(BaseModel):

@@ -15,6 +15,9 @@ LINE_LENGTH = 65_536
 """Of a host in an INI inventory, of ssh's arguments, and in an SSH config."""
 PLAYS = 1_000
 DEPTH = 100
+TASK_FILES = 1_000
+"""Imported by one play, or by one include."""
+TASK_FILE_DEPTH = 25
 VALUES = 400_000
 """Keys and values in an inventory or a playbook, with its aliases spelt out."""
 MANIFEST_VALUES = 2_000_000

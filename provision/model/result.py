@@ -1,12 +1,14 @@
 """What a run tells its listener as it goes, and what it returns. The library itself never prints."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, get_args
 
 Severity = Literal["error", "warning", "info"]
+TaskStatus = Literal["ok", "changed", "skipped", "failed", "ignored", "rescued"]
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,15 @@ class ChangeRecord:
     host: str
     task: str
     summary: str
+
+
+@dataclass(frozen=True)
+class TaskRecord:
+    """How one task of a user's playbook went on one host."""
+
+    host: str
+    task: str
+    status: TaskStatus
 
 
 @dataclass(frozen=True)
@@ -84,10 +95,17 @@ class Result:
     save: str | None = None
     """The name of the save that this run made."""
     commands: tuple[Command, ...] = ()
+    tasks: tuple[TaskRecord, ...] = ()
 
     @property
     def changed(self) -> int:
         return len(self.changes)
+
+    @property
+    def recap(self) -> dict[str, dict[str, int]]:
+        """For each host, how many tasks ended in each way."""
+        counts = Counter((record.host, record.status) for record in self.tasks)
+        return {host: {status: counts[host, status] for status in get_args(TaskStatus)} for host, _ in counts}
 
 
 @dataclass(frozen=True)
@@ -146,6 +164,23 @@ class Changed:
 
 
 @dataclass(frozen=True)
+class TaskOutput:
+    """What a task shows: the message of `debug`, or a difference."""
+
+    host: str
+    task: str
+    text: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class TaskFinished:
+    record: TaskRecord
+    problem: str
+    values: Mapping[str, Any] = field(repr=False)
+    """What `register` would keep."""
+
+
+@dataclass(frozen=True)
 class StepFinished:
     name: str
     ok: bool
@@ -156,5 +191,5 @@ class StepFinished:
     """It usually has nothing to do, and had nothing: not worth a line."""
 
 
-Event = HostFound | Note | StepStarted | Progress | Changed | StepFinished
+Event = HostFound | Note | StepStarted | Progress | Changed | TaskOutput | TaskFinished | StepFinished
 Listener = Callable[[Event], None]

@@ -2,10 +2,10 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 from provision.model.errors import ProvisionError, UnreachableError
 from provision.model.hosts import Host
@@ -44,8 +44,12 @@ def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[
     finally:
         waiting.clear()  # Closing the connections ends the rest.
     errors = [error for future in futures if (error := future.exception())]
-    if not errors:
-        return [future.result() for future in futures]
+    if errors:
+        raise_together(errors)
+    return [future.result() for future in futures]
+
+
+def raise_together(errors: Sequence[BaseException]) -> NoReturn:
     first = errors[0]
     if not isinstance(first, ProvisionError):
         raise first

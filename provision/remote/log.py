@@ -43,9 +43,21 @@ class RunLog:
         self.path = path
         self.timeline = Timeline()
         self._lock = threading.Lock()
+        self._muted: set[int] = set()
         os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
 
+    @contextmanager
+    def muted(self) -> Iterator[None]:
+        """Drop what this thread writes."""
+        self._muted.add(threading.get_ident())
+        try:
+            yield
+        finally:
+            self._muted.discard(threading.get_ident())
+
     def write(self, source: str, text: str) -> None:
+        if threading.get_ident() in self._muted:
+            return
         prefix = f"{datetime.now():%H:%M:%S.%f}"[:-3] + f" {source} "
         lines = "".join(f"{prefix}{line}\n" for line in redact(text)[-_LONGEST_ENTRY:].splitlines())
         with self._lock, self.path.open("a", encoding="utf-8") as file:

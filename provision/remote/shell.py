@@ -4,6 +4,7 @@ import shlex
 import threading
 import time
 from collections.abc import Iterable
+from typing import Protocol
 
 import paramiko
 
@@ -29,6 +30,23 @@ _WITHOUT_PROXY = "unset http_proxy https_proxy HTTP_PROXY HTTPS_PROXY"
 _SESSIONS = 8  # sshd allows ten on a connection.
 _KILL_SECONDS = 20
 _LOOK_SECONDS = 15
+
+
+class ScriptRunner(Protocol):
+    """The part of a Shell that tasks use."""
+
+    def run(
+        self,
+        script: str,
+        stdin: str = "",
+        *,
+        timeout: float = 120,
+        check: bool = True,
+        use_proxy: bool = False,
+        log_as: str | None = None,
+    ) -> Output: ...
+
+    def change(self, script: str, stdin: str, summary: str, *, timeout: float, use_proxy: bool) -> Output: ...
 
 
 class Shell:
@@ -216,4 +234,6 @@ def _overdue(output: Output, what: str, timeout: float) -> TaskError:
 def failure(output: Output, what: str, advice: str | None = None) -> TaskError:
     """One line, then the failed command's own last words."""
     lines = [f"{output.host}: {what} failed with status {output.status}", output.complaint, advice]
-    return TaskError(redact("\n".join(filter(None, lines))), [output.host])
+    error = TaskError(redact("\n".join(filter(None, lines))), [output.host])
+    error.output = output
+    return error

@@ -37,7 +37,7 @@ STEPS = """\
 from dataclasses import replace
 from provision import task
 from provision.model.version import Version
-from provision.tasks.packages import fetch_programs, replace_programs
+from provision.tasks.node.packages import fetch_programs, replace_programs
 
 @task
 def fetch(host, cluster):

@@ -1,4 +1,4 @@
-"""What ansible.cfg says of logins and of where the inventory is."""
+"""What ansible.cfg says of logins, and of where the inventory and the roles are."""
 
 import configparser
 import os
@@ -24,6 +24,7 @@ class Config:
     defaults: Variables
     """As the variables that would override them."""
     inventories: list[Path]
+    roles: list[Path]
 
 
 def config_for(inventory: Path) -> Config | None:
@@ -58,9 +59,10 @@ def _read(path: Path) -> Config:
         line = getattr(error, "lineno", None) or error.errors[0][0]
         raise InputError(f"{path}, line {line}: expected [section], then key = value.") from None
     found = {name: config.get(*place, fallback="") for place, name in _VARIABLES.items()}
-    listed = map(str.strip, os.path.expandvars(config.get("defaults", "inventory", fallback="")).split(","))
-    return Config(
-        path,
-        {name: Variable(text, str(path)) for name, text in found.items() if text},
-        [path.parent / os.path.expanduser(entry) for entry in listed if entry],  # noqa: PTH111
-    )
+
+    def paths(key: str, separator: str) -> list[Path]:
+        listed = map(str.strip, os.path.expandvars(config.get("defaults", key, fallback="")).split(separator))
+        return [path.parent / os.path.expanduser(entry) for entry in listed if entry]  # noqa: PTH111
+
+    defaults = {name: Variable(text, str(path)) for name, text in found.items() if text}
+    return Config(path, defaults, paths("inventory", ","), paths("roles_path", ":"))

@@ -23,15 +23,15 @@ class AnsibleMachines:
         self.path = path
         written = Sources.read(path)
         self._tree = written.tree  # Roles come only from the groups that are written.
-        self._sources = replace(written, tree=with_dynamic_groups(written.tree))
-        self.variables = HostVariables.of_all(self._sources)
+        self.sources = replace(written, tree=with_dynamic_groups(written.tree))
+        self.variables = HostVariables.of_all(self.sources)
         self.origins: Mapping[str, str] = self._tree.origins
 
     def groups_of(self, host: str) -> tuple[str, ...]:
-        return tuple(sorted(self._sources.tree.groups_of(host)))
+        return tuple(sorted(self.sources.tree.groups_of(host)))
 
     def matching(self, limit: str) -> set[str]:
-        tree = self._sources.tree
+        tree = self.sources.tree
         return limited_to(limit, {name: tree.members(name) for name in tree.groups})
 
     def roles(self, limit: str | None) -> tuple[Roles, str]:
@@ -50,7 +50,7 @@ class AnsibleMachines:
             raise InputError(several_clusters(self.path, touched, unlimited))
         roles = self._one_cluster(self._tree.only(chosen))
         if len(clusters) == 1 and not touched and not roles.members[Role.WORKER]:  # Such as the Ansible machine.
-            raise cuts_a_cluster(limit, clusters[0].hosts)
+            raise cuts_a_cluster(limit, clusters[0].hosts, clusters[0].hosts)
         is_whole = bool(touched) and nodes.planes_in(touched[0].hosts) <= chosen
         if is_whole and len(clusters) == 1:
             return roles, ""
@@ -89,14 +89,14 @@ class AnsibleMachines:
             raise InputError(
                 f"{self.origins[name]}: {name!r} cannot name a node: use letters, digits, dots and dashes."
             )
-        reading = host_settings(self._sources, self.variables[name])
+        reading = host_settings(self.sources, self.variables[name])
         has_route = "jump" in reading.values or "proxycommand" in reading.values.get("ssh_options", {})
         if is_kubespray(self._tree) and "bastion" in self.variables and name != "bastion" and not has_route:
             self._through_bastion(reading)
         return reading
 
     def cluster(self, first_control_plane: str) -> Reading:
-        return cluster_settings(self._sources, self.variables[first_control_plane])
+        return cluster_settings(self.sources, self.variables[first_control_plane])
 
     def etcd_obstacles(self, roles: Roles, among: Collection[str]) -> dict[str, str]:
         members = [host for host in self._tree.members("etcd") if host in among] if "etcd" in self._tree.groups else []
@@ -111,12 +111,12 @@ class AnsibleMachines:
     def warnings(self, hosts: Iterable[str]) -> Iterator[str]:
         yield from self._tree.warnings
         yield from dict.fromkeys(text for host in hosts for text in misspellings(self.variables[host]))
-        for file in self._sources.vaults:
+        for file in self.sources.vaults:
             yield f"{file} is encrypted with ansible-vault, so nothing in it is used."
 
     def _through_bastion(self, reading: Reading) -> None:
         """kubespray reaches every node through the host of that name."""
-        bastion = host_settings(self._sources, self.variables["bastion"])
+        bastion = host_settings(self.sources, self.variables["bastion"])
         login: dict[str, Any] = {key: value for key, value in bastion.values.items() if key in Hop.model_fields}
         if obstacle := next(
             (why for key, why in bastion.obstacles.items() if key in ("address", "port", "user")), None

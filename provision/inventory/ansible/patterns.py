@@ -1,7 +1,9 @@
-"""Host patterns: web[01:20].example.org, db-[a:f], name:2222."""
+"""Host patterns: those that list hosts, as web[01:20] does, and those that choose some, as lab:&rack1:!old does."""
 
 import re
 import string
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
 from itertools import islice, product
 
 from provision.model.errors import InputError
@@ -45,3 +47,34 @@ def _range(text: str) -> list[str]:
     if not found:
         raise ValueError(f"the range [{text}] ends before it starts")
     return found
+
+
+def matching(pattern: str, groups: Mapping[str, Sequence[str]]) -> set[str]:
+    """`groups` has `all`. As in Ansible, & and ! act last, wherever they are written.
+
+    A term that matches no name is a KeyError. Ansible only warns, but a misspelt !prod must not stand for every host.
+    """
+    names = {**groups, **{host: [host] for host in groups["all"]}}
+    terms = [pattern] if pattern in names else re.split("," if "," in pattern else r":(?![^\[]*\])", pattern)
+    terms = [term.strip() for term in terms if term.strip()] or [pattern]
+    added = [term for term in terms if not term.startswith(("&", "!"))] or ["all"]
+    chosen = {host for term in added for host in _members(term, names)}
+    for term in terms:
+        if term.startswith("&"):
+            chosen &= _members(term[1:], names)
+        elif term.startswith("!"):
+            chosen -= _members(term[1:], names)
+    return chosen
+
+
+def _members(term: str, names: Mapping[str, Sequence[str]]) -> set[str]:
+    if (part := re.fullmatch(r"(.+)\[(-?\d{1,9})(?:(:)(\d{0,9}))?\]", term)) and part[1] in names:
+        last = part[4] if part[3] else part[2]  # It is included.
+        return set(names[part[1]][int(part[2]) : (int(last) + 1 or None) if last else None])
+    try:
+        found = [name for name in names if (re.match(term[1:], name) if term[:1] == "~" else fnmatchcase(name, term))]
+    except re.error as error:
+        raise InputError(f"{term[1:]!r} is not a regular expression: {error}.") from None
+    if not found:
+        raise KeyError(term)
+    return {host for name in found for host in names[name]}

@@ -87,7 +87,7 @@ class Sources:
             found = self._read[folder, name] = {}
             spellings = {path.name: path for path in _listed(folder)}
             first = next((spellings[name + end] for end in ("", *_YAML) if name + end in spellings), None)
-            for file in _variable_files(first) if first else ():
+            for file in variable_files(first) if first else ():
                 if read_settings(file).startswith(_VAULT):
                     self.vaults.append(file)
                 else:
@@ -107,13 +107,13 @@ def _inventory_files(path: Path) -> Iterator[Path]:
             yield from _inventory_files(child)
 
 
-def _variable_files(path: Path) -> Iterator[Path]:
+def variable_files(path: Path) -> Iterator[Path]:
     if not path.is_dir():
         yield path
     for child in _listed(path):
         has_right_end = not child.suffix or (child.suffix in _YAML and child.is_file())
         if has_right_end and not child.name.startswith(".") and not child.name.endswith("~"):
-            yield from _variable_files(child)
+            yield from variable_files(child)
 
 
 def _listed(folder: Path) -> list[Path]:

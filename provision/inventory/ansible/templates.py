@@ -2,19 +2,17 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from jinja2 import (
-    ChainableUndefined,
-    StrictUndefined,
     TemplateAssertionError,
     TemplateError,
-    Undefined,
     UndefinedError,
     meta,
 )
 
+from provision.files.jinja_filters import FILTERS, OMIT, NoValue
 from provision.files.jinja_limits import LimitedEnvironment, TooLarge, size_of
 from provision.inventory.ansible.sources import Sources
 from provision.inventory.ansible.yaml_format import Vaulted, Verbatim
@@ -24,13 +22,6 @@ class Unreadable(Exception):
     """Why a value cannot be known. It never quotes the value."""
 
 
-class _Undefined(ChainableUndefined, StrictUndefined):
-    """`a.b | default(1)` works without `a`; any other use is an error."""
-
-
-_OMIT = _Undefined(hint="omit cannot be a part of a value")
-
-
 def _lookup(plugin: str, name: str, default: str = "") -> str:
     if plugin.removeprefix("ansible.builtin.") != "env":
         raise Unreadable(f"it needs Ansible's {plugin} lookup")
@@ -38,15 +29,7 @@ def _lookup(plugin: str, name: str, default: str = "") -> str:
 
 
 def _environment() -> LimitedEnvironment:
-    filters: dict[str, Callable[..., Any]] = {
-        "bool": lambda value: str(value).lower() in ("true", "yes", "on", "1"),
-        "ternary": lambda value, yes, no: yes if value else no,
-        "split": lambda value, *how: str(value).split(*how),
-        "regex_replace": lambda value, pattern, replacement="": re.sub(pattern, replacement, str(value)),
-        "expanduser": os.path.expanduser,
-        "mandatory": lambda value: str(value) if isinstance(value, Undefined) else value,
-    }
-    environment = LimitedEnvironment(filters, undefined=_Undefined, trim_blocks=True)
+    environment = LimitedEnvironment(FILTERS, undefined=NoValue, trim_blocks=True)
     environment.globals["lookup"] = _lookup
     return environment
 
@@ -56,7 +39,7 @@ def as_text(value: Any) -> str | None:
     if isinstance(value, list | dict | tuple | set):
         raise Unreadable("it is a list or a mapping; put quotes around it")
     try:
-        return None if value is None or value is _OMIT else str(value) or None
+        return None if value is None or value is OMIT else str(value) or None
     except TemplateError as error:
         raise Unreadable(str(error.message).rstrip(".")) from None
 
@@ -72,7 +55,7 @@ class HostVariables(Mapping[str, Any]):
             "inventory_hostname_short": host if re.fullmatch(r"[\d.]+", host) else host.partition(".")[0],
             "inventory_dir": str(sources.inventory_folders[0].absolute()),
             "playbook_dir": str(sources.project.absolute()) if sources.project else ".",
-            "omit": _OMIT,
+            "omit": OMIT,
             "group_names": sorted(sources.tree.groups_of(host)),
             "groups": groups,
             "hostvars": everyone,
@@ -132,7 +115,7 @@ class HostVariables(Mapping[str, Any]):
         except (Unreadable, TooLarge):
             raise
         except UndefinedError as error:  # Whoever refers to this one may have a default for it.
-            return _Undefined(hint=error.message)
+            return NoValue(hint=error.message)
         except TemplateAssertionError as error:
             raise Unreadable(f"its template needs Ansible ({str(error.message).rstrip('.')})") from None
         except Exception as error:  # A template can raise anything.
@@ -145,4 +128,4 @@ class HostVariables(Mapping[str, Any]):
         }
         if alone := re.fullmatch(r"\{\{(?![-+])([^{}]*)(?<!-)\}\}", template):  # Keep a number a number.
             return environment.compile_expression(alone[1], undefined_to_none=False)(known)
-        return environment.text(template, known)
+        return environment.text(environment.from_string(template), known)

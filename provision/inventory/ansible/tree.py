@@ -13,6 +13,8 @@ class Variable:
     value: Any = field(repr=False)
     origin: str
     """The file and the line, for messages."""
+    trim_blocks: bool = True
+    """In its templates, the line break after a {% %} tag is dropped."""
 
 
 Variables = dict[str, Variable]

@@ -36,7 +36,7 @@ def read_groups(path: Path, tree: Tree) -> None:
 def read_variables(path: Path) -> Variables:
     # These files mostly hold other tools' settings, where a repeated key is not ours to refuse.
     file = read_yaml(path, typed_under=None, tags=TAGS, last_wins=True)
-    return _variables(file, file.data, ())
+    return variables_at(file, file.data, ())
 
 
 def _group(file: YamlFile, tree: Tree, name: str, body: Any, place: Place) -> None:
@@ -57,10 +57,10 @@ def _group(file: YamlFile, tree: Tree, name: str, body: Any, place: Place) -> No
             else:
                 hosts, port = expand(key, origin)
                 for host in hosts:
-                    tree.add_host(name, host, port, _variables(file, value, (*here, key)), origin)
+                    tree.add_host(name, host, port, variables_at(file, value, (*here, key)), origin)
 
 
-def _variables(file: YamlFile, data: Any, place: Place) -> Variables:
+def variables_at(file: YamlFile, data: Any, place: Place) -> Variables:
     return {key: Variable(value, file.origin((*place, key))) for key, value in _mapping(file, data, place).items()}
 
 

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from provision.engine.runner import LEAST_ATTEMPTS
+from provision.engine.apply import LEAST_ATTEMPTS
 from provision.model.change import Change, Run, back_up, ensure_file
 from provision.model.fields import Mirrors
 from provision.model.runtimes import Runtime
