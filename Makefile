@@ -12,7 +12,12 @@ demo-down: .venv/installed
 	$(BIN)/provision sandbox down inventories/sandbox.yml
 
 test: sandbox-tools lint
+ifdef PYTEST_ARGS
 	$(BIN)/pytest $(PYTEST_ARGS)
+else
+	$(BIN)/pytest -m 'not nodes and not long' --numprocesses=2
+	$(BIN)/pytest -m 'nodes and not long'
+endif
 
 test-long: sandbox-tools .venv/ansible
 	$(BIN)/pytest -m 'long and not vm and not vagrant_vm and not mutations' $(PYTEST_ARGS)

@@ -1,4 +1,4 @@
-"""Each contender's turn. It starts on bare machines, and rebuilds the cluster that it made itself."""
+"""Each contender's turn. It starts on bare machines, and does its work there and then again."""
 
 import os
 import subprocess
@@ -13,6 +13,8 @@ import click
 from provision import Lab
 
 HERE = Path(__file__).resolve().parent
+_ANSIBLE = (Path(sys.executable).with_name("ansible-playbook"), "-i", "ansible.yml")
+_CHORES = HERE / "ansible" / "chores.yml"
 Figures = Iterator[tuple[str, float]]
 
 
@@ -60,13 +62,33 @@ def tutorial(turn: Turn) -> Figures:
 
 
 def ansible(turn: Turn) -> Figures:
-    # Most images come with Python, so installing it is not timed.
-    for output in turn.lab.exec("all", "apt-get update && apt-get install -y --no-install-recommends python3-apt"):
-        if not output.ok:
-            raise click.ClickException(output.complaint)
-    play = (Path(sys.executable).with_name("ansible-playbook"), "-i", "ansible.yml", HERE / "ansible" / "cluster.yml")
+    _install_python(turn)
+    play = (*_ANSIBLE, HERE / "ansible" / "cluster.yml")
     yield "Ansible, bare", turn.checked(*play, "--skip-tags", "reset")
     yield "Ansible, rebuild", turn.checked(*play, "--skip-tags", "prepare")
 
 
-CONTENDERS: dict[str, Callable[[Turn], Figures]] = {turn.__name__: turn for turn in (provision, tutorial, ansible)}
+def provision_play(turn: Turn) -> Figures:
+    yield from _play_twice(turn, "provision", sys.executable, "-m", "provision", "run", _CHORES, "inventory.yml")
+
+
+def ansible_play(turn: Turn) -> Figures:
+    yield from _play_twice(turn, "Ansible", *_ANSIBLE, _CHORES)
+
+
+def _play_twice(turn: Turn, name: str, *command: str | Path) -> Figures:
+    _install_python(turn)  # For both, so that both start with apt's lists.
+    for run in ("first", "second"):
+        yield f"{name}, {run} play", turn.timed(*command)
+
+
+def _install_python(turn: Turn) -> None:
+    """Most images come with it, so this is not timed."""
+    for output in turn.lab.exec("all", "apt-get update && apt-get install -y --no-install-recommends python3-apt"):
+        if not output.ok:
+            raise click.ClickException(output.complaint)
+
+
+CONTENDERS: dict[str, Callable[[Turn], Figures]] = {
+    turn.__name__: turn for turn in (provision, tutorial, ansible, provision_play, ansible_play)
+}

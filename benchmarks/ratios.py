@@ -3,15 +3,19 @@
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
 
-_MOST_FOR_A_REBUILD = 2.5
 # What is measured, and against what.
+_TARGETS = {
+    ("provision, rebuild", "kubeadm init"): 2.5,
+    ("provision, doctor", "kubeadm init"): 0.5,
+    ("provision, first play", "Ansible, first play"): 1 / 3,
+    ("provision, second play", "Ansible, second play"): 1 / 3,
+}
 _ROWS = (
-    ("provision, rebuild", "kubeadm init"),
+    *_TARGETS,
     ("provision, rebuild", "tutorial, rebuild"),
     ("provision, rebuild", "Ansible, rebuild"),
     ("provision, restore", "provision, rebuild"),
     ("provision, no change", "kubeadm init"),
-    ("provision, doctor", "kubeadm init"),
     ("provision, bare", "tutorial, bare"),
     ("provision, bare", "Ansible, bare"),
 )
@@ -26,6 +30,6 @@ def tables(seconds: Mapping[str, Sequence[float]]) -> Iterator[str]:
         if ours in seconds and theirs in seconds:
             ratio = median(seconds[ours]) / median(seconds[theirs])
             each = [one / other for one, other in zip(seconds[ours], seconds[theirs], strict=True)]
-            verdict = f"{_MOST_FOR_A_REBUILD}: {'met' if ratio <= _MOST_FOR_A_REBUILD else 'missed'}"
-            target = verdict if (ours, theirs) == _ROWS[0] else ""
+            most = _TARGETS.get((ours, theirs))
+            target = f"{most:.2f}: {'met' if ratio <= most else 'missed'}" if most else ""
             yield f"| {ours} | {theirs} | {ratio:.2f} | {min(each):.2f} to {max(each):.2f} | {target} |"

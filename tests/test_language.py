@@ -13,6 +13,7 @@ from test_engine import ANSIBLE, changes, run, said, shown, statuses
 
 from provision import InputError, Lab, Note, TaskError
 from provision.lab.loading import load_inventory
+from provision.tasks.general.paths import Attributes
 
 THREE = "control_planes: [cp1]\nworkers: [w1, w2]\n"
 ON_W1 = "when: inventory_hostname == 'w1'"
@@ -159,6 +160,15 @@ def test_all_mistakes_are_listed_at_once_with_their_lines_and_the_way_out(tmp_pa
         ("debug: msg=two words", "put quotes around a value that has spaces"),
         ("user: {name: a, password: plain}", "expected a hash"),
         ("file: {path: /a, dest: /b}", "twice"),
+        ("lineinfile: {path: /a}", "line is missing"),
+        ("template: {src: itself.yml, dest: /a} # {{ nope }}", "'nope' is undefined"),
+        ("debug: {msg: a, var: b}", "give either msg or var"),
+        ("{debug: , delegate_to: nobody}", "no host nobody"),
+        ("{debug: , run_once: '{{ nope }}'}", "'nope' is undefined"),
+        ("{debug: , listen: a}", "only a handler"),
+        ("{meta: end_host, register: a}", "meta cannot have register"),
+        ("include_tasks: [a]", "takes one name"),
+        ("{debug: {msg: '{{ {}[flag] }}'}, no_log: true}", r"debug: there is a mistake here \(hidden by no_log\)$"),
         ("copy: {dest: /a}", "give either src or content"),
         ("template: {src: nope.j2, dest: /a}", "there is no file"),
         ("{include_tasks: play.yml, become: true}", "include_tasks cannot have become"),
@@ -219,6 +229,40 @@ def test_tags(tmp_path, tags, skipped, ran):
     assert [line.split()[1] for line in shown(events)] == ran.split()
 
 
+def test_a_handler_runs_whatever_the_tags_and_its_place(tmp_path):
+    (tmp_path / "more.yml").write_text("- debug: msg=included")
+    handlers = "handlers: [{name: a, include_tasks: more.yml}, {name: b, shell: ':', notify: [a, b]}]"
+    events = run(tmp_path, play("{shell: ':', notify: b, tags: t}", hosts="cp1", more=handlers), tags=frozenset("t"))
+    assert [task for _, task, _ in statuses(events)] == ["shell", "b", "debug"]
+
+
+def test_a_task_that_runs_once_needs_only_the_first_hosts_variables(tmp_path):
+    hosts = inventory(tmp_path, "control_planes: {cp1: {vars: {failed: 1}}}\nworkers: [w1]")
+    tasks = ("{debug: {msg: '{{ failed }}'}, run_once: true}", "{debug: var=failed, run_once: true}")
+    assert shown(run(tmp_path, play(*tasks), hosts)) == ["cp1 1", "cp1 failed: 1"]
+
+
+def test_set_fact_wins_over_an_imports_variables_and_not_over_an_includes(tmp_path):
+    (tmp_path / "more.yml").write_text("- debug: var=n")
+    tasks = ("set_fact: n=5", "{import_tasks: more.yml, vars: {n: 2}}", "{include_tasks: more.yml, vars: {n: 3}}")
+    assert shown(run(tmp_path, play(*tasks, hosts="cp1"))) == ["cp1 n: 3", "cp1 n: 5"]
+
+
+def test_a_check_expects_the_account_that_an_earlier_task_makes(tmp_path):
+    task = f"{{copy: dest={tmp_path}/a content=a, become_user: no-such-student}}"
+    assert statuses(run(tmp_path, play(task, hosts="cp1"), check=True)) == [("cp1", "copy", "changed")]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="compares with GNU's chmod")
+@pytest.mark.parametrize("mode", ["u+x", "+x", "a=rX", "g=u,o-rwx", "u=rw,go=", "u+s,g+s,+t", "=r", "go+w-r", "0750"])
+@pytest.mark.parametrize("old", [0o644, 0o755, 0o600])
+def test_a_mode_is_foreseen_as_chmod_sets_it(tmp_path, mode, old):
+    (file := tmp_path / "file").touch()
+    file.chmod(old)
+    subprocess.run(["chmod", "--", mode, file], umask=0o022, check=True)
+    assert Attributes(mode=mode).mode_from(old) == file.stat().st_mode & 0o7777
+
+
 def test_a_change_counts_only_if_changed_when_agrees(tmp_path):
     tasks = ("{shell: echo a, changed_when: false}", "{name: says so, debug: , changed_when: true}", "shell: echo b")
     assert changes(run(tmp_path, play(*tasks, hosts="cp1"))) == ["says so", "echo b"]
@@ -229,8 +273,15 @@ def test_words_for_the_task_are_taken_only_from_the_ends_of_one_line(tmp_path):
         "shell: echo creates=/ 'chdir=/' a=b chdir=/usr",
         'shell: "chdir=/x\\necho $chdir"',
         "shell: chdir=/x; echo $chdir",
+        "command: pwd chdir=/usr -P",
     )
-    assert [text for _, text in said(run(tmp_path, play(*tasks, hosts="cp1")))] == ["creates=/ chdir=/ a=b", "/x", "/x"]
+    events = run(tmp_path, play(*tasks, hosts="cp1"))
+    assert [text for _, text in said(events)] == [
+        "creates=/ chdir=/ a=b",
+        "/x",
+        "/x",
+        "/usr",
+    ]
 
 
 def test_a_variable_that_was_meant_as_a_command_gets_a_hint(tmp_path):
@@ -281,7 +332,7 @@ def test_the_command_takes_ansibles_options_and_ends_with_a_recap(tmp_path):
     done = provision(
         "run", tmp_path / "play.yml", tmp_path / "lab.yml", "--check", "--diff", "--skip-tags", "x", *variables
     )
-    assert "-old\n    +12 31!4x y\n" in done.stderr
+    assert "-old\n    +12 31!4x y (no line break)\n" in done.stderr
     assert "localhost  ok=0  changed=1  skipped=0  failed=0  ignored=1  rescued=0\n" in done.stdout
     assert ((tmp_path / "out").read_text(), done.returncode) == ("old\n", 0)
 

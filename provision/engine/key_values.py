@@ -22,13 +22,17 @@ def key_values(text: str, escapes: bool = True) -> dict[str, str]:
     return {pair[1]: _unescaped(_unquoted(pair[2])) if escapes else _unquoted(pair[2]) for pair in pairs if pair}
 
 
-def command_and_key_values(text: str) -> tuple[str, dict[str, str]]:
-    """Only at either end of a single line: in a longer script, such a word sets a variable of the shell."""
-    words, found = list(_WORD.finditer(text)), dict[str, str]()
-    for end in (0, -1) if "\n" not in text.strip() else ():
-        while len(words) > 1 and first_key(word := words[end][0]) in _AFTER_A_COMMAND and word[-1] not in ";&|)`":
-            found |= key_values(words.pop(end)[0])
-    return (text[words[0].start() : words[-1].end()] if found else text), found
+def command_and_key_values(text: str, is_script: bool) -> tuple[str, dict[str, str]]:
+    """In a script, only at either end of a single line: elsewhere such a word sets a variable of the shell."""
+    words = list(_WORD.finditer(text))
+    is_ours = [first_key(word[0]) in _AFTER_A_COMMAND and word[0][-1] not in ";&|)`" for word in words]
+    if all(is_ours) or not any(is_ours) or (is_script and "\n" in text.strip()):
+        return text, {}
+    if not is_script:
+        own = [word[0] for word, is_our in zip(words, is_ours, strict=True) if is_our]
+        return " ".join(word[0] for word in words if word[0] not in own), key_values(" ".join(own))
+    start, end = words[is_ours.index(False)].start(), words[-1 - is_ours[::-1].index(False)].end()
+    return text[start:end], key_values(f"{text[:start]} {text[end:]}")
 
 
 def _unquoted(value: str) -> str:

@@ -108,13 +108,14 @@ class PlaybookReader:
         reader, around = TaskListReader(play, tasks, own_tasks, self.variables, self._problems), outside.within(keys)
 
         def part(name: str) -> list[Item]:
-            return reader.items(file, (*place, name), getattr(keys, name), around)
+            inner = replace(around, is_handler=name == "handlers")
+            return reader.items(file, (*place, name), getattr(keys, name), inner)
 
         parts = [part("pre_tasks"), reader.roles(file, (*place, "roles"), keys.roles, around) + part("tasks")]
         parts.append(part("post_tasks"))
         reader.add_handlers(part("handlers"))
         implied = Surroundings(around.folders, (_ALWAYS, Conditional(become=keys.become, become_user=keys.become_user)))
-        flush = Meta(name="meta", does="flush_handlers", around=implied)
+        flush = Meta(name="meta", does="flush_handlers", around=Surroundings(around.folders, is_handler=True))
         items = [item for own in parts if own for item in (*own, flush)]
         if not play.is_built_in if keys.gather_facts is None else keys.gather_facts:
             gather = Step(name="setup", origin=file.origin(place), task=tasks["setup"], around=implied, is_implied=True)
@@ -128,7 +129,7 @@ class PlaybookReader:
         except Exception as error:  # A template can raise anything.
             raise ValueError(f"hosts: {error}") from None
         if terms == [LOCALHOST] and all(host.name != LOCALHOST for host in inventory.hosts):
-            return [] if limit else terms
+            return terms
         hosts = inventory.select(",".join(map(str, terms)))
         return [host.name for host in hosts if not limit or host in inventory.select(limit)]
 
@@ -147,4 +148,4 @@ def _library(file: YamlFile, place: Place, path: Path) -> TaskTable:
         spec.loader.exec_module(module)
     except Exception as error:
         raise file.error((*place, "library"), f"cannot load {path}: {type(error).__name__}: {error}") from error
-    return {name: replace(task, trim_blocks=False) for name, task in tasks_in(module).items()}
+    return {name: replace(task, trim_blocks=False, is_users=True) for name, task in tasks_in(module).items()}

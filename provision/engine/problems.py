@@ -12,6 +12,7 @@ from provision.engine.templates import NeedsAnsible
 from provision.files.yaml_file import Model, Place, YamlFile, explanations
 from provision.model.errors import InputError
 
+HIDDEN = "(hidden by no_log)"
 WAY_OUT = (
     "provision has only a part of what Ansible has. To run a playbook that needs more, use Ansible itself:\n"
     "  provision inventory INVENTORY --format ansible > hosts.yml\n"

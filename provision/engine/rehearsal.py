@@ -13,24 +13,30 @@ from jinja2 import UndefinedError
 from pydantic import ValidationError
 
 from provision.engine.folders import NoSuchFile
-from provision.engine.problems import Problems, is_beyond_us
+from provision.engine.problems import HIDDEN, Problems, is_beyond_us
 from provision.engine.scope import Computed, Memory, NotKnownYet, RunVariables, Scope, VariableError
 from provision.engine.steps import Action, Include, Item, Meta, Play, Step, Surroundings, TaskBlock, actions_in
+from provision.engine.target import Target
 from provision.engine.task import Task
-from provision.engine.templates import NeedsAnsible, has_template, holds, render
+from provision.engine.templates import NeedsAnsible, has_template, render
 from provision.files.yaml_file import explanations, suggestion
 from provision.model.errors import InputError
-from provision.remote.local import LOCALHOST
+from provision.remote.local import LOCALHOST, THIS_COMPUTER
 
 Misfit = Callable[[Task, str], str | None]
 """Says why a task cannot run on a host."""
 
 
-def _not_known_yet(*_: object) -> None:
+def _not_known_yet(*_: object, **__: object) -> Any:
     raise NotKnownYet
 
 
 _LATER = Computed(_not_known_yet)
+_AFTER_A_FAILURE = ("ansible_failed_result", "ansible_failed_task")
+
+
+class _NoHost:
+    run = change = staticmethod(_not_known_yet)
 
 
 class _FactsToCome(dict[str, Any]):
@@ -79,7 +85,7 @@ class Rehearsal:
             if isinstance(item, TaskBlock):
                 self._items(play, item.steps, dict.fromkeys(hosts, False) if item.rescue else hosts)
                 for host in hosts:
-                    self._variables.memory[host].assigned |= {"ansible_failed_result": _LATER}
+                    self._variables.memory[host].assigned |= dict.fromkeys(_AFTER_A_FAILURE, _LATER)
                 self._items(play, item.rescue, dict.fromkeys(hosts, False))
                 self._items(play, item.always, hosts)
             elif isinstance(item, Meta):
@@ -91,18 +97,11 @@ class Rehearsal:
 
     def _turns(self, play: Play, action: Action, host: str) -> Iterator[tuple[Mapping[str, Any], Scope]]:
         """Those that will run."""
-        if not self._variables.options.takes(action.around.tags):
+        if not self._variables.options.takes(action.around):
             return
-        scope = self._variables.scope(play, action.around, host)
-        try:
-            turns = action.turns(scope)
-        except UndefinedError:
-            if action.around.conditions:
-                raise NotKnownYet from None
-            raise
+        turns = action.turns(self._variables.scope(play, action.around, host))
         for turn in [{}] if turns is None else turns:
-            scope = self._variables.scope(play, action.around, host, turn)
-            if all(holds(condition, scope) for condition in action.around.conditions):
+            if not action.false_condition(scope := self._variables.scope(play, action.around, host, turn)):
                 yield turn, scope
 
     def _include(self, play: Play, include: Include, hosts: dict[str, bool]) -> None:
@@ -127,24 +126,30 @@ class Rehearsal:
                 self._problems.add(step.origin, misfit)
             if step.keys.register_:  # A later turn of its own loop may read it.
                 self._variables.memory[host].assigned[step.keys.register_] = _LATER
-            if (
-                is_sure
-                and step.is_sound
-                and not step.around.says("ignore_errors")
-                and (step.written or step.around.conditions)
-            ):
+            if is_sure and step.is_sound and not (play.is_built_in or step.around.says("ignore_errors")):
                 with self._judging(step, step.task.name, host, is_sure):
                     self._try(play, step, host)
             self._foresee(step, host)
 
     def _try(self, play: Play, step: Step, host: str) -> None:
+        is_first = any(host == batch[0] for batch in play.batches)
+        if step.around.flag("run_once", self._variables.scope(play, step.around, host)) and not is_first:
+            return
         for _, scope in self._turns(play, step, host):
+            delegate = step.around.setting("delegate_to", scope)
+            if delegate and delegate not in (*self._variables.inventory.groups()["all"], *THIS_COMPUTER):
+                raise ValueError(f"delegate_to: the inventory has no host {delegate} with a role")
             if self._has_unknown_variables and has_template(dict(step.written)):
                 return
             for key in step.written:  # One argument's mistake shows though another is not known yet.
                 with suppress(NotKnownYet):
                     step.rendered(key, scope)
-            step.arguments(scope)
+            arguments = step.arguments(scope)
+            if (name := step.task.target_parameter) and not step.task.is_users:
+                # Up to its first look at the host. That checks how its arguments go together, and its template.
+                target = Target(host, _NoHost(), scope, step.around.folders, check_mode=True)
+                with suppress(NotKnownYet):
+                    next(step.task(**arguments, **{name: target}), None)
 
     def _foresee(self, step: Step, host: str) -> None:
         memory, effect = self._variables.memory[host], step.task.effect
@@ -177,6 +182,8 @@ class Rehearsal:
                 origin, name = error.origin, "vars"
             if not self._may_pass(error):
                 found.append((f"{name}, for {host}: {error}", isinstance(error, NeedsAnsible)))
+        if found and action.around.says("no_log"):
+            found = [(f"{name}: there is a mistake here {HIDDEN}", False)]
         if found and is_sure and (origin or action.origin, action.name) not in self._blamed:
             self._blamed.add((origin or action.origin, action.name))
             for problem, needs_ansible in found:

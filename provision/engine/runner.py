@@ -7,10 +7,11 @@ from itertools import chain, product
 from typing import Any
 
 from provision.engine.apply import Applier, Planned
+from provision.engine.problems import HIDDEN
 from provision.engine.scope import RunVariables, Scope
-from provision.engine.step_run import HIDDEN, Provided, StepRun, TaskResult, blaming, name_of, remember
+from provision.engine.step_run import Provided, StepRun, TaskResult, blaming, name_of, remember
 from provision.engine.steps import Action, Include, Item, Meta, Play, Step, TaskBlock
-from provision.engine.templates import holds, render
+from provision.engine.templates import render
 from provision.model.errors import InputError, ProvisionError, TaskError
 from provision.model.result import TaskFinished, TaskRecord, TaskStatus
 from provision.model.snapshot import Snapshot
@@ -88,14 +89,15 @@ class _BatchRun:
                 break
             if isinstance(item, TaskBlock):
                 failed |= self._block(item, active, is_caught)
-            elif self._variables.options.takes(item.around.tags):
+            elif self._variables.options.takes(item.around):
                 failed |= self._action(item, active, is_caught)
         return failed
 
     def tell_of_waiting_handlers(self) -> None:
         """Nothing notifies them the next time, since the change is made."""
         for handler, hosts in self._notified.items():
-            self._reporter.note(f"The handler {handler.name!r} has not run on {', '.join(hosts)}.", warning=True)
+            if hosts:
+                self._reporter.note(f"The handler {handler.name!r} has not run on {', '.join(hosts)}.", warning=True)
 
     def _is_fatal(self, failed: Failures, is_caught: bool) -> bool:
         return bool(failed) and self._play.any_errors_fatal and not is_caught
@@ -133,33 +135,29 @@ class _BatchRun:
         return failed
 
     def _turns(self, action: Action, host: str) -> Iterator[tuple[Mapping[str, Any], Scope]]:
-        def is_wanted(scope: Scope) -> bool:
-            return all(holds(condition, scope) for condition in action.around.conditions)
-
-        try:
-            turns = action.turns(self._scope(action, host))
-        except Exception:  # `when: names is defined` guards a loop over them.
-            if is_wanted(self._scope(action, host)):
-                raise
-            turns = []
+        turns = action.turns(self._scope(action, host))
         for turn in [{}] if turns is None else turns:
-            if is_wanted(scope := self._scope(action, host, turn)):
+            if not action.false_condition(scope := self._scope(action, host, turn)):
                 yield turn, scope
 
     def _meta(self, meta: Meta, hosts: Sequence[str], is_caught: bool) -> Failures:
         """`reset_connection` has nothing to do: a script that runs as a user gets that user's groups afresh."""
         self.has_ended_the_play |= meta.does == "end_play"
         self._ended |= set(self.hosts if meta.does == "end_play" else hosts if meta.does == "end_host" else ())
+        return self._flush_handlers(hosts, is_caught) if meta.does == "flush_handlers" else {}
+
+    def _flush_handlers(self, hosts: Sequence[str], is_caught: bool) -> Failures:
+        """In their order, and then those that a later one has notified. Each runs once."""
         failed: Failures = {}
-        for handler in list(self._play.handlers) if meta.does == "flush_handlers" else ():
-            waiting = self._notified.get(handler, {})
-            due = [host for host in hosts if host in waiting and host not in failed]
+        done: set[tuple[Action, str]] = set()
+        for handler in self._play.handlers * len(self._play.handlers):
+            waiting = self._notified.setdefault(handler, {})
+            due = [host for host in hosts if host in waiting and host not in failed and (handler, host) not in done]
             if due and not self._is_fatal(failed, is_caught):
-                if not (rest := {host: None for host in waiting if host not in due}):
-                    del self._notified[handler]
-                else:
-                    self._notified[handler] = rest
+                done |= {(handler, host) for host in due}
                 failed |= self._action(handler, due, is_caught)
+        for ran, host in done:
+            del self._notified[ran][host]
         return failed
 
     def _step(self, step: Step, hosts: Sequence[str], is_caught: bool) -> Failures:

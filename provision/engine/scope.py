@@ -35,8 +35,11 @@ class RunOptions:
     skip_tags: frozenset[str] = frozenset()
     verbosity: int = 0
 
-    def takes(self, tags: set[str]) -> bool:
+    def takes(self, around: Surroundings) -> bool:
         """As `--tags` and `--skip-tags` choose, with their special words."""
+        if around.is_handler:
+            return True
+        tags = around.tags
         kinds = {"untagged"} if not tags else set() if "never" in tags else {"tagged"}
         words = tags | kinds | (set() if "never" in tags else {"all"})
         is_wanted = "always" in tags or bool(words & (self.tags or {"all"}))
@@ -202,6 +205,7 @@ class RunVariables:
             "groups": groups,
             "hostvars": Computed(lambda: _HostVars(groups["all"], of_host)),
             "omit": OMIT,
+            "ansible_facts": {},
             "playbook_dir": str(folders.playbook),
             "ansible_check_mode": self.options.check,
             "ansible_diff_mode": self.options.diff,

@@ -10,11 +10,11 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from jinja2 import UndefinedError
 from pydantic import ValidationError
 
 from provision.engine.apply import Applier, Planned
-from provision.engine.problems import WAY_OUT
+from provision.engine.problems import HIDDEN, WAY_OUT
+from provision.engine.reporter import Reporter
 from provision.engine.scope import RunVariables, Scope, VariableError
 from provision.engine.steps import Action, Play, Step
 from provision.engine.target import LOGIN_USER, AsUser, Target
@@ -26,10 +26,9 @@ from provision.model.errors import InputError, ProvisionError, TaskError
 from provision.model.result import Changed, ChangeRecord, Output, TaskOutput
 from provision.model.secrets import redact
 from provision.model.snapshot import Snapshot
-from provision.remote.local import LOCALHOST, LocalShell
+from provision.remote.local import LOCALHOST, THIS_COMPUTER, LocalShell
 from provision.remote.shell import ScriptRunner
 
-HIDDEN = "(hidden by no_log)"
 Provided = Mapping[str, Callable[[str], object]]
 """For each parameter that a task may ask for, besides `host` and `snapshot`: its value on a host."""
 
@@ -69,7 +68,7 @@ def blaming(action: Action, host: str) -> Iterator[None]:
         if isinstance(error, ValidationError) and isinstance(action, Step):
             problem = explain(error, action.task.arguments)[1]
         origin = error.origin if isinstance(error, VariableError) else action.origin
-        way_out = f"\n{WAY_OUT}" if isinstance(error, NeedsAnsible) else ""
+        way_out = f"\n{WAY_OUT}" if isinstance(error, NeedsAnsible) or "'ansible_" in problem else ""
         raise TaskError(redact(f"{host}: {action.name}: {problem} ({origin}){way_out}"), [host]) from error
 
 
@@ -86,6 +85,7 @@ class StepRun:
     """The variables that change as the play goes."""
     _error: ProvisionError | None = None
     _is_hidden: bool = False
+    _last_summary: str = ""
 
     def result(self) -> TaskResult:
         step, values, is_ignored, notifies = self.step, {}, False, ()
@@ -122,18 +122,12 @@ class StepRun:
         remember(self.variables, self.step, self.host, values)
 
     def _loop(self, scope: Scope) -> Values:
-        try:
-            turns = self.step.turns(scope)
-        except UndefinedError:  # `when: names is defined` guards a loop over them.
-            if skipped := self._skipped(scope):
-                return skipped
-            raise
-        if turns is None:
+        if (turns := self.step.turns(scope)) is None:
             return self._turn({})
         control, results = self.step.keys.loop_control, []
         for number, turn in enumerate(turns):
             time.sleep(control.pause if number else 0)
-            results.append(self._turn(turn) | turn | {"ansible_loop_var": control.loop_var})
+            results.append(self._turn(turn) | turn)
             self._remember(results[-1])
         values: Values = {"results": results, "changed": any(result["changed"] for result in results)}
         values["skipped"] = all(result.get("skipped") for result in results)
@@ -141,17 +135,12 @@ class StepRun:
             return values | {"failed": True, "msg": "One or more items failed"}
         return values | {"failed": False, "msg": "All items skipped" if values["skipped"] else "All items completed"}
 
-    def _skipped(self, scope: Scope) -> Values | None:
-        for condition in self.step.around.conditions:
-            if not holds(condition, scope):
-                reason = {"skip_reason": "Conditional result was False", "false_condition": condition}
-                return {"changed": False, "skipped": True, **reason}
-        return None
-
     def _turn(self, turn: Mapping[str, Any]) -> Values:
         try:
             with blaming(self.step, self.host):
-                return self._skipped(self._scope(turn)) or self._until(turn)
+                if condition := self.step.false_condition(self._scope(turn)):
+                    return {"changed": False, "skipped": True, "false_condition": condition}
+                return self._until(turn)
         except (TaskError, InputError) as error:
             return self._failure(error)
 
@@ -185,7 +174,7 @@ class StepRun:
 
         fleet = self._fleet(on, scope)
         on = on if on in fleet else LOCALHOST
-        applier = replace(self.applier, fleet=fleet, on_change=on_change)
+        applier = replace(self.applier, fleet=fleet, on_change=on_change, reporter=self._reporter())
         check = step.around.flag("check_mode", scope, self.variables.options.check)
         target = Target(on, fleet[on], scope, step.around.folders, check, self.variables.options.verbosity)
         try:
@@ -207,13 +196,20 @@ class StepRun:
             if verdict and not was_failed:
                 self._error = TaskError(f"{self.host}: {name}: failed_when is true.", [self.host])
         if values["changed"] and may_differ:
-            for record in made or ([] if values["failed"] else [ChangeRecord(on, name, name)]):
+            summary = HIDDEN if self._is_hidden else self._last_summary or name
+            for record in made or ([] if values["failed"] else [ChangeRecord(on, name, summary)]):
                 reporter.emit(Changed(record))
         if "shown" in values:
             self._show(name, self._label(turn, scope) + values.pop("shown"))
         return values
 
+    def _reporter(self) -> Reporter:
+        """A change's notes and waits may quote a secret."""
+        return self.applier.reporter.muted() if self._is_hidden else self.applier.reporter
+
     def _carry_out(self, applier: Applier, target: Target, name: str) -> Values:
+        if target.check_mode and isinstance(target.shell, AsUser) and target.shell.lacks_its_user():
+            return {"changed": True}  # An earlier task would have made the account.
         work = self._work(target.name, self.step.arguments(target.variables, target.expand), target)
         if not self.step.task.target_parameter:
             with self._in_the_task():
@@ -228,7 +224,7 @@ class StepRun:
             output = self._make(applier, self._planned(change, target.name, name, applier), target)
 
     def _make(self, applier: Applier, planned: Planned, target: Target) -> Output | None:
-        change = planned.change
+        change, self._last_summary = planned.change, planned.record.summary
         if self.step.around.flag("diff", target.variables, self.variables.options.diff):
             self._show(planned.record.task, _difference(change, applier.fleet[planned.record.host]))
         if not target.check_mode:
@@ -261,10 +257,12 @@ class StepRun:
         if on in fleet:
             user = around.setting("become_user", scope) if around.flag("become", scope, True) else LOGIN_USER
             return ChainMap({on: AsUser(fleet[on], None if user in (None, "root") else str(user), environment)}, fleet)  # type: ignore[arg-type]
-        if on not in (LOCALHOST, "127.0.0.1"):
+        if on not in THIS_COMPUTER:
             raise ValueError(f"delegate_to: {on} is not a host with a role in the inventory, or cannot be reached")
-        if self.step.keys.become is True:
-            raise ValueError("become: provision does not become root on this computer")
+        # What a play says for its nodes is not meant for the task that it delegates here.
+        for keys in around.keywords if self.host == LOCALHOST else [self.step.keys]:
+            if self.step.keys.become is not False and (keys.become is True or keys.become_user):
+                raise ValueError("become: on this computer, tasks run only as you")
         return {LOCALHOST: AsUser(LocalShell(around.folders.playbook, self.applier.reporter.log), None, environment)}
 
     @contextmanager
@@ -275,7 +273,7 @@ class StepRun:
         except ProvisionError:
             raise
         except Exception as error:
-            if self.step.task.function.__module__.startswith("provision.tasks.general."):
+            if not self.step.task.is_users and (self.step.task.target_parameter or isinstance(error, ValueError)):
                 with blaming(self.step, self.host):
                     raise
             self.applier.reporter.log.write(self.host, traceback.format_exc())
@@ -348,5 +346,9 @@ def _difference(change: Change, shell: ScriptRunner) -> str:
     old = shell.run(f"head -c 200000 -- {shlex.quote(change.path)}", check=False, log_as="read a file to compare").text
     if "\0" in old + change.content or max(len(old), len(change.content)) > 100_000:
         return "" if old == change.content else f"{change.path} is binary or large, so it is not compared."
-    lines = difflib.unified_diff(old.splitlines(), change.content.splitlines(), change.path, change.path, lineterm="")
+    ends = ("\n", "")
+    before, after = (
+        (text if text[-1:] in ends else f"{text} (no line break)").splitlines() for text in (old, change.content)
+    )
+    lines = difflib.unified_diff(before, after, change.path, change.path, lineterm="")
     return redact("\n".join(lines))

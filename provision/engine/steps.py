@@ -5,10 +5,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from jinja2 import UndefinedError
+
 from provision.engine.folders import Folders
 from provision.engine.keywords import Conditional, Inherited, TaskKeys
 from provision.engine.task import Task
-from provision.engine.templates import render, render_shell
+from provision.engine.templates import holds, render, render_shell
 from provision.files.jinja_filters import OMIT, as_flag
 from provision.inventory.ansible.tree import Variables
 
@@ -33,6 +35,8 @@ class Surroundings:
     roles: tuple[PlayRole, ...] = ()
     files: tuple[Path, ...] = ()
     """The files of tasks that led here."""
+    is_handler: bool = False
+    """Tags then choose nothing: it runs if it is notified."""
 
     def within(self, keywords: Inherited, variables: Variables | None = None) -> "Surroundings":
         return replace(self, keywords=(keywords, *self.keywords), variables=(variables or {}, *self.variables))
@@ -99,13 +103,23 @@ class Action:
 
     def turns(self, variables: Mapping[str, Any]) -> list[dict[str, Any]] | None:
         """The variables of each turn of its loop."""
-        if (items := self.items(variables)) is None:
+        try:
+            items = self.items(variables)
+        except UndefinedError:  # `when: names is defined` guards a loop over them.
+            if not self.false_condition(variables):
+                raise
+            items = []
+        if items is None:
             return None
         control = self.keys.loop_control
         return [
-            {control.loop_var: item, **({control.index_var: index} if control.index_var else {})}
+            {control.loop_var: item, "ansible_loop_var": control.loop_var}
+            | ({control.index_var: index} if control.index_var else {})
             for index, item in enumerate(items)
         ]
+
+    def false_condition(self, variables: Mapping[str, Any]) -> str | None:
+        return next((condition for condition in self.around.conditions if not holds(condition, variables)), None)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -84,6 +84,10 @@ class AsUser:
     def change(self, script: str, stdin: str, summary: str, *, timeout: float, use_proxy: bool) -> Output:
         return self.shell.change(*self._wrapped(script, stdin), summary, timeout=timeout, use_proxy=use_proxy)
 
+    def lacks_its_user(self) -> bool:
+        is_named = self.user not in (None, LOGIN_USER)
+        return is_named and not self.shell.run(f"id -- {shlex.quote(self.user or '')}", check=False).ok
+
     def _wrapped(self, script: str, stdin: str) -> tuple[str, str]:
         if self.environment:
             exports = "\n".join(f"export {name}={shlex.quote(value)}" for name, value in self.environment.items())

@@ -50,6 +50,8 @@ class Task:
     """In its arguments, the line break after a {% %} tag is dropped."""
     effect: Effect | None = None
     """What it leaves for later tasks, so that the check before a run does not miss it there."""
+    is_users: bool = False
+    """It comes from a play's `library`."""
 
     @property
     def name(self) -> str:

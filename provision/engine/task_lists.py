@@ -16,7 +16,7 @@ from provision.engine.keywords import LOOPS, TASK_KEYWORDS, BlockKeys, Condition
 from provision.engine.problems import Problems, is_beyond_us
 from provision.engine.roles import find_role, read_role, role_file
 from provision.engine.scope import RunVariables
-from provision.engine.steps import Include, Item, Meta, Play, Step, Surroundings, TaskBlock, actions_in
+from provision.engine.steps import Action, Include, Item, Meta, Play, Step, Surroundings, TaskBlock, actions_in
 from provision.engine.task import Task, TaskTable
 from provision.engine.templates import NeedsAnsible, as_template, check_syntax, has_template, render, render_shell
 from provision.files.yaml_file import Place, YamlFile, explanations, read_yaml, suggestion
@@ -124,24 +124,40 @@ class TaskListReader:
             hint = suggestion(short_name(name), [*self.tasks, *TASK_KEYWORDS], likeness=0.8)
             self.problems.add(file.origin(place), f"there is no task {name}.{hint}", needs_ansible=True)
             return [Step(task=Task(lambda: None), **common)]  # So that what it registers is not missed as well.
+        if keys.listen and not around.is_handler:
+            raise ValueError("only a handler can have listen")
         if task := self._task(name):
             step = Step(task=task, written=self._written(task, given, keys.args), **common)
             before = len(self.problems)
             self._check_arguments(file, (*place, name), step)
             return [replace(step, is_sound=len(self.problems) == before)]
-        if not (model := _BUILT_INTO_THE_READER[short_name(name)]):
+        return self._directive(file, (*place, name), short_name(name), given, Action(**common), around)
+
+    def _directive(
+        self, file: YamlFile, place: Place, name: str, given: Any, action: Action, around: Surroundings
+    ) -> Sequence[Item]:
+        """An import, an include or `meta`. `around` is without the action's own keywords."""
+        keys, common, variables = action.keys, vars(action), action.around.variables[0]
+        if not (model := _BUILT_INTO_THE_READER[name]):
             if given not in _META:
                 raise NeedsAnsible(f"meta takes {', '.join(_META)}, not {given}")
+            _refuse_keys(keys, name, {"name", "when", "tags", "vars"})
             return [Meta(does=given, **common)]
         if isinstance(given, str):
             given = key_values(given) if first_key(given) else {next(iter(model.model_fields)): given}
-        if not (arguments := self.problems.validated(file, (*place, name), model, {**keys.args, **(given or {})})):
+        if not isinstance(given or {}, dict):
+            raise ValueError(f"{name} takes one name; for several, use a loop")
+        if not (arguments := self.problems.validated(file, place, model, {**keys.args, **(given or {})})):
             return []
         what = arguments.file if isinstance(arguments, _TasksArguments) else arguments.name
-        around = replace(around, parameters=(variables, *around.parameters))
-        if short_name(name).startswith("import"):
+        if name == "import_tasks":
+            around = action.around
+        else:
+            around = replace(around, parameters=(variables, *around.parameters))
+            around = around.within(keys) if name == "import_role" else around
+        if name.startswith("import"):
             _refuse_keys(keys, name, {"args", *Conditional.model_fields})
-            return self._imported(arguments, self._static(what, around), around.within(keys), is_public=True)
+            return self._imported(arguments, self._static(what, around), around, is_public=True)
         allowed = {"name", "when", "tags", "vars", "args", "no_log", "run_once", "listen", "loop_control", *LOOPS}
         _refuse_keys(keys, name, allowed)
         check_syntax(what)
@@ -149,6 +165,8 @@ class TaskListReader:
 
     def _block(self, file: YamlFile, place: Place, entry: dict[str, Any], around: Surroundings) -> list[Item]:
         keys = self.problems.validated(file, place, BlockKeys, entry) or BlockKeys()
+        if around.is_handler and (keys.rescue or keys.always):
+            raise ValueError("a block of handlers cannot have rescue or always")
         around = around.within(keys, variables_at(file, keys.vars, (*place, "vars")))
         parts = (
             self.items(file, (*place, part), getattr(keys, part), around) for part in ("block", "rescue", "always")
@@ -159,9 +177,9 @@ class TaskListReader:
         return self.own_tasks.get(name) or self.tasks.get(short_name(name))
 
     def _written(self, task: Task, given: Any, more: Mapping[str, Any]) -> dict[str, Any]:
-        fields, is_own = task.arguments.model_fields, task in self.own_tasks.values()
+        fields, is_own = task.arguments.model_fields, task.is_users
         if isinstance(given, str) and task.free_form:
-            command, words = command_and_key_values(given)
+            command, words = command_and_key_values(given, is_script=bool(task.scripts))
             given = {next(iter(fields)): command, **words}
         elif isinstance(given, str) and (key := first_key(given)) and (key in fields or not is_own):
             given = key_values(given)
@@ -233,7 +251,7 @@ class TaskListReader:
         if path := role_file(folder, "handlers"):
             # A handler is notified or it is not: the conditions that the role was used under are past.
             keywords = tuple(keys.model_copy(update={"when": (), "notify": ()}) for keys in around.keywords)
-            self.add_handlers(self._file(path, replace(around, keywords=keywords)))
+            self.add_handlers(self._file(path, replace(around, keywords=keywords, is_handler=True)))
         if path := role_file(folder, "tasks", tasks_from):
             items += self._file(path, around)
         elif tasks_from != "main":

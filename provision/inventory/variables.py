@@ -34,7 +34,7 @@ class HostsVariables:
 
     def implied(self, name: str) -> Mapping[str, Any]:
         host, tree = self._hosts.get(name), self._sources.tree
-        login = {"host": host.address, "user": host.user, "port": host.port} if host else {}
+        login = {"host": host.address or name, "user": host.user, "port": host.port} if host else {}
         groups = tree.groups_of(name) if name in tree.hosts else []
         return {
             "inventory_hostname": name,

@@ -22,7 +22,7 @@ from provision.lab.session import Session, read_plays
 from provision.machines import provider_of
 from provision.model.result import Result
 from provision.model.spec import ClusterSpec
-from provision.remote.local import LOCALHOST
+from provision.remote.local import THIS_COMPUTER
 
 
 @dataclass(frozen=True)
@@ -56,10 +56,11 @@ class Playbooks:
             non_destructive_runner(session, refuse_conflicts=True) if self._builds_the_cluster else session.runner()
         )
         runner = replace(runner, variables=variables)
-        if includes_in(self.plays):  # The facts settle which files are included, so those can be checked too.
-            gathering = [replace(play, items=play.items[:1], quiet=True) for play in self.plays if _gathers(play)]
-            runner.run(gathering)
-        plays = read_plays(variables, *self.paths)  # For the machines as they were found.
+        plays, has_includes = self.plays, includes_in(self.plays)
+        if has_includes:  # The facts settle which files are included, so those can be checked too.
+            runner.run(replace(play, items=play.items[:1], quiet=True) for play in plays if _gathers(play))
+        if has_includes or session.inventory.groups() != self.access.inventory.groups():
+            plays = read_plays(variables, *self.paths)
         runner.run(plays)
         return session.reporter.result.changed > changes_before
 
@@ -78,7 +79,7 @@ class Playbooks:
             with self.access.session("run", inventory.hosts, reads_only=self.options.check) as session:
                 yield session.with_lead()
             return
-        may_need_all = includes_in(self.plays) or bool(delegates - {LOCALHOST, "127.0.0.1"})
+        may_need_all = includes_in(self.plays) or bool(delegates - {*THIS_COMPUTER})
         hosts = [host for host in inventory.hosts if host.name in named or may_need_all]
         with self.access.session(
             "run", hosts, allow_unreachable=may_need_all, reads_only=self.options.check

@@ -21,7 +21,9 @@ target=$(readlink -m -- {path}); new=$(dirname "$target")/.provision-new.$$
 (umask 022; mkdir -p "$(dirname "$target")"); trap 'rm -f "$new"' EXIT
 (umask 077; cat > "$new")
 [ "$(sha256sum < "$new")" = "$digest  -" ] || {{ echo "the content did not arrive whole" >&2; exit 1; }}
-if [ -e "$target" ]; then chown --reference="$target" "$new"; chmod --reference="$target" "$new"; else {default}; fi
+if [ -e "$target" ]; then
+    chown --reference="$target" "$new" || [ "$(id -u)" != 0 ]; chmod --reference="$target" "$new"
+else {default}; fi
 {finish}
 sync "$new"
 # A file that is a mount point cannot be replaced, only rewritten.

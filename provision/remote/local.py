@@ -10,6 +10,7 @@ from provision.remote.log import RunLog
 from provision.remote.shell import failure
 
 LOCALHOST = "localhost"
+THIS_COMPUTER = (LOCALHOST, "127.0.0.1")
 
 
 @dataclass(frozen=True)

@@ -168,6 +168,16 @@ def test_dnf_installs_from_signed_repositories(lab, tmp_path):
     assert "v1.33" in lab.sh("cp1", "kubelet --version")  # The exclude line holds it.
 
 
+def test_a_playbook_installs_and_removes_an_rpm(lab, tmp_path):
+    become_rocky(lab, tmp_path)
+    for task, is_there in (("package: conntrack-tools", True), ("yum: name=conntrack-tools state=absent", False)):
+        tasks = f"[{task}, assert: {{that: ansible_os_family == 'RedHat'}}]"
+        (tmp_path / "play.yml").write_text(f"- {{hosts: cp1, tasks: {tasks}}}")
+        runs = [lab.json(f"run {tmp_path / 'play.yml'}", *flags) for flags in (["--check"], [], [])]
+        assert [result["changed"] for result in runs] == [1, 1, 0]
+        assert lab.attempt("cp1", "rpm -q conntrack-tools").ok == is_there
+
+
 def test_dnf_turns_to_release_files_for_an_unknown_key_and_for_a_refused_signature(lab, tmp_path):
     """Docker's repository has only a key that is not known. Kubernetes' has a known one, which did not sign it."""
     fingerprint = become_rocky(lab, tmp_path)

@@ -211,6 +211,18 @@ def test_a_second_up_changes_and_restarts_nothing(lab):
     assert lab.get("-n kube-public pods,services")["items"] == []
 
 
+def test_up_runs_the_inventorys_playbooks_around_the_build_and_they_know_the_cluster(lab):
+    line = "{{ node.role }} {{ node.node_ip }} {{ cluster.cni }} {{ cluster.nodes | length }}"
+    tasks = {"before": f"copy: {{dest: /root/place, content: '{line}'}}", "after": "command: mv /root/place placed"}
+    for name, task in tasks.items():
+        lab.inventory.with_name(f"{name}.yml").write_text(f"- {{hosts: w1, tasks: [{task}]}}")
+    course = lab.variant("plays.yml", "manifests:", "playbooks: {before: before.yml, after: after.yml}\nmanifests:")
+    result = course.json("up")
+    assert proven(result)
+    assert [change["task"] for change in result["changes"]] == ["copy", "command"]
+    assert lab.sh("w1", "cat placed") == f"worker {lab.address('w1')} bridge 3"
+
+
 def test_a_rollout_that_cannot_finish_fails_up_with_the_reason(lab):
     deployment = COURSE.split("---\n")[3].replace("server", "typo").replace(PROBE_IMAGE, "registry.k8s.io/absent:1")
     lab.inventory.with_name("typo.yml").write_text(deployment)

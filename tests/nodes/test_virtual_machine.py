@@ -74,6 +74,14 @@ class TestACluster:
         assert proven(result)
         assert result["changes"] == []
 
+    def test_a_playbook_loads_a_module_and_unloads_it(self, vm, tmp_path):
+        for state, is_loaded in (("present", True), ("absent", False)):
+            task = f"modprobe: name=dummy state={state} persistent={state}"
+            (tmp_path / "play.yml").write_text(f"- {{hosts: cp1, tasks: [{task}]}}")
+            assert [vm.json(f"run {tmp_path / 'play.yml'}")["changed"] for _ in range(2)] == [2, 0]
+            for look in ("grep '^dummy ' /proc/modules", "grep -x dummy /etc/modules-load.d/dummy.conf"):
+                assert vm.attempt("cp1", look).ok == is_loaded
+
     def test_doctor_cures_swap_and_a_wrong_clock(self, vm):
         vm.json("break", "swap-on", "--yes")
         assert vm.sh("cp1", SWAP)

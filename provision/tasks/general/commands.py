@@ -18,7 +18,7 @@ from provision.model.secrets import redact
 # A script's values are the first line of its input, which is not logged. If that is cut short, the script stops.
 _READ_VALUES = """\
 read -r provision_values
-provision_values=$(echo "$provision_values" | base64 -d); eval "$provision_values"
+provision_values=$(echo "$provision_values" | command -p base64 -d); eval "$provision_values"
 """
 # A connection that breaks must not pass for the end of the input.
 _WHOLE_INPUT = """\

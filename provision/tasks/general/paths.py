@@ -25,7 +25,7 @@ stat {follow} --printf '%f\\0%u\\0%g\\0%s\\0%Y\\0%U\\0%G\\0' -- "$path"
 readlink -n -- "$path" || true; printf '\\0'
 [ ! -f "$path" ] || {reader} < "$path"
 """
-_CLAUSE = r"[ugoa]*([-+=][rwxXst]*)+"
+_CLAUSE = r"[ugoa]*([-+=]([ugo]|[rwxXst]*))+"
 _WHO = {"u": 0o4700, "g": 0o2070, "o": 0o1007, "a": 0o7777}
 _BITS = {"r": 0o444, "w": 0o222, "x": 0o111, "s": 0o6000, "t": 0o1000}
 _UMASK = 0o022
@@ -124,6 +124,8 @@ class Attributes:
         for clause in self.mode.split(","):
             who = _union(_WHO[letter] for letter in re.split("[-+=]", clause)[0])
             for sign, letters in re.findall(r"([-+=])(\w*)", clause):
+                if letters in ("u", "g", "o"):  # The rights that those have.
+                    letters = stat.filemode(old & 0o777)[1 + 3 * "ugo".index(letters) :][:3].replace("-", "")
                 letters = letters.replace("X", "x" if is_directory or old & 0o111 else "")
                 bits = _union(_BITS[letter] for letter in letters) & (who or ~_UMASK)
                 old = {"+": old | bits, "-": old & ~bits, "=": old & ~(who or 0o7777) | bits}[sign]

@@ -39,17 +39,19 @@ def include_vars(file: Annotated[str, on_this_computer("vars")], name: str | Non
 
 
 @task
-def debug(target: Target, msg: Any = "Hello world!", var: Expression | None = None, verbosity: int = 0) -> Values:
+def debug(target: Target, msg: Any = None, var: Expression | None = None, verbosity: int = 0) -> Values:
     """Show a message, or the value of `var`."""
+    if msg is not None and var is not None:
+        raise ValueError("give either msg or var")
     if verbosity > target.verbosity:
         return {"skipped": True}
     if var is None:
-        return {"msg": msg, "shown": _as_text(msg)}
+        return {"msg": msg, "shown": "Hello world!" if msg is None else _as_text(msg)}
     try:
         value = render(as_template(var := render(var, target.variables)), target.variables)
     except UndefinedError as error:
         value = f"<< {error} >>"
-    return {str(var): value, "shown": f"{var}: {_as_text(value)}"}
+    return {str(var): value, "changed": False, "failed": False, "skipped": False, "shown": f"{var}: {_as_text(value)}"}
 
 
 @task(aliases={"msg": "fail_msg"})

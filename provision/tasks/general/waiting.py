@@ -5,6 +5,8 @@ import shlex
 import time
 from typing import Literal
 
+from pydantic import NonNegativeFloat
+
 from provision.engine.target import HostPath, Target
 from provision.engine.task import Values, task
 from provision.model.fields import Port
@@ -55,12 +57,10 @@ def wait_for(
     return {"elapsed": int(time.monotonic() - started)}
 
 
-@task
-def pause(seconds: float = 0, minutes: float = 0) -> None:
+@task(one_of=("seconds", "minutes"))
+def pause(seconds: NonNegativeFloat | None = None, minutes: NonNegativeFloat | None = None) -> None:
     """Do nothing for a while."""
-    if not (seconds or minutes):
-        raise ValueError("give seconds or minutes; provision does not wait for a key")
-    time.sleep(seconds + 60 * minutes)
+    time.sleep(seconds or 60 * (minutes or 0))
 
 
 @task

@@ -1,0 +1,2 @@
+from_groups: pair
+from_host: pair

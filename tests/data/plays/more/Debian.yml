@@ -1,0 +1,1 @@
+included_one: "{{ course }} included"

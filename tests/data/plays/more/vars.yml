@@ -1,0 +1,2 @@
+from_file: "file of {{ course }}"
+play_or_file: file

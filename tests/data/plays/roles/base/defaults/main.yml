@@ -1,0 +1,1 @@
+base_default: seen

@@ -1,0 +1,2 @@
+- name: show base
+  debug: {msg: "base {{ listen_on }}"}

@@ -1,0 +1,2 @@
+- name: show another file of a role
+  debug: {msg: "{{ role_name }} {{ base_default }}"}

@@ -1,0 +1,3 @@
+listen_on: 80
+over_default: default
+only_default: default

@@ -1,0 +1,2 @@
+- name: reload web
+  shell: echo web >> {{ root }}/handled

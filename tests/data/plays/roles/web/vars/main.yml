@@ -1,0 +1,1 @@
+role_or_play: role
