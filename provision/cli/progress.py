@@ -111,6 +111,8 @@ class Display:
         if self._is_verbose:
             values = redact(json.dumps(event.values, indent=2, ensure_ascii=False, default=str))
             self._print(indent(f"{record.host}: {record.task}: {record.status} {values}", "    "))
+        elif record.status == "changed" and self._live:  # Elsewhere each change has had a line.
+            self._print(f"    {record.host}: {record.task}")
         elif record.status in ("ignored", "rescued"):
             first_line = event.problem.partition("\n")[0]
             self._print(f"    {first_line} ({record.status})", "yellow")
