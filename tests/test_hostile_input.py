@@ -67,11 +67,10 @@ def holding(place, text, base):
 def scripts_of(loaded):
     loaded = loaded.model_copy(update={"default_kubernetes": NEWEST_IN_SANDBOX})  # As recorded.
     cluster = decide(loaded, BARE, []).cluster
-    for play in read_plays(RunVariables(loaded), built_in_playbook("up.yml")):
+    variables = RunVariables(loaded)
+    for play in read_plays(variables, built_in_playbook("up.yml")):
         for step in play.steps:
-            for name, arguments in (
-                (name, arguments_of(play, step, name, RunVariables(loaded))) for name in play.hosts
-            ):
+            for name, arguments in ((name, arguments_of(play, step, name, variables)) for name in play.hosts):
                 given = {"host": BARE.hosts[name], "node": cluster.node(name), "cluster": cluster}
                 given |= {"snapshot": BARE, "teardown": Teardown()}
                 for change in step.task(**{need: given[need] for need in step.task.needs}, **arguments):

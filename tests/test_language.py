@@ -56,6 +56,11 @@ def test_always_runs_on_every_host_before_a_failure_ends_the_run(tmp_path):
     assert shown(error.events) == ["cp1 always", "w1 always"]
 
 
+def test_each_turn_that_fails_is_told(tmp_path):
+    error = failing(tmp_path, play("{fail: 'msg={{ item }}', loop: [a, b, c], when: item != 'b'}", hosts="cp1"))
+    assert error.message == "cp1: fail: a\ncp1: fail: c"
+
+
 def test_one_hosts_result_reaches_another(tmp_path):
     first = play("{shell: echo join me, register: token}", hosts="control_planes")
     second = play("debug: msg={{ hostvars[groups.control_planes[0]].token.stdout }}", hosts="workers")

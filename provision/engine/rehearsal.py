@@ -75,6 +75,8 @@ class Rehearsal:
         """Even those that no task uses. An undefined one is no mistake until a task does."""
         for host in play.hosts if not self._has_unknown_variables else ():
             for origin in {variable.origin for variable in play.variables.values()}:
+                if (origin, "vars") in self._blamed:
+                    continue
                 with self._judging(Action(name="vars", origin=origin), "vars", host, is_sure=True):
                     scope = self._variables.scope(play, Surroundings(play.folders), host)
                     [scope[name] for name, variable in play.variables.items() if variable.origin == origin]

@@ -7,9 +7,10 @@ from itertools import chain, product
 from typing import Any
 
 from provision.engine.apply import Applier, Planned
+from provision.engine.attempt import Provided, blaming
 from provision.engine.problems import HIDDEN
 from provision.engine.scope import RunVariables, Scope
-from provision.engine.step_run import Provided, StepRun, TaskResult, blaming, name_of, remember
+from provision.engine.step_run import StepRun, TaskResult, remember
 from provision.engine.steps import Action, Include, Item, Meta, Play, Step, TaskBlock
 from provision.engine.templates import render
 from provision.model.errors import InputError, ProvisionError, TaskError
@@ -31,7 +32,7 @@ class Runner:
         """For our own playbooks, whose tasks have no keywords."""
 
         def needed(run: StepRun) -> list[Planned]:
-            return [planned for planned in run.planned() if self.applier.is_needed(planned)]
+            return [planned for planned in run.attempt({}).planned() if self.applier.is_needed(planned)]
 
         plan: list[Planned] = []
         for play in plays:
@@ -175,19 +176,19 @@ class _BatchRun:
             [run.result() for run in runs] if step.around.says("delegate_to") else in_parallel(StepRun.result, runs)
         )
         failed: Failures = {}
-        for run, result in zip(runs, results, strict=True):
-            failed |= self._settle(step, result, is_caught, run.is_hidden)
+        for result in results:
+            failed |= self._settle(step, result, is_caught)
         for host in hosts[len(chosen) :]:
             remember(self._variables, step, host, results[0].values)
             failed |= {host: replace(results[0], host=host)} if failed else {}
         return failed
 
-    def _settle(self, action: Action, result: TaskResult, is_caught: bool, is_hidden: bool = False) -> Failures:
+    def _settle(self, action: Action, result: TaskResult, is_caught: bool) -> Failures:
         """Notify the handlers, and tell how it went."""
-        host = result.host
+        host, is_hidden = result.host, result.is_hidden
         for topic in result.notifies:
             handlers = self._play.handlers_for(topic) or [
-                handler for handler in self._play.handlers if name_of(handler, self._scope(handler, host)) == topic
+                handler for handler in self._play.handlers if handler.name_for(self._scope(handler, host)) == topic
             ]
             if not handlers:
                 error = TaskError(f"{host}: {action.name}: there is no handler {topic!r} ({action.origin})", [host])
@@ -198,7 +199,7 @@ class _BatchRun:
         if result.error:
             status = "ignored" if result.is_ignored else "rescued" if is_caught else "failed"
         if not self._play.is_built_in and not (isinstance(action, Step) and action.is_implied and not result.error):
-            name = action.name if is_hidden or "{" not in action.name else name_of(action, self._scope(action, host))
+            name = action.name if is_hidden or "{" not in action.name else action.name_for(self._scope(action, host))
             verdict = {key: bool(result.values.get(key)) for key in ("changed", "failed", "skipped")}
             values = {**verdict, "msg": HIDDEN} if is_hidden else result.values
             problem = result.error.message if result.error else ""

@@ -118,6 +118,12 @@ class Action:
             for index, item in enumerate(items)
         ]
 
+    def name_for(self, variables: Mapping[str, Any]) -> str:
+        try:
+            return str(render(self.name, variables))
+        except Exception:  # As in Ansible, a name need not be a sound template.
+            return self.name
+
     def false_condition(self, variables: Mapping[str, Any]) -> str | None:
         return next((condition for condition in self.around.conditions if not holds(condition, variables)), None)
 
