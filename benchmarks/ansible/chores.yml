@@ -24,7 +24,7 @@
     - template: {src: roster.j2, dest: /home/bob/roster, owner: bob, mode: "0600"}
     - lineinfile: {path: /home/ann/.bashrc, line: alias k=kubectl}
     - lineinfile: {path: "{{ course }}/settings", regexp: ^week=, line: "week={{ week }}", create: true}
-    - lineinfile: {path: /etc/login.defs, regexp: ^#?UMASK, line: UMASK 027}
+    - lineinfile: {path: /etc/login.defs, regexp: '^#?UMASK', line: UMASK 027}
     - blockinfile: {path: /home/bob/.bashrc, block: "export EDITOR=nano\nset -o vi"}
     - replace: {path: /home/bob/.bashrc, regexp: '^#(force_color_prompt)', replace: '\1'}
     - stat: {path: "{{ course }}/started"}
