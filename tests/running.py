@@ -49,12 +49,12 @@ def dying(lab, command, flags, changes, seconds):
     return subprocess.run([sys.executable, script, *map(str, arguments)], timeout=1500).returncode
 
 
-def hand_built(name):
+def hand_built(name, or_else=None):
     """A program or images that no package registry has, from the folder that PROVISION_TEST_BUILDS names."""
     path = Path(os.environ.get("PROVISION_TEST_BUILDS", "/nonexistent")) / name
-    if not path.exists():
+    if not (path.exists() or or_else):
         pytest.skip(f"needs {name} in the folder that PROVISION_TEST_BUILDS names; see docs/development/testing.md")
-    return path
+    return path if path.exists() else or_else
 
 
 def eventually(look, seconds=90):

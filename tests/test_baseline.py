@@ -163,7 +163,7 @@ def test_a_report_gives_the_same_finding_and_no_secret(settings):
 def with_flag(flag, missing=()):
     text = FILES[SCHEDULER].replace("    name: first", f"    - {flag}\n    name: first") + "---\n"
     source, expected = SettingSource("kube-scheduler", SCHEDULER, "cp1", text=text), yaml.safe_load(FILES[SCHEDULER])
-    (difference,) = static_pods.differences(source, expected, examination().vitals["cp1"], missing)
+    (difference,) = static_pods.differences(source, expected, examination().vitals["cp1"], missing, {})
     return difference
 
 

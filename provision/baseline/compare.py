@@ -8,13 +8,14 @@ from ipaddress import ip_network
 
 import yaml
 
-from provision.baseline import credentials, objects, services, static_pods, texts
+from provision.baseline import credentials, installed, objects, services, static_pods, texts
 from provision.baseline.config import KubeadmConfig, held_by, own_endpoint, shared_server
 from provision.baseline.denials import observe_denials
 from provision.facts.examiner import is_control_plane
 from provision.facts.kubeadm_config import StoredConfig, generated_static_pods, observe_stored_config
 from provision.facts.sections import read_sections
-from provision.model.comparison import Comparison, Denial, Difference
+from provision.inventory.settings import Inventory
+from provision.model.comparison import Comparison, Denial, Difference, Installed
 from provision.model.documents import Document, dig, merged
 from provision.model.errors import ProvisionError
 from provision.model.examination import Examination
@@ -25,27 +26,31 @@ from provision.remote.fleet import Fleet, in_parallel
 from provision.remote.kubectl import Kubectl
 from provision.remote.shell import failure
 
+_Seen = Difference | Denial | Installed
 _KUBELET_DEFAULTS = "kubeadm config print init-defaults --component-configs KubeletConfiguration"
 
 
-def compare(fleet: Fleet, examination: Examination) -> Comparison:
+def compare(fleet: Fleet, examination: Examination, inventory: Inventory) -> Comparison:
     if not examination.lead:
         return Comparison(unread=("how the nodes differ from kubeadm's, since no control plane was reached",))
     baseline, unread = _Baseline(fleet, examination, examination.snapshot.hosts[examination.lead]), []
     members = (
         host for host in examination.snapshot.hosts.values() if host.kubernetes.joined or host.kubernetes.has_files
     )
-    looks: dict[str, Callable[[], Iterable[Difference | Denial]]] = {
+    looks: dict[str, Callable[[], Iterable[_Seen]]] = {
         f"{host.name}: how its files differ from kubeadm's": partial(baseline.of_host, host) for host in members
     }
     if examination.snapshot.cluster:
         looks |= {
             f"how {name} differs from kubeadm's": partial(baseline.of_addon, name) for name in ("kube-proxy", "coredns")
         }
+        looks["how the pod network and the add-ons differ from their manifests"] = partial(
+            installed.differences, inventory, examination.snapshot, baseline.kubectl
+        )
         looks["what system pods are forbidden"] = partial(observe_denials, baseline.kubectl, examination)
 
-    def attempt(what: str) -> list[Difference | Denial]:
-        seen: list[Difference | Denial] = []
+    def attempt(what: str) -> list[_Seen]:
+        seen: list[_Seen] = []
         try:
             seen.extend(looks[what]())
         except (ProvisionError, ValueError, LookupError, TypeError, yaml.YAMLError) as error:  # The rest still counts.
@@ -53,8 +58,12 @@ def compare(fleet: Fleet, examination: Examination) -> Comparison:
         return seen
 
     seen = [item for items in in_parallel(attempt, list(looks)) for item in items]
-    differences = tuple(item for item in seen if isinstance(item, Difference))
-    return Comparison(differences, tuple(item for item in seen if isinstance(item, Denial)), tuple(unread))
+    return Comparison(
+        differences=tuple(item for item in seen if isinstance(item, Difference)),
+        denials=tuple(item for item in seen if isinstance(item, Denial)),
+        unread=tuple(unread),
+        installed=tuple(item for item in seen if isinstance(item, Installed)),
+    )
 
 
 @dataclass(frozen=True)
@@ -102,12 +111,16 @@ class _Baseline:
             "follow the references of its settings",
             package="baseline",
             PATHS="\n".join([*read, *services.paths_named(host, vitals)]),
+            SERVERS=" ".join(url for pod in pods for url in static_pods.etcd_servers(texts.parsed_or_empty(pod))),
             IS_CONTROL_PLANE="yes" * is_plane,
             KUBECONFIGS=" ".join(credentials.KUBECONFIGS) if is_plane else KUBELET_CONF,
         )
         missing = seen.text("missing").splitlines()
-        yield from services.kubelet_unit(host.name, vitals.files, seen.text("kubelet_program").strip(), missing)
+        programs = {name: path.strip() for name, path in seen.under("program").items()}
+        yield from services.missing_program("kubelet", host.name, vitals.files, programs, missing)
+        yield from services.kubelet_flags(host.name, vitals.files, seen.text("kubelet_start"))
         if host.kubernetes.runtime == "containerd":
+            yield from services.missing_program("containerd", host.name, seen.under("unit"), programs, missing)
             yield from services.containerd_config(host, seen.text("containerd_defaults"))
         yield from services.kubelet_config(host, self._kubelet, missing)
         config = self._config.text_for(host) if is_plane else ""
@@ -118,10 +131,11 @@ class _Baseline:
         yield from credentials.broken_certificates(host.name, seen.text("certificates"), config)
         yield from credentials.broken_kubeconfigs(host.name, seen.text("kubeconfigs"), vitals, servers, config)
         generated = generated_static_pods(shell, config) if is_plane else {}
+        dead = {url: " ".join(why) for url, *why in seen.rows("servers")}
         for pod in pods:
             is_external = pod.component == "etcd" and not (pod.text or host.kubernetes.has_etcd_data)
             if pod.component in generated and not is_external:
-                yield from static_pods.differences(pod, generated[pod.component], vitals, missing)
+                yield from static_pods.differences(pod, generated[pod.component], vitals, missing, dead)
 
     def of_addon(self, name: str) -> Iterator[Difference]:
         script = f"kubeadm init phase addon {name} --print-manifest --config /dev/stdin"

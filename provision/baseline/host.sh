@@ -1,8 +1,20 @@
 # What a comparison needs of a host, beyond its facts. It changes nothing, and prints no key.
 
+unit_files=$(systemctl show --value --property=FragmentPath,DropInPaths containerd)
+for file in $unit_files; do fact "unit $file" cat "$file"; done
+PATHS="$PATHS
+$(sed -n 's|^ExecStart=\(/[^ ]*\).*|\1|p' $unit_files /dev/null)"
 missing() { printf '%s\n' "$PATHS" | while read -r path; do [ -z "$path" ] || [ -e "$path" ] || echo "$path"; done; }
 fact missing missing
-fact kubelet_program command -v kubelet
+for name in kubelet containerd; do fact "program $name" command -v $name; done
+fact kubelet_start systemctl show --property=ExecStart,Environment kubelet
+servers() { # Prints a URL, and why it cannot work.
+    for url in $SERVERS; do
+        curl --silent --noproxy '*' --max-time 3 --output /dev/null "$url"
+        case $? in 6) echo "$url does not resolve" ;; 7) echo "$url has no listener" ;; esac
+    done
+}
+fact servers servers
 fact containerd_defaults if_installed containerd config default
 
 # Each of these prints a file, and why it cannot work.

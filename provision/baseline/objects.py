@@ -1,4 +1,4 @@
-"""The objects of kube-proxy and CoreDNS, with their roles."""
+"""Objects in the cluster, against those that kubeadm or a manifest makes."""
 
 import json
 import re
@@ -18,15 +18,14 @@ _NEVER_DEFAULTED = re.compile(r"^--|^(args|command|selector|nodeSelector|nodeNam
 
 
 def differences(component: str, expected: Document, found: Document | None) -> Iterator[Difference]:
-    source = SettingSource(component, kubectl_name(expected))
+    source = SettingSource(
+        component, kubectl_name(expected), namespace=expected["metadata"].get("namespace", "kube-system")
+    )
     if found is None:
         yield Difference(source, flaw="is missing", remedy=NewText(json.dumps(expected)))
     elif expected["kind"] == "ConfigMap":
-        for key, text in expected["data"].items():
-            part = replace(source, part=key, text=dig(found, "data", key, default=""))
-            yield from (
-                corefile.differences(part, text) if key == "Corefile" else texts.differences(part, yaml.safe_load(text))
-            )
+        for key, text in expected.get("data", {}).items():
+            yield from _in_a_config_map(source, key, dig(found, "data", key), text)
     elif "rules" in expected:
         yield from _missing_rules(source, found.get("rules") or [], expected["rules"])
     else:
@@ -35,6 +34,16 @@ def differences(component: str, expected: Document, found: Document | None) -> I
                 yield replace(difference, flaw="leaves it no pod")
             elif difference.expected is not None or _NEVER_DEFAULTED.search(difference.key):
                 yield difference
+
+
+def _in_a_config_map(source: SettingSource, key: str, found: str | None, expected: str) -> Iterator[Difference]:
+    part = replace(source, part=key, text=found or "")
+    if key == "Corefile":
+        yield from corefile.differences(part, expected)
+    elif source.component == "kube-proxy" or (texts.is_json(expected) and texts.is_json(part.text)):
+        yield from texts.differences(part, yaml.safe_load(expected))
+    else:
+        yield from values.differences(source, {} if found is None else {key: found}, {key: expected}, "/data")
 
 
 def _body(item: Mapping[str, object]) -> Document:
@@ -47,7 +56,7 @@ def _missing_rules(source: SettingSource, found: list[Document], expected: list[
 
     fields = ("verbs", "resources", "apiGroups")
     for rule in expected:
-        requests = product(*(rule[field] for field in fields))
+        requests = product(*(rule.get(field, ()) for field in fields))
         if lacking := [request for request in requests if not any(allows(own, request) for own in found)]:
             verbs, resources = (", ".join(dict.fromkeys(request[part] for request in lacking)) for part in (0, 1))
             remedy = Patch(({"op": "add", "path": "/rules", "value": [*found, rule]},))

@@ -1,8 +1,9 @@
-"""What the kubelet and containerd are started with: their config files, and the kubelet's unit."""
+"""What the kubelet and containerd are started with: their config files and their units."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from itertools import product
 
 from provision.baseline import texts, values
 from provision.model.comparison import Difference, NewText, SettingSource
@@ -11,7 +12,9 @@ from provision.model.examination import Vitals
 from provision.model.host_facts import HostFacts
 from provision.model.paths import BOOTSTRAP_CONF, CONTAINERD_CONFIG, KUBELET_CONF, KUBELET_CONFIG
 from provision.model.runtimes import SOCKETS
+from provision.model.upstream import KUBEADM_DROP_IN
 
+_KUBEADMS_DROP_IN = "/etc/systemd/system/kubelet.service.d/10-kubeadm.conf"  # It stands in for the package's.
 _PACKAGE_FLAGS = {"--bootstrap-kubeconfig": BOOTSTRAP_CONF, "--kubeconfig": KUBELET_CONF, "--config": KUBELET_CONFIG}
 # kubeadm gives these to each node. They have rules of their own, and their values are in many a log line.
 _OWN_TO_A_NODE = ("--node-ip", "--hostname-override", "--pod-infra-container-image")
@@ -37,12 +40,20 @@ def kubelet_config(host: HostFacts, expected: Document, missing: Collection[str]
     yield from (Difference(SettingSource("kubelet", path, host.name), flaw="is missing") for path in lacking)
 
 
-def kubelet_unit(host: str, files: Mapping[str, str], program: str, missing: Collection[str]) -> Iterator[Difference]:
+def missing_program(
+    unit: str, host: str, files: Mapping[str, str], programs: Mapping[str, str], missing: Collection[str]
+) -> Iterator[Difference]:
+    for path, text in files.items():
+        for start in (start for start in _PROGRAM.finditer(text) if start[1] in missing and unit in programs):
+            source, remedy = SettingSource(unit, path, host, text=text), _with(start, f"ExecStart={programs[unit]}")
+            yield Difference(source, "ExecStart", start[1], programs[unit], flaw="does not exist", remedy=remedy)
+
+
+def kubelet_flags(host: str, files: Mapping[str, str], shown: str) -> Iterator[Difference]:
+    """`shown` has the unit's command and its environment, as systemd has put them together."""
+    yield from _lacking_flags(host, files, shown)
     for path, text in files.items():
         source = SettingSource("kubelet", path, host, text=text)
-        for start in (start for start in _PROGRAM.finditer(text) if start[1] in missing and program):
-            remedy = _with(start, f"ExecStart={program}")
-            yield Difference(source, "ExecStart", start[1], program, flaw="does not exist", remedy=remedy)
         for flag in _FLAG.finditer(text):
             name, value, expected = flag[1], flag[2] or "", _PACKAGE_FLAGS.get(flag[1])
             is_comment = text[: flag.start()].rpartition("\n")[2].lstrip().startswith("#")
@@ -51,6 +62,21 @@ def kubelet_unit(host: str, files: Mapping[str, str], program: str, missing: Col
                 yield Difference(
                     source, name, values.shown(name, value), expected, is_standard=bool(expected), remedy=remedy
                 )
+
+
+def _lacking_flags(host: str, files: Mapping[str, str], shown: str) -> Iterator[Difference]:
+    if not (command := re.search(r"argv\[\]=([^;]*)", shown)):
+        return
+    assigned = re.findall(r"""(\w+)=["']?(--[^"'\n]*?)(?=["'\n]| \w+=|$)""", "\n".join([shown, *files.values()]))
+    given = " ".join([command[1], *(flags for name, flags in assigned if re.search(rf"\$\{{?{name}\b", command[1]))])
+    lacking = [flag for flag in ("--kubeconfig", "--config") if not re.search(rf"{flag}[= ]", given)]
+    starts = [(path, start) for path, text in files.items() for start in re.finditer(r"(?m)^ExecStart=\S+", text)]
+    if lacking and not starts:
+        source = SettingSource("kubelet", _KUBEADMS_DROP_IN, host)
+        yield Difference(source, flaw="is missing", remedy=NewText(KUBEADM_DROP_IN))
+    for flag, (path, start) in product(lacking, starts[-1:]):
+        source, value = SettingSource("kubelet", path, host, text=start.string), _PACKAGE_FLAGS[flag]
+        yield Difference(source, flag, None, value, is_standard=True, remedy=_with(start, f"{start[0]} {flag}={value}"))
 
 
 def _is_a_runtime(socket: str | None) -> bool:

@@ -1,7 +1,7 @@
 """The control plane's manifests: their values, and the files and flags that they refer to."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -15,6 +15,8 @@ from provision.model.paths import STATIC_PODS
 from provision.model.snapshot import CONTROL_PLANE_PODS
 
 _READS_A_FILE = re.compile(r"(--[\w-]*(?:file|config|certificate|key))=(/.*)")
+_ETCD = "--etcd-servers"
+_URL = re.compile(r"https?://[\w.:\[\]-]+")
 _NOT_MOUNTED = "is not mounted in the pod"
 # These differ by rights after a restore and on a control plane that joined. kubeadm's would lead to other data.
 _ETCDS_DATA = re.compile(r"^--(data-dir|initial-cluster)|etcd-data\.hostPath\.path")
@@ -29,6 +31,18 @@ def sources(host: HostFacts) -> list[SettingSource]:
 
 def paths_named(pod: Document) -> list[str]:
     return [path for path, _ in _files_read(pod).values()]
+
+
+def etcd_servers(pod: Document) -> list[str]:
+    flags = (word.partition("=") for word in _command(pod))
+    return [url for flag, _, urls in flags if flag == _ETCD for url in urls.split(",") if _URL.fullmatch(url)]
+
+
+def _server_flaws(pod: Document, vitals: Vitals, dead: Mapping[str, str]) -> dict[str, str]:
+    """An etcd of its own that is down is the cause itself, whatever address leads to it."""
+    reasons = [dead.get(url, "") for url in etcd_servers(pod)]
+    is_etcd_down = "etcd" in vitals.static_pods and "etcd" not in vitals.processes
+    return {_ETCD: reasons[0]} if reasons and all(reasons) and not is_etcd_down else {}
 
 
 def _files_read(pod: Document) -> dict[str, tuple[str, bool]]:
@@ -46,17 +60,19 @@ def _files_read(pod: Document) -> dict[str, tuple[str, bool]]:
 
 
 def differences(
-    source: SettingSource, expected: Document, vitals: Vitals, missing: Collection[str]
+    source: SettingSource, expected: Document, vitals: Vitals, missing: Collection[str], dead: Mapping[str, str]
 ) -> Iterator[Difference]:
+    """`dead` says of some URLs why they cannot work."""
     found = texts.parsed_or_empty(source)
     log = "\n".join(line for name, lines in vitals.logs.items() if name.startswith(source.component) for line in lines)
     refused = {f"--{name}" for name in re.findall(r"(?:unknown flag|provided but not defined): -+([\w-]+)", log)}
     flaws = _file_flaws(found, missing) | dict.fromkeys(refused, f"{source.component} does not accept")
+    flaws |= _server_flaws(found, vitals, dead)
     for difference in texts.differences(source, expected):
         flaw = flaws.pop(difference.key, difference.flaw) if difference.found is not None else difference.flaw
         yield _safely(replace(difference, flaw=flaw))
     # The cluster's config may hold the mistake too.
-    inherited = refused | set(_file_flaws(expected, missing))
+    inherited = refused | set(_file_flaws(expected, missing)) | set(_server_flaws(expected, vitals, dead))
     for position, word in enumerate(_command(found)):
         flag, _, value = word.partition("=")
         if flag in flaws and flag in inherited:

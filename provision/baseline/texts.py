@@ -1,5 +1,6 @@
 """Compare a text of YAML or TOML, which may be missing or may not parse, and put one of its values back."""
 
+import json
 import re
 import tomllib
 from collections.abc import Iterator
@@ -35,6 +36,12 @@ def parsed_or_empty(source: SettingSource) -> Document:
     with suppress(ValueError):
         return parse(source, source.text)
     return {}
+
+
+def is_json(text: str) -> bool:
+    with suppress(ValueError):
+        return isinstance(json.loads(text), dict)
+    return False
 
 
 def differences(source: SettingSource, expected: Document) -> Iterator[Difference]:
@@ -83,6 +90,9 @@ def patched(source: SettingSource, patch: Patch) -> str:
         table = tomlkit.parse(source.text)
         values.apply(patch, table)
         return tomlkit.dumps(table)
+    if is_json(source.text):
+        values.apply(patch, parsed := json.loads(source.text))
+        return json.dumps(parsed, indent=2) + "\n"
     editor, text = YAML(), StringIO()
     editor.preserve_quotes, editor.width = True, 1 << 16
     try:

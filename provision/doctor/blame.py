@@ -8,18 +8,19 @@ from provision.cni.networks import ON_A_BRIDGE
 from provision.doctor.case import Case
 from provision.doctor.cause import Layer, Sighting
 from provision.doctor.symptoms import Failure, all_symptoms
-from provision.model.comparison import Difference
+from provision.model.comparison import POD_NETWORK, Comparison, Difference
 
 _MOST_TRIES = 3
 _ANY = ""
 _API, _CONTROLLERS, _SCHEDULER = "kube-apiserver", "kube-controller-manager", "kube-scheduler"
 _STATIC_POD = {"kubelet": "staticPod", _API: "authorization-mode|client-ca|requestheader"}
 _KUBELETS_SERVER = {"kubelet": r"auth|\bport|\baddress|tls|enable(Debugging|Server)", _API: "kubelet"}
+_PLACING = "^(daemonset/|nodeSelector|affinity)"  # Without its pod on a node, that node is NotReady.
 _TOKENS = r"service-account|/sa\."
 # For each part that can fail: the components that may be behind it, the likeliest first, and which of their keys.
 _BEHIND = {
     "containerd": {"containerd": _ANY},
-    "kubelet": {"kubelet": _ANY, "containerd": _ANY, _API: "authorization-mode|client-ca|tls-"},
+    "kubelet": {"kubelet": _ANY, "containerd": _ANY, _API: "authorization-mode|client-ca|tls-", POD_NETWORK: _PLACING},
     "etcd": {"etcd": _ANY, "kubelet": "staticPod"},
     _API: {_API: _ANY, "etcd": _ANY, "kubectl": _ANY, "kubelet": "staticPod"},
     _CONTROLLERS: {_CONTROLLERS: _ANY, **_STATIC_POD},
@@ -27,6 +28,7 @@ _BEHIND = {
     "kube-proxy": {"kube-proxy": _ANY, _API: _TOKENS},
     "coredns": {"coredns": _ANY, "kube-proxy": _ANY, "kubelet": "resolvConf", _API: _TOKENS},
     "probe-pods": {"kubelet": _ANY, "containerd": _ANY, _CONTROLLERS: _ANY, _API: f"admission|{_TOKENS}"},
+    "pod-to-pod": {POD_NETWORK: _ANY},
     "exec": _KUBELETS_SERVER,
     "logs": _KUBELETS_SERVER,
     "service": {"kube-proxy": _ANY, _CONTROLLERS: _ANY},
@@ -36,7 +38,7 @@ _BEHIND = {
 # kubeadm sets these, and people change them on purpose. They are blamed only on a component's own word.
 _OFTEN_TUNED = re.compile(
     r"^(resources|replicas|tolerations|affinity|(update)?[sS]trategy|priority|metadata\.annotations|resolvConf)|"
-    r"(Seconds|Threshold)$|^--(leader-elect|kube-api-|enable-admission|feature-gates|snapshot-count|experimental-|watch-)"
+    r"(?i:mtu)|^Backend|(Seconds|Threshold)$|^--(leader-elect|kube-api-|enable-admission|feature-gates|snapshot-count|experimental-|watch-)"
 )
 # Complaints that mean a key without naming it.
 _IN_OTHER_WORDS = {
@@ -88,10 +90,12 @@ def suspects(case: Case) -> Iterator[Suspect]:
 
 def components_behind(case: Case, failure: Failure) -> dict[str, str]:
     """Other pod networks may do kube-proxy's work themselves."""
-    differences = case.examination.comparison.differences if case.examination.comparison else ()
+    comparison = case.examination.comparison or Comparison()
+    differences = comparison.differences
     missing = {difference.source.name for difference in differences if not (difference.key or difference.source.part)}
     has_proxy = case.cni in ON_A_BRIDGE or "daemonset/kube-proxy" not in missing
     behind = _BEHIND.get(failure.part, {}) | ({_SCHEDULER: _ANY, _CONTROLLERS: _ANY} if failure.lacks_pods else {})
+    behind |= {one.component: _ANY for one in comparison.installed if one.name == failure.part}
     return {name: keys for name, keys in behind.items() if has_proxy or name != "kube-proxy"}
 
 

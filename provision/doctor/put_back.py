@@ -8,6 +8,7 @@ from provision.baseline.credentials import KUBECONFIGS
 from provision.baseline.texts import patched
 from provision.doctor import steps
 from provision.doctor.case import Case, Machine
+from provision.facts.cluster import is_system
 from provision.model.change import Change, WriteFile, backup_script
 from provision.model.comparison import Difference, NewText, Patch, Phase
 from provision.model.paths import KUBELET_CONFIG, STATIC_PODS
@@ -24,9 +25,14 @@ def put_back(case: Case, difference: Difference) -> Iterator[Change]:
         yield from _in_a_file(case.machines[source.host], difference)
         return
     yield _in_an_object(case, difference)
-    if not source.name.startswith(("service/", "deployment/", "daemonset/")):  # Those take effect by themselves.
-        label = _POD_LABELS[source.component]
+    if source.name.startswith(("service/", "deployment/", "daemonset/")):  # Those take effect by themselves.
+        return
+    if label := _POD_LABELS.get(source.component):
         yield steps.delete_pods(case, "kube-system", "-l", label, summary=f"restart {source.component}")
+    elif comparison := case.examination.comparison:
+        names = [one.name for one in comparison.installed if one.component == source.component]
+        own = (pod for pod in case.pods if is_system(pod.namespace) and (pod.workload or "").partition("/")[2] in names)
+        yield from steps.recreate(case, own)
 
 
 def _summary(difference: Difference) -> str:
@@ -90,5 +96,7 @@ def _in_an_object(case: Case, difference: Difference) -> Change:
     else:
         return steps.on_the_api(case, "k apply --server-side -f -", summary, _new_text(difference))
     # On standard input, which is never logged.
-    script = f"k patch -n kube-system {shlex.quote(source.name)} --type json --patch-file /dev/stdin"
-    return steps.keeping_a_copy(case, "kube-system", source.name, script, summary, json.dumps(patch))
+    script = (
+        f"k patch -n {shlex.quote(source.namespace)} {shlex.quote(source.name)} --type json --patch-file /dev/stdin"
+    )
+    return steps.keeping_a_copy(case, source.namespace, source.name, script, summary, json.dumps(patch))

@@ -77,6 +77,7 @@ def parse_vitals(sections: Sections, host: HostFacts) -> Vitals:
         cni_token_is_refused=["token", "refused"] in network,
         managed_links={row[0]: row[-1] for row in sections.rows("managed_links")},
         chains=parse_chains(host.network_state.iptables, dig(sections.json("nftables"), "nftables", default=[])),
+        unresolved_server=next((row[1] for row in network if row[0] == "unresolved"), ""),
         answers={r[1]: int(r[2]) if float(r[3]) else None for r in network if r[0] == "answer" and len(r) == 4},
         pings={int(row[1]): row[2] == "ok" for row in network if row[0] == "ping"},
         etcd_members=tuple(parse_members(etcd.get("cluster/member/list", ""))),

@@ -174,6 +174,8 @@ pings() { # The largest comes first. If that passes, the rest need no try.
 }
 network() {
     server=$(sed -n 's/^ *server: *//p' /etc/kubernetes/kubelet.conf | tr -d '"')
+    name=${server#*://}; name=${name%:*}
+    case $name in \[* | "") ;; *[!0-9.]*) { timeout 3 getent hosts "$name" > /dev/null; [ $? != 2 ] || echo "unresolved $name"; } & ;; esac
     case " $URLS " in *" $server/readyz "*) server= ;; esac
     for url in $URLS ${server:+$server/readyz}; do answer "$url" & done
     ! has ping || [ -z "$PING_SIZES" ] || pings $PING_SIZES &

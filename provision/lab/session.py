@@ -78,7 +78,8 @@ class Session:
 
     @cached_property
     def watch(self) -> Watch:
-        return Watch(Examiner(self.fleet, expectations(self.inventory), self.unreachable), self.reporter, self.pace)
+        examiner = Examiner(self.fleet, expectations(self.inventory), self.unreachable)
+        return Watch(self.inventory, examiner, self.reporter, self.pace)
 
     @cached_property
     def observer(self) -> Observer:

@@ -27,6 +27,7 @@ _SECONDS_TO_CONFIRM = 2
 
 @dataclass
 class Watch:
+    inventory: Inventory
     examiner: Examiner
     reporter: Reporter
     pace: Pace
@@ -57,7 +58,7 @@ class Watch:
         examination = diagnosis.case.examination
         if not diagnosis.is_in_doubt:
             return diagnosis
-        return diagnose(replace(examination, comparison=compare(self.examiner.fleet, examination)))
+        return diagnose(replace(examination, comparison=compare(self.examiner.fleet, examination, self.inventory)))
 
     @contextmanager
     def over_proof(self) -> Iterator[None]:

@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 
 from provision.model.documents import Document
 
+POD_NETWORK = "pod-network"
+"""The name of that component, whichever network it is."""
+
 
 @dataclass(frozen=True)
 class SettingSource:
@@ -17,6 +20,7 @@ class SettingSource:
     part: str = ""
     text: str = field(default="", repr=False, compare=False)
     """What a file or a part holds. Only repairs read it."""
+    namespace: str = "kube-system"
 
     def __str__(self) -> str:
         return f"the {self.part} of {self.name}" if self.part else self.name
@@ -83,9 +87,18 @@ class Denial:
 
 
 @dataclass(frozen=True)
+class Installed:
+    """A workload of the pod network or of an add-on, whose manifest was compared."""
+
+    component: str
+    name: str
+
+
+@dataclass(frozen=True)
 class Comparison:
     differences: tuple[Difference, ...] = ()
     denials: tuple[Denial, ...] = ()
     unread: tuple[str, ...] = ()
     cleared: tuple[Difference, ...] = ()
     """Those that were put back to no effect."""
+    installed: tuple[Installed, ...] = ()

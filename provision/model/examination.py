@@ -170,6 +170,8 @@ class Vitals:
     unknown: tuple[str, ...] = ()
     etcd_alarms: tuple[str, ...] = ()
     etcd_bytes: int = 0
+    unresolved_server: str = ""
+    """The name of the kubelet's API server, if it does not resolve."""
 
 
 @dataclass(frozen=True)

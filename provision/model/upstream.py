@@ -240,3 +240,16 @@ BOX_SOURCES = {
 def kubeadm_api(kubeadm: Version | None) -> str:
     """The apiVersion of its config."""
     return f"kubeadm.k8s.io/{'v1beta4' if kubeadm and kubeadm.series >= (1, 31) else 'v1beta3'}"
+
+
+KUBEADM_DROP_IN = """\
+[Service]
+EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env
+EnvironmentFile=-/etc/default/kubelet
+EnvironmentFile=-/etc/sysconfig/kubelet
+ExecStart=
+ExecStart=kubelet --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf \\
+    --kubeconfig=/etc/kubernetes/kubelet.conf --config=/var/lib/kubelet/config.yaml \\
+    $KUBELET_KUBEADM_ARGS $KUBELET_EXTRA_ARGS
+"""
+"""How kubeadm needs the kubelet to be started."""

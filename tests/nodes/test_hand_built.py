@@ -56,17 +56,21 @@ spec:
 CA = "cat /etc/kubernetes/pki/ca.crt"
 
 
+def build_by_hand(machines):
+    machines.json("prepare", "--cni", "none")
+    config = KUBEADM.format(
+        address=machines.address("cp1"),
+        version=machines.sh("cp1", "kubeadm version -o short"),
+        etcd=machines.sh("cp1", "ctr -n k8s.io images list -q | sed -n 's/.*etcd://p'"),
+    )
+    machines.put("cp1", "/root/kubeadm.yml", config.encode())
+    machines.sh("cp1", "kubeadm init --config /root/kubeadm.yml")
+
+
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
     with sandbox(tmp_path_factory.mktemp("hand"), INVENTORY) as machines:
-        machines.json("prepare", "--cni", "none")
-        config = KUBEADM.format(
-            address=machines.address("cp1"),
-            version=machines.sh("cp1", "kubeadm version -o short"),
-            etcd=machines.sh("cp1", "ctr -n k8s.io images list -q | sed -n 's/.*etcd://p'"),
-        )
-        machines.put("cp1", "/root/kubeadm.yml", config.encode())
-        machines.sh("cp1", "kubeadm init --config /root/kubeadm.yml")
+        build_by_hand(machines)
         yield machines
 
 

@@ -191,6 +191,8 @@ def ha_load_balancer_broken(case: Case) -> Iterator[Sighting]:
     for machine in planes:
         assert machine.facts.kubernetes.control_plane
         endpoint = machine.facts.kubernetes.control_plane.server
+        if machine.vitals.unresolved_server:  # The load balancer may be fine.
+            continue
         if endpoint not in own and not machine.vitals.answers.get(f"{endpoint}/readyz", 1):
             balancers = (
                 m.name for m in case.machines.values() if str(urlsplit(endpoint).hostname) in map(str, m.addresses)

@@ -55,6 +55,11 @@ def kubelet_cannot_reach_api(machine: Machine) -> Iterator[Sighting]:
     "Authorization error"."""
     case, url = machine.case, f"{machine.server}/readyz"
     planes = serving(case)
+    if name := machine.vitals.unresolved_server:
+        advice = f"Put {name} back in /etc/hosts or in DNS, or correct the server in kubelet.conf."
+        summary = f"its kubelet cannot reach the API server: {name} in {KUBELET_CONF} does not resolve"
+        yield Sighting(summary, machine.said(name, by=("kubelet",)), subject=[], advice=advice)
+        return
     if str(urlsplit(machine.server).hostname) in map(str, case.shared_addresses):
         return  # It is the control plane that is on the wrong address.
     if not case.lead and machine.vitals.answers.get(url, 0) is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from provision.addons import ADDONS
 from provision.doctor import steps
 from provision.doctor.blame import blamed, components_behind
 from provision.doctor.case import Case, Machine
@@ -10,6 +11,7 @@ from provision.doctor.causes.credentials import bootstrap_kubelet
 from provision.doctor.put_back import put_back
 from provision.doctor.symptoms import all_symptoms
 from provision.model.change import Change
+from provision.model.comparison import POD_NETWORK
 from provision.model.paths import KUBELET_CONF, KUBELET_CONFIG, STATIC_PODS
 from provision.model.snapshot import CONTROL_PLANE_PODS, ELECTED
 
@@ -31,7 +33,7 @@ def _sightings(case: Case, *components: str) -> Iterator[Sighting]:
 
 @cluster_cause("runtime-misconfigured", Layer.RUNTIME, _FIX)
 def runtime_misconfigured(case: Case) -> Iterator[Sighting]:
-    """containerd's config does not parse, or has a value that containerd complains of."""
+    """containerd's config does not parse or has a value that containerd complains of, or its unit names no program."""
     yield from _sightings(case, "containerd")
 
 
@@ -61,6 +63,13 @@ def coredns_misconfigured(case: Case) -> Iterator[Sighting]:
     yield from _sightings(case, "coredns")
 
 
+@cluster_cause("manifest-misconfigured", Layer.CNI, _FIX)
+def manifest_misconfigured(case: Case) -> Iterator[Sighting]:
+    """The pod network or an add-on fails, and one of its objects is not as provision installed it."""
+    yield from _sightings(case, POD_NETWORK, *ADDONS)
+
+
+@manifest_misconfigured.repair()
 @runtime_misconfigured.repair()
 @kubelet_misconfigured.repair()
 @control_plane_misconfigured.repair()

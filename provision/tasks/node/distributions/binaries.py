@@ -9,6 +9,7 @@ from provision.model.paths import CNI_PROGRAMS, CRIO_BUNDLE_MARK, KUBELET_DROP_I
 from provision.model.runtimes import Runtime
 from provision.model.scripts import write
 from provision.model.spec import Release
+from provision.model.upstream import KUBEADM_DROP_IN
 from provision.tasks.node.distributions import base
 from provision.tasks.node.distributions.base import KUBERNETES, PLUGINS, Distribution
 from provision.tasks.node.downloads import PROGRAMS_FOLDER, Download, downloading
@@ -48,16 +49,6 @@ RestartSec=10
 [Install]
 WantedBy=multi-user.target
 """
-_KUBEADM_DROP_IN = """\
-[Service]
-EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env
-EnvironmentFile=-/etc/default/kubelet
-EnvironmentFile=-/etc/sysconfig/kubelet
-ExecStart=
-ExecStart=kubelet --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf \\
-    --kubeconfig=/etc/kubernetes/kubelet.conf --config=/var/lib/kubelet/config.yaml \\
-    $KUBELET_KUBEADM_ARGS $KUBELET_EXTRA_ARGS
-"""
 _RUN_INSTALLER = 'run_installer() { rm -rf bundle; unpack bundle 1 "$1"; (cd bundle; ./install); rm -r bundle; }'
 _CONTAINERD_UNIT_FILE = "/etc/systemd/system/containerd.service"
 _KUBELET_UNIT_FILE = "/etc/systemd/system/kubelet.service"
@@ -65,7 +56,7 @@ _WRITE_KUBELET_UNITS = "\n".join(
     [
         backup_script(_KUBELET_UNIT_FILE),
         write(_KUBELET_UNIT_FILE, _KUBELET_UNIT),
-        write(KUBELET_DROP_IN, _KUBEADM_DROP_IN),
+        write(KUBELET_DROP_IN, KUBEADM_DROP_IN),
         "systemctl daemon-reload",
     ]
 )
