@@ -8,8 +8,9 @@ from provision.addons import ADDONS, observe_addons
 from provision.baseline import objects
 from provision.cni.networks import pod_network
 from provision.decide.addons import AddonChooser
-from provision.decide.cluster import decide
+from provision.decide.cluster import choose
 from provision.decide.existing import existing_cluster
+from provision.decide.pod_network import cni_manifest
 from provision.files.downloads import cached_copy
 from provision.inventory.settings import Inventory
 from provision.model.comparison import POD_NETWORK, Difference, Installed
@@ -57,13 +58,13 @@ def _manifests(inventory: Inventory, snapshot: Snapshot, kubectl: Kubectl) -> di
         files = release_for(releases, version).manifests if releases else ()
         return all(cached_copy(file.url, file.file_name).exists() for file in files)
 
-    if not is_kept(pod_network(existing.cni).releases):
-        return {}
     as_it_runs = inventory.cluster.model_copy(update={"cni": None, "kubernetes": None})
-    decision = decide(inventory.model_copy(update={"manifests": (), "cluster": as_it_runs}), snapshot, [])
+    decision = choose(inventory.model_copy(update={"manifests": (), "cluster": as_it_runs}), snapshot, [])
     found = observe_addons(kubectl)
     settings = inventory.addons or {}
     wanted = {name: settings[name] for name in found.ours if name in settings and is_kept(ADDONS[name].releases)}
     cluster = AddonChooser(decision, wanted, snapshot, found, lambda _: ()).decided().cluster
-    manifests = {POD_NETWORK: cluster.cni_manifest, **cluster.addon_manifests}
+    is_users_own = inventory.cluster.cni and inventory.cluster.cni.manifest
+    is_comparable = not is_users_own and is_kept(pod_network(cluster.cni).releases)
+    manifests = {POD_NETWORK: cni_manifest(cluster, None) if is_comparable else None, **cluster.addon_manifests}
     return {component: manifest.objects for component, manifest in manifests.items() if manifest}
