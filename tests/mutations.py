@@ -31,10 +31,13 @@ class Mutation:
     place: str
     """A path, or an object."""
     names: set[str]
-    """A finding has named the key if it has one of these: the key, or for an entry of a list, the entry."""
+    """A finding has named the key if it has one of these: the key, or for an entry of a list, the entry or its name."""
     text: str
     old: object
     new: object
+
+    def is_named_in(self, text):
+        return any(re.search(rf"(?<![A-Za-z]){re.escape(name)}(?![A-Za-z])", text) for name in self.names)
 
     def __str__(self):
         return f"{self.place}: {sorted(self.names)}: {str(self.old)[:60]} -> {str(self.new)[:60]}"
@@ -84,7 +87,7 @@ def in_a_document(document, random):
         new = parent[position] = f"--{_mistyped(flag[2:], random)}{equals}{value}"
     else:
         new = parent[position] = f"{flag}={_changed(value, random)}" if flag else _changed(value, random)
-    names = {flag or name, *([old] if isinstance(parent, list) and not flag else [])}
+    names = {flag or name, *([str(old)] if (isinstance(parent, list) or name == "name") and not flag else [])}
     return names, yaml.safe_dump(document), old, new
 
 

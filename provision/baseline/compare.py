@@ -8,7 +8,7 @@ from ipaddress import ip_network
 
 import yaml
 
-from provision.baseline import credentials, installed, objects, services, static_pods, texts
+from provision.baseline import certificates, installed, kubeconfigs, objects, services, static_pods, texts
 from provision.baseline.config import KubeadmConfig, held_by, own_endpoint, shared_server
 from provision.baseline.denials import observe_denials
 from provision.facts.examiner import is_control_plane
@@ -21,7 +21,6 @@ from provision.model.errors import ProvisionError
 from provision.model.examination import Examination
 from provision.model.host_facts import HostFacts
 from provision.model.objects import kubectl_name
-from provision.model.paths import KUBELET_CONF
 from provision.remote.fleet import Fleet, in_parallel
 from provision.remote.kubectl import Kubectl
 from provision.remote.shell import failure
@@ -113,7 +112,6 @@ class _Baseline:
             PATHS="\n".join([*read, *services.paths_named(host, vitals)]),
             SERVERS=" ".join(url for pod in pods for url in static_pods.etcd_servers(texts.parsed_or_empty(pod))),
             IS_CONTROL_PLANE="yes" * is_plane,
-            KUBECONFIGS=" ".join(credentials.KUBECONFIGS) if is_plane else KUBELET_CONF,
         )
         missing = seen.text("missing").splitlines()
         programs = {name: path.strip() for name, path in seen.under("program").items()}
@@ -128,8 +126,8 @@ class _Baseline:
             shared_server(self.examination),
             *(["https://{}:{}".format(*own_endpoint(host))] if is_plane else []),
         ]
-        yield from credentials.broken_certificates(host.name, seen.text("certificates"), config)
-        yield from credentials.broken_kubeconfigs(host.name, seen.text("kubeconfigs"), vitals, servers, config)
+        yield from certificates.broken(host.name, seen.text("certificates"), config)
+        yield from kubeconfigs.differences(shell, host, vitals, servers, config)
         generated = generated_static_pods(shell, config) if is_plane else {}
         dead = {url: " ".join(why) for url, *why in seen.rows("servers")}
         for pod in pods:

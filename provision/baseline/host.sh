@@ -43,17 +43,3 @@ certificates() {
     has_key $pki/sa.pub $pki/sa.key 'openssl pkey -pubin' || true
 }
 fact certificates certificates
-kubeconfigs() {
-    has kubectl || return 0
-    for file in $KUBECONFIGS; do
-        if [ ! -s $file ]; then echo "$file is missing or empty"
-        elif ! kubectl --kubeconfig $file config view --minify > /dev/null; then echo "$file does not parse, or lacks the context that it names"
-        else
-            case $(timeout 5 kubectl --kubeconfig $file get --raw /api 2>&1 > /dev/null) in
-            *'private key does not match'* | *'PEM data'* | *'key-data'*) echo "$file holds a certificate or a key that is damaged" ;;
-            *Unauthorized* | *'must be logged in'* | *Username:*) echo "$file is not accepted by the API server" ;;
-            esac
-        fi
-    done
-}
-fact kubeconfigs kubeconfigs

@@ -58,6 +58,7 @@ def _missing_rules(source: SettingSource, found: list[Document], expected: list[
     for rule in expected:
         requests = product(*(rule.get(field, ()) for field in fields))
         if lacking := [request for request in requests if not any(allows(own, request) for own in found)]:
-            verbs, resources = (", ".join(dict.fromkeys(request[part] for request in lacking)) for part in (0, 1))
+            verbs = ", ".join(dict.fromkeys(verb for verb, _, _ in lacking))
+            resources = ", ".join(dict.fromkeys(f"{kind}.{group}".rstrip(".") for _, kind, group in lacking))
             remedy = Patch(({"op": "add", "path": "/rules", "value": [*found, rule]},))
             yield Difference(source, f"{verbs} on {resources}", None, "allowed", is_standard=True, remedy=remedy)

@@ -4,7 +4,7 @@ import json
 import shlex
 from collections.abc import Iterator
 
-from provision.baseline.credentials import KUBECONFIGS
+from provision.baseline.kubeconfigs import READERS
 from provision.baseline.texts import patched
 from provision.doctor import steps
 from provision.doctor.case import Case, Machine
@@ -56,7 +56,7 @@ def _new_text(difference: Difference) -> str:
 
 def _in_a_file(machine: Machine, difference: Difference) -> Iterator[Change]:
     source, summary = difference.source, _summary(difference)
-    if difference.key == "server" and source.name in KUBECONFIGS:  # Its text holds a key, and so stays on the host.
+    if source.name in READERS and isinstance(difference.remedy, NewText):  # Its text holds a key, and stays there.
         yield steps.edit(machine, [source.name], f"s|^( *server: ).*|\\1{difference.expected}|", summary)
     elif isinstance(difference.remedy, Phase):
         yield _by_kubeadm(source.name, difference.remedy)

@@ -41,7 +41,7 @@ def judged(lab, mutation):
         first, result = diagnosed_then_repaired(lab)
         is_repaired = bool(result.repaired) and not [f for f in result.findings if f.severity == "error"]
     told = " ".join([first["summary"], *first["evidence"]]) if first and first["code"] != "unknown-cause" else ""
-    is_named = mutation.place in told and any(name in told for name in mutation.names)
+    is_named = mutation.place in told and mutation.is_named_in(told)
     print(f"  {first and first['code']}: {first and first['summary']}")
     return is_named, is_repaired, not is_repaired and files(lab) != before
 

@@ -135,7 +135,9 @@ def kubelet_client_cert_lost(machine: Machine) -> Iterator[Sighting]:
     is_lost = path not in machine.vitals.certificates and (path == KUBELET_CERTIFICATE or (said and not is_running))
     if is_lost:
         summary = f"the kubelet's certificate {path} is missing or damaged"
-        yield Sighting(summary, [f"{KUBELET_CONF} names it", *said], "warning" if is_running else "error")
+        yield Sighting(
+            summary, [f"`client-certificate` in {KUBELET_CONF} names it", *said], "warning" if is_running else "error"
+        )
 
 
 @kubelet_client_cert_lost.fault(on="worker")

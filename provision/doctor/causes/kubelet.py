@@ -75,7 +75,8 @@ def kubelet_cannot_reach_api(machine: Machine) -> Iterator[Sighting]:
         works_elsewhere = any(p.vitals.answers.get(url, 1) for p in planes)
         # A firewall on the control plane, or an endpoint that is dead for everyone, is the cause that counts.
         if own or (not found and works_elsewhere and case.cluster):
-            evidence = [f"{machine.server} takes no connection from here", *map(str, own)]
+            evidence = [f"{machine.server}, the `server` in {KUBELET_CONF}, takes no connection from here"]
+            evidence += map(str, own)
             yield Sighting("its kubelet cannot reach the API server", evidence, subject=own)
     elif machine.is_silent and (said := machine.said("use of closed network connection", by=("kubelet",))):
         yield Sighting("its kubelet is stuck on a dead connection to the API server", said)
