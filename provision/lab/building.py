@@ -61,8 +61,8 @@ class Build:
     ) -> "Build":
         """Decided, and with consent for all that needs it."""
         build = cls.decided(session, rebuild=rebuild, save=save)
-        for question in build.questions:
-            Consent(yes, ask).require(question, [session.inventory.lead.name])
+        if build.questions:  # All at once, since --yes agrees to all.
+            Consent(yes, ask).require("\n".join(build.questions), [session.inventory.lead.name])
         if build.decision.needs_consent:
             Consent(rebuild and yes, ask, "--rebuild --yes").require_for(build.teardown, build.snapshot, build.why)
         return build

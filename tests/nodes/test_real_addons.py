@@ -147,6 +147,7 @@ def test_addons_that_leave_the_list_are_removed_with_consent_where_they_are_in_u
     lab.sh("cp1", "kubectl -n metallb-system create configmap mine")
     question = none.json("up", expect=4)["error"]["message"]
     assert "lose their addresses: default/web." in question and "your ConfigMap mine." in question
+    assert "volumes of default/pages" in question
     assert "volumes of default/pages" in str(none.json("plan")["notes"])
     assert not passed(none.json("up", "--yes")) & CHECKS
     left = lab.sh(
