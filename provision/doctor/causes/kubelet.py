@@ -56,7 +56,8 @@ def kubelet_cannot_reach_api(machine: Machine) -> Iterator[Sighting]:
     case, url = machine.case, f"{machine.server}/readyz"
     planes = serving(case)
     if name := machine.vitals.unresolved_server:
-        advice = f"Put {name} back in /etc/hosts or in DNS, or correct the server in kubelet.conf."
+        knows_better = case.control_plane and case.control_plane.server != machine.server
+        advice = "" if knows_better else f"Put {name} back in /etc/hosts or in DNS, or correct kubelet.conf."
         summary = f"its kubelet cannot reach the API server: {name} in {KUBELET_CONF} does not resolve"
         yield Sighting(summary, machine.said(name, by=("kubelet",)), subject=[], advice=advice)
         return
