@@ -64,7 +64,7 @@ def _flaws(source: SettingSource, config: Document) -> Iterator[Difference]:
         entries = {entry.get("name"): entry[kind] or {} for entry in config[f"{kind}s"]}
         if (name := chosen.get("context", config).get(key)) not in entries:
             names = ", ".join(filter(None, entries)) or "they have none"
-            yield Difference(source, key, name, flaw=f"is the `name` of none of its {kind}s ({names})")
+            yield Difference(source, key, name, flaw=f"is the `name` of none of its {kind}s: {names}")
             return
         chosen[kind] = entries[name]
     cluster, user = chosen["cluster"], chosen["user"]

@@ -13,6 +13,7 @@ _NAME = (
     r"(?:passw(?:or)?d|passphrase|(?:\b|_|pg|db)(?:pass|pwd|auth)\b|secret|token|psk|credential|"
     r"(?:api|access|private|client|certificate|encryption)[_-]?key)"
 )
+_KUBEADMS_CONTEXT = r"system:(?:kube-scheduler|kube-controller-manager|node:[a-z0-9.-]+)@"
 _PATTERNS = (
     re.compile(r"(-----BEGIN [A-Z ]*PRIVATE KEY-----).*", re.DOTALL),
     re.compile(r"(?i)(\b(?:bearer|basic|authorization: \w+) +)[\w.~+/=-]{6,}"),
@@ -20,7 +21,8 @@ _PATTERNS = (
     re.compile(rf"""(?i)({_NAME}[\w-]*\\*["']? *[=:] *\\*["'])(?:[^"'\\]|\\[^"'])+"""),
     re.compile(rf"""(?i)({_NAME}[\w-]*\\*["']? *[=:] *)(?!\\*["'{{\[])[^\s"',]+"""),
     re.compile(rf"(?i)(--[\w-]*{_NAME}[\w-]* +|\bpassword (?:is )?)(?!-)[^\s\"']+"),
-    re.compile(r"""()(?<![^\s="'])[^\s:/="']+:(?!//)[^\s/"']+(?=@(?!sha256))"""),  # A proxy's URL needs no scheme.
+    # A proxy's URL needs no scheme.
+    re.compile(rf"""()(?<![^\s="'])(?!{_KUBEADMS_CONTEXT})[^\s:/="']+:(?!//)[^\s/"']+(?=@(?!sha256))"""),
     re.compile(r"""(calling webhook.*? \\?"https://[^/"\s]+/)[^"\s\\]+"""),  # Some take their key in the path.
     re.compile(r"((?:\s-u|--user)[ =]\S+?:)\S+"),
     re.compile(r"()\beyJ[\w-]{6,}\.[\w.-]+"),  # A JSON web token.
