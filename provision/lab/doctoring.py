@@ -73,9 +73,13 @@ class Doctor:
             diagnosis = self._record(self._try(diagnosis, plans, seconds))
 
     def _next_repairs(self, diagnosis: Diagnosis, tried: set[object]) -> Plans:
-        """What is only presumed is tried last and alone, so that its effect can be told."""
+        """An error that is only presumed is tried alone, so that its effect can be told. It waits for the sure errors,
+        but not for warnings, whose repair could wipe out its traces."""
         plans = plan_repairs(self.session, diagnosis, (f for f in diagnosis.found if _key(f) not in tried))
-        return [(found, plan) for found, plan in plans if not found.is_presumed] or plans[:1]
+        errors = [(found, plan) for found, plan in plans if found.is_error]
+        if any(not found.is_presumed for found, _ in errors):
+            return [(found, plan) for found, plan in plans if not found.is_presumed]
+        return errors[:1] or plans
 
     def _try(self, before: Diagnosis, plans: Plans, seconds: float) -> Diagnosis:
         """Repair and prove. If the cluster is no better, undo."""
