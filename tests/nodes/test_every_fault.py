@@ -145,7 +145,8 @@ class TestOnCalico:
     @pytest.fixture(scope="class")
     @classmethod
     def lab(cls, machines):
-        machines.sh("all", "iptables -t raw -F PREROUTING; nft delete table inet mine || true")
+        # What the tests on Flannel have left, if they ran. Without them the nodes have no iptables yet.
+        machines.sh("all", "iptables -t raw -F PREROUTING || true; nft delete table inet mine || true")
         return with_workload(machines, "calico")
 
     def test_healthy_beside_docker_and_podman(self, lab):
