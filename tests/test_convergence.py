@@ -12,7 +12,7 @@ from provision.verify.convergence import (
     restart_counts,
     without_the_dead,
 )
-from provision.verify.traffic import Attempt, judge
+from provision.verify.traffic import ProbeRun, judge
 
 RUNNING = snapshot("running")
 CLUSTER, EXPECTED = RUNNING.cluster, ProofScope(RUNNING.hosts)
@@ -120,10 +120,10 @@ def failed(*attempts):
 
 def test_the_node_with_no_working_path_is_blamed_and_not_its_neighbours():
     cut = ALL - {"small", "payload"}
-    (check,) = failed(Attempt("cp1", "w1", cut), Attempt("w1", "w2", cut), Attempt("w2", "cp1", ALL))
+    (check,) = failed(ProbeRun("cp1", "w1", cut), ProbeRun("w1", "w2", cut), ProbeRun("w2", "cp1", ALL))
     assert (check.name, check.hosts) == ("pod-to-pod", ("w1",))
 
 
 def test_losing_only_large_packets_points_at_the_mtu():
-    (check,) = failed(Attempt("cp1", "w1", ALL - {"payload"}), Attempt("w1", "cp1", ALL))
+    (check,) = failed(ProbeRun("cp1", "w1", ALL - {"payload"}), ProbeRun("w1", "cp1", ALL))
     assert "MTU" in check.detail

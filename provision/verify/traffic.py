@@ -32,7 +32,7 @@ wait
 
 
 @dataclass(frozen=True)
-class Attempt:
+class ProbeRun:
     """What one probe could do. It fetches from the next one, so a ring covers every node in both directions."""
 
     host: str
@@ -66,7 +66,7 @@ def send_traffic(
     if not (service and _started(pods, len(nodes))):
         return [_not_started(probes, pods, expected, seconds)]
     progress("pod to pod, Service, DNS, logs and exec")
-    attempts: dict[str, Attempt] = {}
+    attempts: dict[str, ProbeRun] = {}
 
     def try_again(limit: int) -> bool:
         ring = zip(pods, [*pods[1:], pods[0]], strict=True)
@@ -119,7 +119,7 @@ def _not_started(probes: Probes, pods: list[Pod], expected: ProofScope, seconds:
     return Check("probe-pods", False, f"waited {seconds:.0f} s for a pod to start {reasons}", tuple(stuck))
 
 
-def _attempt(kubectl: Kubectl, expected: ProofScope, pod: Pod, peer: Pod, service: str, limit: int) -> Attempt:
+def _attempt(kubectl: Kubectl, expected: ProofScope, pod: Pod, peer: Pod, service: str, limit: int) -> ProbeRun:
     arguments = (str(peer.address), service, str(limit))
     commands = [
         ("exec", IN_PROBE_NAMESPACE, pod.name, "--", "sh", "-c", _TRY, "probe", *arguments),
@@ -128,10 +128,10 @@ def _attempt(kubectl: Kubectl, expected: ProofScope, pod: Pod, peer: Pod, servic
     ran, logs = in_parallel(lambda command: kubectl(*command), commands)
     worked = frozenset([*ran.text.split(), "logs"] if GREETING in logs.text else ran.text.split())
     host, peer_host = (str(expected.host_of(each.node)) for each in (pod, peer))
-    return Attempt(host, peer_host, worked, ran.complaint, logs.complaint or "the log is empty")
+    return ProbeRun(host, peer_host, worked, ran.complaint, logs.complaint or "the log is empty")
 
 
-def judge(attempts: Sequence[Attempt]) -> list[Check]:
+def judge(attempts: Sequence[ProbeRun]) -> list[Check]:
     """What needs `exec` is judged only where that works, and left out if it works nowhere."""
     ran = [attempt for attempt in attempts if "exec" in attempt.worked]
     checks = [
@@ -144,7 +144,7 @@ def judge(attempts: Sequence[Attempt]) -> list[Check]:
 
 
 def _on_each(
-    attempts: Sequence[Attempt], name: str, what: str, error: Callable[[Attempt], str] = lambda _: ""
+    attempts: Sequence[ProbeRun], name: str, what: str, error: Callable[[ProbeRun], str] = lambda _: ""
 ) -> Check:
     failed = {attempt.host: error(attempt) for attempt in attempts if name not in attempt.worked}
     if not failed:
@@ -153,7 +153,7 @@ def _on_each(
     return Check(name, False, detail, tuple(failed))
 
 
-def _pod_to_pod(attempts: Sequence[Attempt]) -> Check:
+def _pod_to_pod(attempts: Sequence[ProbeRun]) -> Check:
     broken = [attempt for attempt in attempts if "payload" not in attempt.worked]
     if not broken:
         return Check("pod-to-pod", True, f"{PAYLOAD_BYTES // 1024} KiB passed on each of {len(attempts)} paths")
