@@ -66,7 +66,8 @@ def test_the_key_with_one_wrong_value_is_named(tmp_path, kubeconfig, seed):
     ],
 )
 def test_a_sound_file_has_no_flaw_however_it_is_written_and_shows_no_secret(tmp_path, kubeconfig, written):
-    login = {"token": "Zq7hunter2", "exec": {"env": [{"name": "A", "value": "Zq7hunter2"}], "args": ["Zq7hunter2"]}}
+    login = {"token": "Zq7hunter2", "password": "Zq7hunter2:x:"}
+    login |= {"exec": {"env": [{"name": "A", "value": "Zq7hunter2"}], "args": ["Zq7hunter2"]}}
     text = written(kubeconfig | {"users": [*kubeconfig["users"], {"name": "other", "user": login}]})
     assert flaw(tmp_path, text) is None
     shown = outline(tmp_path, text)

@@ -9,7 +9,7 @@ outline() {
     cd "${1%/*}"
     tr -d "\r\"'" < "$1" | sed -nE 's/[[:space:]]+(#.*)?$//; s/^([ -]*[A-Za-z-]+):( +|$)/\1:/p' | while IFS=: read -r start value || [ -n "$start" ]; do
         case ${start##* }:$value in
-        *:) ;;
+        "${start##* }":) ;;
         *:[\|\>]*) value=hidden ;;
         client-key-data:*) decodes "$value" 'pkey -passin pass:' && value=readable || value=unreadable ;;
         client-certificate-data:* | certificate-authority-data:*) decodes "$value" x509 && value=readable || value=unreadable ;;
