@@ -85,7 +85,9 @@ def missing_debian_packages(release: Debian, extra: Iterable[str]) -> list[str]:
 
 def add_debian_packages(release: Debian, packages: list[str]) -> None:
     repository = REPOSITORIES / release.repository
-    in_toolbox(_DOWNLOAD, release.disk, repository / "pool", *packages)
+    # An older release may lack one: Debian 12 has no docker-cli. A misspelt name still fails on the newest.
+    asked = packages if release == NEWEST else [f"?and(?exact-name({name}),?not(?virtual))" for name in packages]
+    in_toolbox(_DOWNLOAD, release.disk, repository / "pool", *asked)
     sign(repository)
     (repository / _ASKED_FOR).write_text("\n".join([*_asked_for(release), *packages]))
 
