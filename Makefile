@@ -40,7 +40,7 @@ test-vagrant: sandbox-tools .venv/installed
 test-unit: lint
 	$(BIN)/pytest -m 'not nodes' $(PYTEST_ARGS)
 
-bench: sandbox-tools .venv/installed
+bench: sandbox-tools .venv/ansible
 	$(BIN)/python benchmarks/speed.py $(BENCH_ARGS)
 
 check-upstream: .venv/installed

@@ -9,11 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import click
+from machines import behind_one_line
 
 from provision import Lab
 
 HERE = Path(__file__).resolve().parent
 _ANSIBLE = (Path(sys.executable).with_name("ansible-playbook"), "-i", "ansible.yml")
+PEER_ROLES = "PROVISION_BENCH_ROLES"
+"""The variable that names the folder with the peer's roles."""
 _CHORES = HERE / "ansible" / "chores.yml"
 Figures = Iterator[tuple[str, float]]
 
@@ -27,6 +30,7 @@ class Turn:
     def timed(self, *command: str | Path) -> float:
         """From the start of the process to its end."""
         env = os.environ | {"ANSIBLE_CONFIG": str(HERE / "ansible" / "ansible.cfg"), "LC_ALL": "C.UTF-8"}
+        env |= {"XDG_CACHE_HOME": str(self.folder / "cache"), "ANSIBLE_ROLES_PATH": os.environ.get(PEER_ROLES, "")}
         with self.log.open("a") as log:
             print("\n$", *command, file=log, flush=True)
             started = time.monotonic()
@@ -68,6 +72,27 @@ def ansible(turn: Turn) -> Figures:
     yield "Ansible, rebuild", turn.checked(*play, "--skip-tags", "prepare")
 
 
+def provision_on_a_line(turn: Turn) -> Figures:
+    for state in ("empty", "full"):
+        behind_one_line(turn.folder)
+        seconds = turn.timed(sys.executable, "-m", "provision", "up", "inventory.yml", "--timings")
+        yield f"provision, {state} cache", seconds
+
+
+def ansible_on_a_line(turn: Turn) -> Figures:
+    yield "Ansible, one line", _play_on_a_line(turn, HERE / "ansible" / "cluster.yml", "--skip-tags", "reset")
+
+
+def peer_on_a_line(turn: Turn) -> Figures:
+    yield "peer, one line", _play_on_a_line(turn, HERE / "ansible" / "peer.yml")
+
+
+def _play_on_a_line(turn: Turn, *arguments: str | Path) -> float:
+    behind_one_line(turn.folder)
+    _install_python(turn)
+    return turn.checked(*_ANSIBLE, *arguments)
+
+
 def provision_play(turn: Turn) -> Figures:
     yield from _play_twice(turn, "provision", sys.executable, "-m", "provision", "run", _CHORES, "inventory.yml")
 
@@ -90,5 +115,15 @@ def _install_python(turn: Turn) -> None:
 
 
 CONTENDERS: dict[str, Callable[[Turn], Figures]] = {
-    turn.__name__: turn for turn in (provision, tutorial, ansible, provision_play, ansible_play)
+    turn.__name__: turn
+    for turn in (
+        provision,
+        tutorial,
+        ansible,
+        provision_play,
+        ansible_play,
+        provision_on_a_line,
+        ansible_on_a_line,
+        peer_on_a_line,
+    )
 }

@@ -12,13 +12,18 @@ from provision import Lab
 from provision.inventory.settings import Inventory
 from provision.lab.loading import load_inventory
 from provision.machines import provider_of
+from provision.machines.computer import STATE, architecture, run, write_tree
+from provision.machines.mirror.repositories import sign
+from provision.machines.mirror.server import MIRROR_NAME
 from provision.model.documents import Document, merged
+from provision.model.fields import Mirrors
 
 _SERIES, _KUBERNETES, _PAUSE = "1.34", "1.34.3", "registry.k8s.io/pause:3.10.1"
+_NAME, _LINE = "bench-speed", "50mbit"
 _INVENTORY = f"""\
 machines: sandbox
-sandbox: {{packages: [python3, python3-apt]}}
-cluster: {{name: bench-speed, kubernetes: {_KUBERNETES}, cni: bridge}}
+sandbox: {{packages: [python3, python3-apt, python3-debian, apt-transport-https]}}
+cluster: {{name: {_NAME}, kubernetes: {_KUBERNETES}, cni: bridge}}
 control_planes: [cp1]
 workers: [w1, w2]
 """
@@ -49,21 +54,47 @@ def bare_machines(folder: Path) -> Iterator[Lab]:
     sandbox.sandbox_down()  # A killed run may have left it.
     try:
         sandbox.sandbox_up()
-        written = load_inventory(path, {})
-        _write_files(folder, provider_of(written, print).located(written.hosts))
+        _write_files(folder, _located(folder))
         yield Lab.load(folder / "inventory.yml")
     finally:
         sandbox.sandbox_down()
 
 
+def behind_one_line(folder: Path) -> None:
+    """Make the nodes afresh. They and this computer then reach the mirror at one address, over one slow link."""
+    sandbox = Lab.load(folder / "sandbox.yml")
+    sandbox.sandbox_down("all")
+    sandbox.sandbox_up()
+    found = _located(folder)
+    mirrors = found.mirrors.model_dump_json().replace(MIRROR_NAME, str(found.local_mirror))
+    _write_files(folder, found.model_copy(update={"mirrors": Mirrors.model_validate_json(mirrors), "cache": True}))
+    sandbox.exec("all", f"sed -i s/{MIRROR_NAME}/{found.local_mirror}/ /etc/apt/sources.list")
+    # The peer lists Docker's repository, whichever package it is asked for.
+    docker = STATE / _NAME / "mirror/files/docker/dists/trixie"
+    write_tree(docker, {f"stable/binary-{architecture()}/Packages": ""})
+    sign(docker)
+    run(
+        "tc",
+        "-n",
+        f"provision-{_NAME}",
+        *f"qdisc replace dev lab root tbf rate {_LINE} burst 64kb latency 200ms".split(),
+    )
+
+
+def _located(folder: Path) -> Inventory:
+    written = load_inventory(folder / "sandbox.yml", {})
+    return provider_of(written, print).located(written.hosts)
+
+
 def _write_files(folder: Path, found: Inventory) -> None:
     repository = f"{found.mirrors.packages}/core:/stable:/v{_SERIES}/deb/"
     hosts = {host.name: {"node_ip": host.address} for host in found.hosts}
+    variables = {"mirror": found.mirrors.packages, "repository": repository, "files": str(folder)}
     files = {
         "inventory.yml": json.dumps(_own_machines(found)),
         "ssh_config": _ssh_config(folder, found),
         "settings.env": f"REPOSITORY={repository}\n",
-        "ansible.yml": json.dumps({"all": {"hosts": hosts, "vars": {"repository": repository, "files": str(folder)}}}),
+        "ansible.yml": json.dumps({"all": {"hosts": hosts, "vars": variables}}),
         "containerd.toml": _CONTAINERD,
         "hosts.toml": f'[host."{found.mirrors.registries["registry.k8s.io"]}"]\ncapabilities = ["pull", "resolve"]\n',
         "kubeadm.yaml": _kubeadm_config(found),
@@ -79,9 +110,10 @@ def _own_machines(found: Inventory) -> Document:
     first = found.hosts[0]
     return {
         "cluster": yaml.safe_load(_INVENTORY)["cluster"],
-        "ssh": {"user": first.user, "key": str(first.key)},
+        "ssh": {"user": first.user, "key": str(first.key), "known_hosts": str(first.known_hosts)},
         "control_planes": {host.name: host.address for host in found.control_planes},
         "workers": {host.name: host.address for host in found.workers},
+        "cache": bool(found.cache),  # As in the sandbox, where the mirror is on this machine.
         "mirrors": found.mirrors.model_dump(),
         "kubeadm": found.kubeadm,
         "manifests": found.manifests,

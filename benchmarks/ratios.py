@@ -9,6 +9,10 @@ _TARGETS = {
     ("provision, doctor", "kubeadm init"): 0.5,
     ("provision, first play", "Ansible, first play"): 1 / 3,
     ("provision, second play", "Ansible, second play"): 1 / 3,
+    ("provision, empty cache", "Ansible, one line"): 0.5,
+    ("provision, empty cache", "peer, one line"): 0.5,
+    ("provision, full cache", "Ansible, one line"): 0.3,
+    ("provision, full cache", "peer, one line"): 0.3,
 }
 _ROWS = (
     *_TARGETS,

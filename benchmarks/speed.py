@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import click
-from contenders import CONTENDERS, Turn
+from contenders import CONTENDERS, PEER_ROLES, Turn
 from machines import bare_machines
 from ratios import tables
 
@@ -18,6 +18,9 @@ from ratios import tables
 @click.option("--only", type=click.Choice(list(CONTENDERS)), multiple=True, help="Leave the other contenders out.")
 def main(runs: int, only: tuple[str, ...]) -> None:
     names = [name for name in CONTENDERS if name in only or not only]
+    if "peer_on_a_line" in names and PEER_ROLES not in os.environ:
+        click.echo(f"Leaving the peer out: {PEER_ROLES} does not name a folder with its roles.", err=True)
+        names.remove("peer_on_a_line")
     logs = Path(tempfile.mkdtemp(prefix="provision-bench-"))
     click.echo(f"Each turn's output goes to {logs}.", err=True)
     seconds: dict[str, list[float]] = {}

@@ -112,6 +112,7 @@ class Machines:
         found = provider_of(written, print).located(written.hosts)
         settings = yaml.safe_load(self.inventory.read_text()) | {
             "machines": None,
+            "cache": False,  # Only the nodes know the mirror's name.
             "ssh": {"user": found.hosts[0].user, "key": str(found.hosts[0].key), **ssh},
             "control_planes": {host.name: host.address for host in found.control_planes},
             "workers": {host.name: host.address for host in found.workers},

@@ -348,8 +348,9 @@ def commands(group, before=()):
 
 @pytest.mark.parametrize("command", list(commands(provision)))
 def test_every_command_stops_at_two_clusters_and_takes_a_limit(write, command):
-    after = {"exec": ["all", "true"], "remove": ["w1"], "save": ["a"], "break": ["--random"]}.get(command, [])
-    words = [*command.split(), *(["prepare.yml"] if command == "run" else []), write(TWO), *after]
+    after = {"exec": ["all", "true"], "remove": ["w1"], "save": ["a"], "break": ["--random"]}
+    after |= {"bundle": ["lab.bundle"], "image load": ["app:1"]}
+    words = [*command.split(), *(["prepare.yml"] if command == "run" else []), write(TWO), *after.get(command, [])]
     status = 255 if command == "exec" else 2
     assert "--limit prod" in run(*words, expect=status)["error"]["message"]
     assert "no host or group 'prd'" in run(*words, "--limit", "prd", expect=status)["error"]["message"]

@@ -8,6 +8,7 @@ import click
 from provision.cli.building import plan, prepare, up, verify
 from provision.cli.changing import remove, reset, restore, save, upgrade
 from provision.cli.doctor import break_, doctor, explain
+from provision.cli.downloads import bundle, cache, image
 from provision.cli.exec import exec_
 from provision.cli.machines import box, init, inventory, sandbox, schema
 from provision.cli.options import with_login_options
@@ -30,8 +31,8 @@ class _Commands(click.Group):
     cls=_Commands,
     commands=[
         *map(with_login_options, (up, plan, prepare, verify, doctor, break_, run, exec_)),
-        *map(with_login_options, (remove, upgrade, reset, save, restore)),
-        *(explain, init, box, inventory, schema, sandbox),
+        *map(with_login_options, (remove, upgrade, reset, save, restore, bundle)),
+        *(image, cache, explain, init, box, inventory, schema, sandbox),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )

@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from provision.cli.options import (
+    bundle_option,
     cluster_options,
     inventory_argument,
     json_option,
@@ -25,6 +26,7 @@ from provision.model.result import Result
 @click.command()
 @inventory_argument
 @cluster_options
+@bundle_option
 @click.option("--rebuild", is_flag=True, help="Reset the hosts and build the cluster afresh.")
 @click.option("--yes", "-y", is_flag=True, help="Go ahead without asking. It resets nothing without --rebuild.")
 @no_save_option
@@ -76,6 +78,7 @@ def _print_next_steps(result: Result, inventory: Path) -> None:
 @click.command()
 @inventory_argument
 @cluster_options
+@bundle_option
 @click.option("--rebuild", is_flag=True, help="Show what `up --rebuild` would do.")
 @click.option("--commands", is_flag=True, help="Print the commands that do the same by hand.")
 @no_save_option
@@ -121,6 +124,7 @@ def _report_plan(result: Result) -> None:
 @click.command()
 @inventory_argument
 @cluster_options
+@bundle_option
 @json_option
 def prepare(inventory: Path, as_json: bool, **overrides: str | None) -> None:
     """Do everything up to `kubeadm init`, image pulls included."""

@@ -29,6 +29,7 @@ def limit_option(command: Decorated) -> Decorated:
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object on standard output.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Go ahead without asking.")
 no_save_option = click.option("--no-save", is_flag=True, help="Reset without saving the cluster first.")
+bundle_option = click.option("--bundle", metavar="FILE", help="Take all downloads from this bundle.")
 merge_option = click.option("--merge-kubeconfig", is_flag=True, help="Add the cluster to your own kubeconfig.")
 _FLAGS = {
     "password": (("--ask-pass", "-k"), "SSH password"),

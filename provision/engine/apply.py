@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Protocol
 
@@ -48,6 +48,11 @@ class Guard(Protocol):
     def over_change(self, host: str) -> AbstractContextManager[None]: ...
 
 
+class Supplier(Protocol):
+    def supply(self, host: str, change: Change) -> Change:
+        """Bring the host what the change needs. Returns the change as it has to be made after that."""
+
+
 @dataclass(frozen=True)
 class Planned:
     record: ChangeRecord
@@ -63,6 +68,7 @@ class Applier:
     guard: Guard
     patience: float = 600
     """How many seconds a Wait may take."""
+    supplier: Supplier | None = None
     applied: list[Change] = field(default_factory=list)
     """All that it has changed so far."""
     on_change: Callable[[ChangeRecord], None] | None = None
@@ -112,6 +118,10 @@ class Applier:
     def _apply(self, planned: Planned) -> Output:
         host, change = planned.record.host, planned.change
         self.reporter.progress(f"{host}: {planned.record.summary}")
+        if change.needs and self.supplier:
+            with self.reporter.log.timeline.timing("other", f"bring the downloads to {planned.record.summary}", host):
+                planned = replace(planned, change=self.supplier.supply(host, change))
+            self.reporter.progress(f"{host}: {planned.record.summary}")
         with self.guard.over_change(host) if change.guarded else nullcontext():
             output = self._carry_out(planned)
             error = None if output.ok else failure(output, f'"{change.summary}"', change.advice)

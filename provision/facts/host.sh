@@ -85,7 +85,7 @@ packages() {
 }
 fact packages packages
 programs() {
-    for program in curl gpg tar pgrep iptables conntrack ethtool ipset nft modprobe runc crictl ctr docker haproxy; do
+    for program in curl gpg tar pgrep iptables conntrack ethtool ipset nft modprobe runc crictl ctr docker haproxy skopeo; do
         has $program && echo $program
     done
     for program in containerd crio dockerd cri-dockerd kubelet; do

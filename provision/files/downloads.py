@@ -5,10 +5,10 @@ import ssl
 import time
 import urllib.error
 import urllib.request
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
-from http.client import HTTPException, HTTPResponse
+from http.client import HTTPException, HTTPResponse, IncompleteRead
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -22,7 +22,19 @@ from provision.model.fields import split_credentials
 from provision.model.limits import FILE_MB
 from provision.model.secrets import redact
 
+Opener = Callable[[str, Mapping[str, str]], HTTPResponse]
+
 MOST_SECONDS = 600
+
+
+class DownloadError(Exception):
+    def __init__(
+        self, url: str, reason: str, *, status: int | None = None, may_pass: bool = False, is_out_of_reach: bool = False
+    ) -> None:
+        super().__init__(redact(f"Cannot download {url}: {reason}."))
+        self.url, self.reason, self.status, self.may_pass = url, reason, status, may_pass
+        self.is_out_of_reach = is_out_of_reach
+        """No connection could be made to its site."""
 
 
 def cached_copy(url: str, name: str | None = None) -> Path:
@@ -34,7 +46,7 @@ def cached_copy(url: str, name: str | None = None) -> Path:
 def download(url: str, sha256: str | None = None, name: str | None = None) -> Path:
     """The file at a URL. With a checksum a cached copy is as good as a new one; without, it is the fallback."""
     copy = cached_copy(url, name)
-    if sha256 and copy.exists() and hashlib.sha256(copy.read_bytes()).hexdigest() == sha256:
+    if sha256 and copy.exists() and checksum(copy) == sha256:
         return copy
     try:
         content = _get(url)
@@ -58,16 +70,71 @@ def check_digest(source: str, content: bytes, sha256: str | None) -> None:
         raise InputError(redact(f"Refusing {source}: its checksum (SHA-256) is {found}, and should be {sha256}."))
 
 
-def open_url(url: str, headers: Mapping[str, str] | None = None) -> HTTPResponse:
-    """A password in the URL goes to that server only, not to one that it redirects to."""
-    address, authorization = split_credentials(url)
-    request = urllib.request.Request(address, headers=dict(headers or {}))
-    if authorization:
+def checksum(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def open_url(
+    url: str,
+    headers: Mapping[str, str] | None = None,
+    *,
+    method: str = "GET",
+    token: str | None = None,
+    timeout: float = 30,
+    use_proxy: bool = True,
+) -> HTTPResponse:
+    """A token, or a password in the URL, goes to that server only, not to one that it redirects to."""
+    address, login = split_credentials(url)
+    request = urllib.request.Request(address, headers=dict(headers or {}), method=method)
+    if authorization := f"Bearer {token}" if token else login:
         request.add_unredirected_header("Authorization", authorization)
     # The system's certificates, since python.org's Python for macOS comes with none.
-    trusted = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    response: HTTPResponse = urllib.request.urlopen(request, timeout=30, context=trusted)
+    secure = urllib.request.HTTPSHandler(context=truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+    opener = urllib.request.build_opener(secure, urllib.request.ProxyHandler(None if use_proxy else {}))
+    response: HTTPResponse = opener.open(request, timeout=timeout)
     return response
+
+
+@contextmanager
+def reaching(url: str) -> Iterator[None]:
+    """Only round the network's calls, so that a full disk is not blamed on the server."""
+    try:
+        yield
+    except urllib.error.HTTPError as error:
+        raise DownloadError(url, error.reason, status=error.code, may_pass=_may_pass(error)) from None
+    except urllib.error.URLError as error:
+        may_pass = _may_pass(error)
+        raise DownloadError(url, str(error.reason), may_pass=may_pass, is_out_of_reach=not may_pass) from None
+    except (OSError, HTTPException) as error:
+        reason = "the connection broke" if isinstance(error, IncompleteRead) else str(error)
+        raise DownloadError(url, reason, may_pass=True) from None
+    except ValueError as error:
+        raise DownloadError(url, str(error)) from None
+
+
+def carry_on(file: Path, url: str, opener: Opener, on_chunk: Callable[[int, int, int], None]) -> None:
+    """Download what the file still lacks.
+
+    `on_chunk` gets a chunk's size, the bytes that the file has, and its full size or else 0.
+    """
+    # The last byte is asked for again, since a server refuses a range that starts at the file's end.
+    start = max(file.stat().st_size - 1, 0)
+    with reaching(url):
+        response = opener(url, {"Range": f"bytes={start}-"} if start else {})
+    with response, file.open("r+b") as output:
+        output.seek(start if response.status == HTTPStatus.PARTIAL_CONTENT else 0)
+        output.truncate()
+        total = output.tell() + response.length if response.length else 0
+        while True:
+            with reaching(url):
+                chunk = response.read1(2**20)
+                if not chunk and response.length:
+                    raise IncompleteRead(b"")
+            if not chunk:
+                return
+            output.write(chunk)
+            on_chunk(len(chunk), output.tell(), total)
 
 
 def _may_pass(error: BaseException) -> bool:

@@ -29,6 +29,7 @@ from provision.model.fields import (
     AutoBool,
     AutoRange,
     Encapsulation,
+    ImageName,
     KubeadmKind,
     KubernetesVersion,
     LocalPath,
@@ -217,6 +218,12 @@ class LabSettings(Settings):
     """Servers to download from, in place of the usual sites."""
     proxy: Proxy | None = None
     """An HTTP proxy for the nodes' downloads."""
+    cache: AutoBool = None
+    """Whether downloads go through this computer's cache. With `auto` they do, except in the sandbox."""
+    bundle: LocalPath | None = None
+    """A file that `provision bundle` wrote. All downloads then come from it."""
+    images: tuple[ImageName, ...] = ()
+    """More images for every node to have, and for a bundle to hold."""
     kubeadm: dict[KubeadmKind, Document] = {}
     """Settings to merge over kubeadm's configuration, under the kind of document that they belong to."""
     addons: Addons | None = None
@@ -245,6 +252,8 @@ class Inventory(LabSettings):
     """The hosts that it lists and that this run goes on without."""
     default_kubernetes: Version = DEFAULT_KUBERNETES
     """A source of machines that cannot get the usual default names another."""
+    local_mirror: str | None = None
+    """The address of a server on this computer that answers the nodes in place of every site."""
     has_chosen_ssh_addresses: bool = True
     """False where a provider hands them out, and may change them."""
     ansible: InstanceOf[Sources] | None = Field(default=None, repr=False)

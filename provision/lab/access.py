@@ -1,9 +1,13 @@
 """The start of every run: its log, its machines and its connections."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
+from provision.cache.upstream import Upstream
+from provision.delivery.courier import Courier
+from provision.delivery.from_bundle import BundleCourier
+from provision.delivery.from_cache import CacheCourier
 from provision.engine.reporter import Reporter
 from provision.inventory.settings import Inventory
 from provision.lab.session import Session
@@ -13,7 +17,7 @@ from provision.machines.sandbox.lifecycle import Sandbox
 from provision.model.errors import InputError, Interruption, ProvisionError, TaskError
 from provision.model.hosts import Host
 from provision.model.result import Listener
-from provision.remote.fleet import connected
+from provision.remote.fleet import Fleet, connected
 from provision.remote.lock import locked
 from provision.remote.log import Timeline
 from provision.remote.pace import Pace
@@ -91,7 +95,17 @@ class Access:
                     if not reads_only:
                         with reporter.log.timeline.timing("other", "lock the hosts, and wait for earlier runs"):
                             stack.enter_context(locked(fleet, command, reporter.progress))
-                    yield Session(inventory, fleet, reporter, workspace, pace, missing)
+                    upstream = stack.enter_context(closing(Upstream(reporter.progress, inventory.local_mirror)))
+                    courier = _courier(inventory, fleet, reporter, upstream)
+                    yield Session(inventory, fleet, reporter, workspace, pace, missing, upstream, courier)
                 except KeyboardInterrupt:
                     unfinished = [(name, summary) for name, shell in fleet.items() for summary in shell.unfinished]
                     raise Interruption(reporter.stopped_in, unfinished, reporter.result) from None
+
+
+def _courier(inventory: Inventory, fleet: Fleet, reporter: Reporter, upstream: Upstream) -> Courier | None:
+    if inventory.bundle:
+        return BundleCourier(fleet, reporter, inventory.bundle)
+    # A mirror on this computer is a cache already.
+    uses_cache = not inventory.local_mirror if inventory.cache is None else inventory.cache
+    return CacheCourier(fleet, reporter, upstream) if uses_cache else None

@@ -19,7 +19,7 @@ from provision.lab.session import Session
 from provision.model.change import Wait
 from provision.model.errors import ClusterError, ConsentError
 from provision.model.snapshot import ClusterFacts, Snapshot
-from provision.model.spec import Teardown
+from provision.model.spec import ClusterSpec, Teardown
 
 API_SECONDS = 120
 
@@ -61,6 +61,7 @@ class Build:
     ) -> "Build":
         """Decided, and with consent for all that needs it."""
         build = cls.decided(session, rebuild=rebuild, save=save)
+        session.expect_downloads(build.decision.cluster, build.teardown)
         if build.questions:  # All at once, since --yes agrees to all.
             Consent(yes, ask).require("\n".join(build.questions), [session.inventory.lead.name])
         if build.decision.needs_consent:
@@ -73,6 +74,8 @@ class Build:
         return list(filter(None, (self.decision.doubt, *self.decision.losses)))
 
     def plan(self, commands: bool = False) -> None:
+        if self.session.inventory.bundle:
+            self.session.expect_downloads(self.decision.cluster, self.teardown)
         for question in self.questions:
             self.session.reporter.note(f"{question} `up` asks first.", True)
         if self.decision.needs_consent:
@@ -106,8 +109,18 @@ def _check_that_the_rest_will_do(session: Session, snapshot: Snapshot) -> None:
         session.reporter.note(f"Going on without {', '.join(session.unreachable)}, which cannot be reached.", True)
 
 
+def prepare(session: Session, *, refuse_conflicts: bool) -> None:
+    cluster = _without_resetting(session, refuse_conflicts)
+    session.expect_downloads(cluster)
+    session.runner(cluster).run(session.plays("prepare.yml"))
+
+
 def non_destructive_runner(session: Session, *, refuse_conflicts: bool) -> Runner:
     """A runner for playbooks that work towards the cluster but have no leave to reset anything."""
+    return session.runner(_without_resetting(session, refuse_conflicts))
+
+
+def _without_resetting(session: Session, refuse_conflicts: bool) -> ClusterSpec:
     snapshot = session.survey(API_SECONDS)
     decision = decide(session.inventory, snapshot, local_routes())
     if refuse_conflicts:
@@ -123,7 +136,7 @@ def non_destructive_runner(session: Session, *, refuse_conflicts: bool) -> Runne
         if refuse_conflicts:
             raise ConsentError(text, decision.to_reset)
         session.reporter.note(text, warning=True)
-    return session.runner(without_resets(decision, snapshot))
+    return without_resets(decision, snapshot)
 
 
 def require_api(session: Session) -> tuple[Snapshot, ClusterFacts]:

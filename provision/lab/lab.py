@@ -6,10 +6,13 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 from pydantic import SecretStr
 
+from provision.cache.archives import local_images
+from provision.cache.bundle import check_destination
 from provision.decide.refusals import check_inventory
 from provision.decide.teardown import check_save_name
 from provision.doctor.report import check_report_path
@@ -17,13 +20,14 @@ from provision.engine.playbook import find_playbook
 from provision.engine.scope import RunOptions
 from provision.inventory.hosts import inventory_of
 from provision.inventory.settings import Inventory
-from provision.lab import breaking, removing, resetting, upgrading
+from provision.lab import breaking, building, bundling, removing, resetting, upgrading
 from provision.lab.access import Access
 from provision.lab.addons import prove_addons
-from provision.lab.building import Build, non_destructive_runner
+from provision.lab.building import Build
 from provision.lab.consent import Consent
 from provision.lab.doctoring import Doctor, prove_with_repairs
 from provision.lab.export import ansible_inventory
+from provision.lab.images import load_images
 from provision.lab.kubeconfig import read_user_kubeconfig, user_kubeconfig_path
 from provision.lab.loading import load_inventory
 from provision.lab.playing import Playbooks
@@ -31,7 +35,7 @@ from provision.lab.session import Session
 from provision.lab.volumes import warn_of_volumes
 from provision.lab.workspace import Workspace
 from provision.machines import provider_of
-from provision.model.errors import ClusterError, ProvisionError
+from provision.model.errors import ClusterError, InputError, ProvisionError
 from provision.model.hosts import Host
 from provision.model.result import Listener, Note, Output, Result
 from provision.remote.fleet import in_parallel
@@ -77,8 +81,9 @@ class Lab:
         pod_cidr: str | None = None,
         service_cidr: str | None = None,
         runtime: str | None = None,
+        bundle: str | os.PathLike[str] | None = None,
     ) -> Self:
-        """Read an inventory. The last five arguments override the keys of its `cluster` section.
+        """Read an inventory. The last six arguments override its keys of those names.
 
         `ask` gets a description of what would be destroyed, or a doubtful guess at the roles of Vagrant machines,
         and returns whether to go ahead. `ask_passphrase` gets the path of an encrypted key that no agent holds.
@@ -88,6 +93,8 @@ class Lab:
         overrides["runtime"] = runtime
         passwords = _passwords(password, sudo_password)
         inventory = load_inventory(Path(path), overrides, ask, limit).with_logins(passwords)
+        if bundle is not None:
+            inventory = inventory.model_copy(update={"bundle": Path(bundle).absolute()})
         return cls(Access(inventory, on_event, ask_passphrase), ask)
 
     @classmethod
@@ -149,7 +156,7 @@ class Lab:
         self._check(merge_kubeconfig)
         before, after = self._own_playbooks()
         ask = self._ask and cache(self._ask)  # It may decide twice, and asks nothing twice.
-        with self._on_cluster(
+        with self._for_building(
             "up", start=True, allow_unreachable=self._tolerates_lost_control_plane and not rebuild
         ) as session:
             build = Build.agreed(session, ask, rebuild=rebuild, yes=yes, save=save)
@@ -170,7 +177,7 @@ class Lab:
         """The changes that `up` would make, and with `commands`, how to make them by hand. Changes nothing."""
         self._check()
         playbooks = [path.name for own in self._own_playbooks() for path in own.paths]
-        with self._on_cluster(
+        with self._for_building(
             "plan", allow_unreachable=self._tolerates_lost_control_plane and not rebuild, reads_only=True
         ) as session:
             Build.decided(session, rebuild=rebuild, save=save).plan(commands)
@@ -182,9 +189,33 @@ class Lab:
         """Everything up to `kubeadm init`, image pulls included."""
         self._check()
         before, _ = self._own_playbooks()
-        with self._on_cluster("prepare", start=True) as session:
+        with self._for_building("prepare", start=True) as session:
             before.run_in(session)
-            non_destructive_runner(session, refuse_conflicts=False).run(session.plays("prepare.yml"))
+            building.prepare(session, refuse_conflicts=False)
+        return session.reporter.result
+
+    def bundle(self, file: str | os.PathLike[str]) -> Result:
+        """Write all that `up` downloads to one file. It prepares the hosts, to learn what they need."""
+        self._check()
+        check_destination(Path(file))
+        before, _ = self._own_playbooks()
+        online = self._reading(self._inventory.model_copy(update={"bundle": None}))
+        with online._on_cluster("bundle", start=True) as session:
+            bundling.check_systems(session)
+            before.run_in(session)
+            building.prepare(session, refuse_conflicts=True)
+            bundling.make_bundle(session, Path(file))
+        return session.reporter.result
+
+    def load_images(self, *images: str | os.PathLike[str], hosts: str = "nodes") -> Result:
+        """Put images on the nodes. Each is an archive's path, or a name in this computer's Docker or Podman."""
+        nodes = [host for host in self._inventory.select(hosts) if host in self._inventory.nodes]
+        if not nodes:
+            raise InputError(f"{hosts} names no node.")
+        with TemporaryDirectory(prefix="provision-") as scratch:
+            found = [image for source in images for image in local_images(os.fspath(source), Path(scratch))]
+            with self._access.session("image", nodes) as session:
+                load_images(session, found)
         return session.reporter.result
 
     def reset(self, *, yes: bool = False, save: bool = True) -> Result:
@@ -379,6 +410,12 @@ class Lab:
     def _on_cluster(self, command: str, hosts: Sequence[Host] = (), **options: bool) -> Iterator[Session]:
         with self._access.session(command, hosts or self._inventory.hosts, **options) as session:
             yield session.with_lead()
+
+    def _for_building(self, command: str, **options: bool) -> AbstractContextManager[Session]:
+        return self._reading(bundling.with_bundled_manifests(self._inventory))._on_cluster(command, (), **options)
+
+    def _reading(self, inventory: Inventory) -> Self:
+        return replace(self, _access=replace(self._access, inventory=inventory))
 
     def _for_exec(self, hosts: Sequence[Host]) -> AbstractContextManager[Session]:
         """The command is the user's own, and may well be meant to watch a run, so it takes no lock."""

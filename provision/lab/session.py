@@ -8,10 +8,12 @@ from pathlib import Path
 
 import yaml
 
+from provision.cache.upstream import Upstream
 from provision.cni.networks import DEFAULT_CNI
 from provision.decide.cluster import Decision
 from provision.decide.existing import Existing, existing_cluster, for_running_cluster, no_cluster_error
 from provision.decide.membership import choose_lead, unlisted_remarks
+from provision.delivery.courier import Courier
 from provision.engine.apply import Applier
 from provision.engine.playbook import PlaybookReader, built_in_playbook
 from provision.engine.reporter import Reporter
@@ -75,6 +77,9 @@ class Session:
     pace: Pace
     unreachable: Mapping[str, str]
     """Why each host that is not in the fleet is not."""
+    upstream: Upstream
+    courier: Courier | None
+    """None if the hosts download for themselves."""
 
     @cached_property
     def watch(self) -> Watch:
@@ -112,7 +117,13 @@ class Session:
         return Runner(self.applier(patience), RunVariables(self.inventory), provided)
 
     def applier(self, patience: float = 600) -> Applier:
-        return Applier(self.fleet, self.observer, self.reporter, self.watch, patience)
+        return Applier(self.fleet, self.observer, self.reporter, self.watch, patience, self.courier)
+
+    def expect_downloads(self, cluster: ClusterSpec, teardown: Teardown | None = None) -> None:
+        """Before the hosts are prepared: the cache starts on them, and a bundle that lacks any is refused."""
+        if self.courier:
+            snapshot, runner = self.observer.snapshot(), self.runner(cluster, teardown)
+            self.courier.expect(cluster, snapshot, runner.plan(self.plays("prepare.yml"), snapshot))
 
     def plays(self, built_in: str) -> list[Play]:
         return read_plays(RunVariables(self.inventory), built_in_playbook(built_in))

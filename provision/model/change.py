@@ -9,6 +9,7 @@ from typing import Literal, TypedDict, Unpack
 
 from provision.model.documents import Document, dig
 from provision.model.host_facts import HostFacts
+from provision.model.needs import Need
 from provision.model.paths import BACKUPS, KUBECTL
 from provision.model.scripts import edit, write
 from provision.model.snapshot import Snapshot
@@ -95,6 +96,8 @@ class Change:
     """For `plan --commands`, where the script is not what a person would type. Empty if they need do nothing."""
     why: str | None = None
     """For `plan --commands`, where the first line of the task's docstring does not say it."""
+    needs: Need | None = None
+    """What it downloads, for this computer to bring first."""
     outdates: Outdates = "host"
     """Which facts the rest of the run must read again. Each level holds the next; `state` lacks programs and images."""
 

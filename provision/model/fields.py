@@ -25,6 +25,7 @@ from provision.model.version import Version
 _RESERVED = [IPv4Network(block) for block in ("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3")]
 Port = Annotated[int, Field(ge=1, le=65535)]
 _LABEL = r"[A-Za-z0-9]([A-Za-z0-9_-]*[A-Za-z0-9])?"
+_IMAGE = r"(?a)(\w[\w.-]*(:\d+)?/)?[a-z0-9][a-z0-9._-]*(/[a-z0-9][a-z0-9._-]*)*(:\w[\w.-]*)?(@sha256:[0-9a-f]{64})?"
 KubeadmKind = Literal[
     "InitConfiguration", "ClusterConfiguration", "JoinConfiguration", "KubeletConfiguration", "KubeProxyConfiguration"
 ]
@@ -92,6 +93,10 @@ def _source(value: str, info: ValidationInfo) -> str:
 
 def is_url(source: str) -> bool:
     return source.startswith(("http://", "https://"))
+
+
+def is_image_name(text: str) -> bool:
+    return bool(re.fullmatch(_IMAGE, text))
 
 
 def split_credentials(url: str) -> tuple[str, str | None]:
@@ -167,6 +172,7 @@ Address = Annotated[
 ]
 Url = Annotated[str, shaped(r"https?://[^\s\"'\\#]+", "a URL that starts with http:// or https://")]
 Registry = Annotated[str, shaped(r"\w[\w.-]*(:\d+)?", "the name of a registry, such as docker.io")]
+ImageName = Annotated[str, shaped(_IMAGE, "the name of an image, such as nginx:1.29")]
 SshOption = Annotated[str, AnyCase, shaped(r"(?!host$|match$)[a-z0-9]+", "the name of an ssh option")]
 OneLine = Annotated[str, shaped(r"\S.*", "one line of text")]
 Sha256 = Annotated[str, AnyCase, shaped("[0-9a-f]{64}", "a SHA-256 of 64 hex digits")]

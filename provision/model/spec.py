@@ -124,6 +124,8 @@ class ClusterSpec:
     """The address that stands for all control planes."""
     balancer: Balancer | None = None
     other_nodes: tuple[OtherNode, ...] = ()
+    images: tuple[str, ...] = ()
+    """Those that the inventory lists for every node."""
 
     @property
     def release(self) -> Release:

@@ -4,7 +4,7 @@ Each pod network and add-on pins its own manifests. `make check-upstream` compar
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import Literal
 
@@ -147,6 +147,10 @@ class ReleaseFile:
     """The path of the file in which upstream gives its SHA-256."""
     sha256: str = ""
     """Where upstream gives none."""
+
+    def at(self, tag: str) -> "ReleaseFile":
+        """For paths that hold `$tag`."""
+        return replace(self, path=self.path.replace("$tag", tag), checksums=self.checksums.replace("$tag", tag))
 
 
 def latest_kubernetes(version: Version) -> str:

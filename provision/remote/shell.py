@@ -141,6 +141,12 @@ class Shell:
             raise BusyError(f"{self.name}: {output.complaint}.", [self.name])
         return output
 
+    def feed(self, script: str, content: Iterable[bytes], what: str, timeout: float) -> Output:
+        """Like `run`, for an input that is too large to hold. The script must notice if that ends early."""
+        self._log.write(self.name, f"$ {script}")
+        with self._log.timeline.timing("other", what, self.name):
+            return self._logged(_strict(script, use_proxy=False), content, what, timeout, secret=False)
+
     def capture(self, command: str) -> Output:
         """Run a script as it is, for as long as it takes, and keep what it prints."""
         return self._collected(command, [], "the command", None, Collected(), Collected())
@@ -168,7 +174,7 @@ class Shell:
         """Like `stream`, for a person at a terminal."""
         return self._root.attach(self.connect(), script, terminal)
 
-    def _logged(self, script: str, stdin: list[bytes], what: str, timeout: float, secret: bool) -> Output:
+    def _logged(self, script: str, stdin: Iterable[bytes], what: str, timeout: float, secret: bool) -> Output:
         stdout, stderr, started = Collected(), Collected(), time.monotonic()
         try:
             output = self._collected(script, stdin, what, timeout, stdout, stderr)
@@ -178,7 +184,13 @@ class Shell:
         return output
 
     def _collected(
-        self, script: str, stdin: list[bytes], what: str, timeout: float | None, stdout: Collected, stderr: Collected
+        self,
+        script: str,
+        stdin: Iterable[bytes],
+        what: str,
+        timeout: float | None,
+        stdout: Collected,
+        stderr: Collected,
     ) -> Output:
         try:
             status = self.stream(script, stdin, stdout, stderr, timeout, what)

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from provision.cache.archives import named_entries
 from provision.model.documents import dig
 from provision.model.errors import InputError
-from provision.model.objects import qualified
 
 
 @dataclass(frozen=True)
@@ -48,13 +48,9 @@ def _images_in(file: Path) -> Iterator[ArchivedImage]:
         listing = archive.extractfile(members["manifest.json" if "manifest.json" in members else "index.json"])
         assert listing
         index = json.load(listing)
-    if isinstance(index, list):
-        for position, image in enumerate(index):
-            for name in image.get("RepoTags") or ():
-                yield ArchivedImage(qualified(name), file, "docker-archive", f"@{position}")
-        return
-    for manifest in index["manifests"]:
-        reference = dig(manifest, "annotations", "org.opencontainers.image.ref.name", default="")
-        name = dig(manifest, "annotations", "io.containerd.image.name", default=reference)
-        if ":" in name:
-            yield ArchivedImage(qualified(name), file, "oci-archive", reference)
+    for name, position, entry in named_entries(index):
+        if isinstance(index, list):
+            yield ArchivedImage(name, file, "docker-archive", f"@{position}")
+        else:
+            reference = dig(entry, "annotations", "org.opencontainers.image.ref.name", default="")
+            yield ArchivedImage(name, file, "oci-archive", reference)

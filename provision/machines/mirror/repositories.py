@@ -28,8 +28,9 @@ _USUAL_PACKAGES = (
     "ca-certificates",
     "bash-completion",
     "haproxy",
+    *("kmod", "procps", "iproute2", "mount", "util-linux"),  # A node has these, and a bundle holds them all the same.
 )
-_ASKED_FOR = ".asked-for"
+_ASKED_FOR = ".held-with-dependencies"
 _SIGN = """
 export GNUPGHOME=$1
 [ -e "$GNUPGHOME/made" ] || {
@@ -45,7 +46,7 @@ mv /tmp/Release Release
 gpg --armor --export > Release.key
 gpg --batch --clearsign --output InRelease Release
 """
-# Dependencies are worked out against the nodes' own disk, so the mirror holds just what a node lacks.
+# Dependencies are worked out for the nodes' own disk, and then for an empty one, as a bundle needs them.
 _DOWNLOAD = """
 disk=$1 pool=$2; shift 2
 mkdir -p "$pool/partial" /tmp/lists/partial
@@ -53,6 +54,7 @@ as_a_node="-o Dir::Etc::sourcelist=$disk/etc/apt/sources.list -o Dir::State::sta
     -o Dir::State::lists=/tmp/lists -o Dir::Cache::archives=$pool -o APT::Sandbox::User=root -o Acquire::Retries=3"
 apt-get $as_a_node update --error-on=any
 apt-get $as_a_node install --yes --download-only --no-install-recommends "$@"
+apt-get $as_a_node -o Dir::State::status=/dev/null install --yes --download-only --no-install-recommends "$@"
 for file in "$pool"/*%3a*; do [ ! -e "$file" ] || mv "$file" "$(echo "$file" | sed 's/%3a/_/')"; done
 """
 _KUBELET_FILES = {

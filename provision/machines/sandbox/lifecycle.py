@@ -18,7 +18,7 @@ from provision.machines.mirror.server import MIRROR_NAME, REGISTRIES, Mirror, st
 from provision.machines.provider import Provider
 from provision.machines.sandbox.container import end_containers, kill
 from provision.machines.sandbox.node import USER, SandboxNode, make_key
-from provision.machines.sandbox.switch import MIRROR_ADDRESS, Switch, free_subnet, is_free
+from provision.machines.sandbox.switch import MIRROR_ADDRESS, Switch, free_subnet, is_free, mirror_on
 from provision.model.documents import Document, merged
 from provision.model.errors import InputError, UnreachableError
 from provision.model.fields import Mirrors
@@ -127,6 +127,7 @@ class Sandbox(Provider):
                     for host, found in zip(inventory.hosts, self.described().hosts, strict=True)
                 ),
                 "mirrors": Mirrors(**mirrors),
+                "local_mirror": str(mirror_on(record.subnet)),
                 "default_kubernetes": record.kubernetes.without_patch,
                 "kubeadm": merged(_kubeadm_settings(record), inventory.kubeadm),  # type: ignore[arg-type]
                 "manifests": (str(Path(__file__).with_name("coredns.yml")), *inventory.manifests),

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass
-from ipaddress import IPv4Network
+from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
 
 from provision.machines.computer import run
@@ -12,6 +12,11 @@ from provision.model.errors import TaskError
 
 OUTSIDE = IPv4Network("203.0.113.0/24")  # Set aside for documentation, so it is nobody's.
 MIRROR_ADDRESS = OUTSIDE[1]
+
+
+def mirror_on(subnet: IPv4Network) -> IPv4Address:
+    """Where this computer reaches the mirror."""
+    return subnet[2]
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,7 @@ class Switch:
             link set lo up
             link add lab up type bridge
             link set uplink master lab up
+            address add {mirror_on(subnet)}/{subnet.prefixlen} dev lab
             link add outside address 02:00:00:00:02:01 up type bridge
             address add {MIRROR_ADDRESS}/{OUTSIDE.prefixlen} dev outside
         """

@@ -81,9 +81,11 @@ def pump(channel: paramiko.Channel, stdin: Iterable[bytes], stdout: Sink, stderr
 
 def _feed(channel: paramiko.Channel, stdin: Iterable[bytes]) -> None:
     with suppress(OSError, EOFError, paramiko.SSHException):  # The command may end without reading everything.
-        for chunk in stdin:
-            channel.sendall(chunk)
-        channel.shutdown_write()
+        try:
+            for chunk in stdin:
+                channel.sendall(chunk)
+        finally:  # Or the command would wait for ever for an input that could not be read.
+            channel.shutdown_write()
 
 
 def follow_size(channel: paramiko.Channel, terminal: Terminal) -> None:

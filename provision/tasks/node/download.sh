@@ -1,5 +1,6 @@
 mkdir -p /var/cache/provision-downloads; cd /var/cache/provision-downloads
 get() { # SITE PATH
+    if [ -e "delivered/$2" ]; then mkdir -p "$(dirname "$2")"; mv "delivered/$2" "$2.new"; return; fi
     printf 'url = "%s/%s"\n' "$1" "$2" |
         curl -fsSL --connect-timeout 30 --speed-time 60 --create-dirs -o "$2.new" -K - ||
         { echo "Could not download $2" >&2; return 1; }

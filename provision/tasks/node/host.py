@@ -9,6 +9,7 @@ from provision.engine.task import task
 from provision.model.change import Change, Run, WriteFile, ensure_file
 from provision.model.fields import Proxy
 from provision.model.host_facts import HostFacts
+from provision.model.needs import Packages
 from provision.model.paths import PROXY_SETTINGS, SELINUX_CONFIG
 from provision.model.runtimes import SERVICES
 from provision.model.scripts import edit
@@ -67,6 +68,8 @@ def _load_module(host: HostFacts, name: str) -> Change:
     advice = "If the repository no longer has the modules of this kernel, update the system and reboot it."
     script = f"if ! {load}; then\n{{}}\n{load}\nfi"
     by_hand = script.format(install.by_hand or install.script)
+    if isinstance(install.needs, Packages):
+        install = replace(install, needs=replace(install.needs, unless=f"modprobe --dry-run {name}"))
     return replace(install, script=script.format(install.script), summary=load, advice=advice, by_hand=by_hand)
 
 

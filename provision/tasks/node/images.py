@@ -2,17 +2,19 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import yaml
 
 from provision.engine.task import task
 from provision.files.package import script_in
-from provision.model.change import Change, Later, NotYetError, now_or_later
+from provision.model.change import Change, Later, NotYetError
 from provision.model.documents import Document, dig
 from provision.model.fields import mirror_location
 from provision.model.host_facts import HostFacts
 from provision.model.hosts import Role
+from provision.model.needs import Images
 from provision.model.objects import WORKLOADS, identity, images_of, pod_specs, qualified
 from provision.model.paths import CONTAINERD_CONFIG
 from provision.model.runtimes import SOCKETS, Runtime
@@ -23,8 +25,10 @@ from provision.model.upstream import PROBE_IMAGE
 from provision.model.version import Version
 from provision.tasks.cluster.kubeadm_config import INSTALLED_VERSION, cluster_configuration, exact_version
 from provision.tasks.node.containerd_config import hosts_directory
+from provision.tasks.node.distributions import distribution
 from provision.tasks.node.downloads import NETWORK_HICCUP
 
+_OF_THE_RELEASE = ("kube-proxy", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 _ON_WORKERS = ("kube-proxy", "pause", "coredns")
 
 
@@ -50,26 +54,32 @@ def pull_images(
     """Images that are pulled now, on all nodes at once, keep nothing waiting later."""
     is_member = teardown.spares(host)
 
-    def script(now: Snapshot) -> str:
-        facts = now.hosts[host.name]
-        missing = [i for i in _wanted(node, cluster, now, is_member) if i not in facts.images_in(node.runtime)]
-        return _pull(facts, cluster, missing) if missing else ""
+    def missing(images: Iterable[str], facts: HostFacts = host) -> list[str]:
+        return [image for image in dict.fromkeys(images) if image not in facts.images_in(node.runtime)]
 
-    if pull := now_or_later("the list of images", script, snapshot):
-        advice = "The node has to reach that image's registry, directly or through `proxy` or `mirrors`."
-        advice += " `cni: bridge` needs no image for the pod network." if cluster.cni_manifest else ""
-        by_hand = None if isinstance(pull, str) else _pull_by_hand(host, node, cluster, snapshot, is_member)
-        yield Change(
-            pull, "pull images", timeout=3600, use_proxy=True, retry_on=NETWORK_HICCUP, advice=advice, by_hand=by_hand
-        )
+    def later(now: Snapshot) -> str:
+        facts = now.hosts[host.name]
+        images = missing(_wanted(node, cluster, now, is_member), facts)
+        return _pull(facts, cluster, images) if images else "true"
+
+    try:
+        if not (images := missing(_wanted(node, cluster, snapshot, is_member))):
+            return
+        pull = _pulling(host, cluster, images)
+    except NotYetError:
+        known = missing([*_foreseen(node, cluster, is_member), *_beyond_kubeadm(cluster, snapshot, is_member)])
+        by_hand = _pull_by_hand(host, node, cluster, snapshot, is_member)
+        pull = replace(_pulling(host, cluster, known), script=Later("the list of images", later), by_hand=by_hand)
+    advice = "The node has to reach that image's registry, directly or through `proxy` or `mirrors`."
+    advice += " `cni: bridge` needs no image for the pod network." if cluster.cni_manifest else ""
+    yield replace(pull, advice=advice)
 
 
 @task
 def pull_upgrade_images(host: HostFacts, node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Change]:
     """The new version's images, before anything is stopped."""
     if missing := [image for image in _own(node, cluster, snapshot) if image not in host.images_in(node.runtime)]:
-        pull = _pull(host, cluster, missing)
-        yield Change(pull, "pull images", timeout=3600, use_proxy=True, retry_on=NETWORK_HICCUP)
+        yield _pulling(host, cluster, missing)
 
 
 @task
@@ -82,16 +92,30 @@ def pull_workload_images(
     stored = host.images_in(cluster.node(host.name).runtime)
     pulled_before = _beyond_kubeadm(cluster, snapshot, teardown.spares(host))
     if images := [i for i in map(_stored_as, images_of(objects)) if i not in (*stored, *pulled_before)]:
-        yield Change(
-            Later("the way to pull", lambda now: _pull(now.hosts[host.name], cluster, images)),
-            "pull the manifests' images",
-            timeout=3600,
-            use_proxy=True,
-            retry_on=NETWORK_HICCUP,
+        yield replace(
+            _pulling(host, cluster, images),
+            summary="pull the manifests' images",
             optional=True,  # Their registry may be one that only the finished cluster can reach.
             advice="The kubelet tries again when a pod needs the image.",
-            by_hand=_pull(host, cluster, images),
         )
+
+
+def _pulling(host: HostFacts, cluster: ClusterSpec, images: Sequence[str]) -> Change:
+    runtime, pull_each_line = cluster.node(host.name).runtime, _pull_each_line(host, cluster)
+    mirrors, loader = cluster.mirrors.registries, loader_for(host, runtime)
+    return Change(
+        pull_script(images, pull_each_line),
+        "pull images",
+        timeout=3600,
+        use_proxy=True,
+        retry_on=NETWORK_HICCUP,
+        needs=Images(host.system.architecture, runtime, tuple(images), mirrors, pull_each_line, loader),
+    )
+
+
+def loader_for(host: HostFacts, runtime: Runtime) -> Change | None:
+    """CRI-O can only pull, so skopeo writes an image to its store."""
+    return distribution(host).install("skopeo") if runtime == "cri-o" and "skopeo" not in host.programs else None
 
 
 def _is_the_kubelets_to_pull(spec: Document) -> bool:
@@ -119,10 +143,19 @@ def _own(node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot) -> list[str]:
     return [image for name, image in images.items() if node.role is Role.CONTROL_PLANE or name in _ON_WORKERS]
 
 
+def _foreseen(node: NodeSpec, cluster: ClusterSpec, is_member: bool) -> list[str]:
+    """Those of `_own` that an exact version names before there is a kubeadm to ask."""
+    if is_member or cluster.kubernetes.patch is None:
+        return []
+    repository = cluster_configuration(cluster, cluster.kubernetes)["imageRepository"]
+    names = [name for name in _OF_THE_RELEASE if node.role is Role.CONTROL_PLANE or name in _ON_WORKERS]
+    return [qualified(f"{repository}/{name}:v{cluster.kubernetes}") for name in names]
+
+
 def _beyond_kubeadm(cluster: ClusterSpec, snapshot: Snapshot, is_member: bool) -> list[str]:
     network = cluster.cni_manifest.objects if cluster.cni_manifest else ()
     addons = _to_come(cluster.addon_manifests.values(), snapshot, is_member)
-    return [PROBE_IMAGE, *map(_stored_as, images_of([*network, *addons]))]
+    return [PROBE_IMAGE, *map(_stored_as, [*images_of([*network, *addons]), *map(qualified, cluster.images)])]
 
 
 def _stored_as(image: str) -> str:
@@ -131,7 +164,11 @@ def _stored_as(image: str) -> str:
 
 
 def _pull(host: HostFacts, cluster: ClusterSpec, images: list[str]) -> str:
-    return f"printf '%s\\n' {shlex.join(images)} |\n    {_pull_each_line(host, cluster)}"
+    return pull_script(images, _pull_each_line(host, cluster))
+
+
+def pull_script(images: Sequence[str], pull_each_line: str) -> str:
+    return f"printf '%s\\n' {shlex.join(images)} |\n    {pull_each_line}"
 
 
 def _pull_each_line(host: HostFacts, cluster: ClusterSpec) -> str:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from provision.engine.apply import LEAST_ATTEMPTS
 from provision.model.change import Change, Run, back_up, ensure_file
 from provision.model.fields import Mirrors
+from provision.model.needs import Packages
 from provision.model.runtimes import Runtime
 from provision.model.spec import ClusterSpec, Release
 from provision.model.upstream import Repository
@@ -23,6 +24,13 @@ _TOOLS = {name: name for name in ("curl", "gpg", "iptables", "conntrack", "ethto
 }
 _LOCKED = "Could not get lock|Unable to acquire the dpkg"
 _LOCK_SECONDS = 15 * 60 // LEAST_ATTEMPTS
+GET_READY = (
+    "export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 LC_ALL=C\n"
+    # After a reboot in the middle of dpkg, apt does nothing until that work is finished.
+    '[ -z "$(ls /var/lib/dpkg/updates)" ] || dpkg --force-confold --configure --pending || true\n'
+    """[ -n "$is_updated" ] || apt-get update || true  # Somebody else's dead repository must not stop us."""
+)
+SKIP_THE_UPDATE = "is_updated=yes"
 _PROXY = "/etc/apt/apt.conf.d/90provision-proxy"
 _OWN_KEYRINGS = "/etc/apt/keyrings/* /etc/apt/trusted.gpg.d/* /usr/share/keyrings/*"
 _RENEW_OWN_KEYRINGS = f"""\
@@ -41,7 +49,7 @@ class Apt(WithRepositories):
     gpg_package = _TOOLS["gpg"]
 
     def install(self, *packages: str) -> Change:
-        return _install(f"install {', '.join(packages)}", *packages)
+        return self._install(f"install {', '.join(packages)}", *packages)
 
     def install_basics(self, runtime: Runtime) -> Iterator[Change]:
         """What comes from the repositories that the host has: the tools, and containerd if that is the runtime."""
@@ -62,7 +70,9 @@ class Apt(WithRepositories):
             yield from self.install_crio(release)
         elif runtime == "docker" and "dockerd" not in host.programs:
             # Docker's packages and the distribution's do not mix. Only some releases pack the command apart.
-            yield _install("install Docker", *(["docker-ce"] if from_docker else ["docker.io", _if_any("docker-cli")]))
+            yield self._install(
+                "install Docker", *(["docker-ce"] if from_docker else ["docker.io", _if_any("docker-cli")])
+            )
 
     def install_kernel_modules(self) -> Change | None:
         if "ubuntu" not in self.host.system.families:  # Debian's kernels come with all their modules.
@@ -74,19 +84,19 @@ class Apt(WithRepositories):
         packages = [f"{name}={version}{'.' if version.patch is None else '-'}*" for name in names or KUBERNETES]
         packages += [] if names else ["kubernetes-cni", _if_any("cri-tools")]
         if fetch_only:
-            return _install(summary, "--download-only", *packages)
-        install = _install(summary, *packages)
+            return self._install(summary, "--download-only", *packages)
+        install = self._install(summary, *packages)
         return replace(install, script=f"{install.script} &&\n    apt-mark hold {' '.join(names or KUBERNETES)}")
 
     def install_crio_package(self, release: Release, fetch_only: bool) -> Change:
         minor, options = release.kubernetes.without_patch, ["--download-only"] if fetch_only else []
-        install = _install(base.crio_summary(release, fetch_only), *options, f"cri-o={minor}.*")
+        install = self._install(base.crio_summary(release, fetch_only), *options, f"cri-o={minor}.*")
         is_held = "cri-o" in self.host.packages and self.host.packages["cri-o"].held
         return replace(install, script=f"{install.script} && apt-mark hold cri-o") if is_held else install
 
     def reinstall(self, names: Sequence[str]) -> Iterator[Change]:
         packages = (f"{name}={self.host.packages[name].version}" for name in names)
-        yield _install(f"install {', '.join(names)} again", "--reinstall", *packages)
+        yield self._install(f"install {', '.join(names)} again", "--reinstall", *packages)
 
     def set_holds(self, held: Collection[str]) -> Iterator[Change]:
         packages = {name: package for name, package in self.host.packages.items() if name in base.NODE_PACKAGES}
@@ -125,27 +135,31 @@ class Apt(WithRepositories):
             return replace(source, file=None, own_keyrings=_OWN_KEYRINGS, renew_copies=_RENEW_OWN_KEYRINGS)
         return source
 
+    def _install(self, summary: str, *arguments: str) -> Change:
+        # Without an input of its own, apt would swallow the lines that are pasted after it.
+        by_hand = (
+            "apt-get update < /dev/null\n"
+            "DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends --allow-downgrades \\\n"
+            f"    --allow-change-held-packages -o Dpkg::Options::=--force-confold {shlex.join(arguments)} < /dev/null"
+        )
+        return Change(
+            f"{GET_READY}\n{install_command(*arguments)}",
+            summary,
+            timeout=3600,
+            use_proxy=True,
+            retry_on=f"{_LOCKED}|{NETWORK_HICCUP}",
+            by_hand=by_hand,
+            needs=Packages(self.host.system, arguments),
+        )
+
 
 def _if_any(package: str) -> str:
     """A pattern that takes the package where a repository has it, and is no error where none does."""
     return f"?and(?exact-name({package}),?not(?virtual))"
 
 
-def _install(summary: str, *packages: str) -> Change:
-    script = (
-        "export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 LC_ALL=C\n"
-        # After a reboot in the middle of dpkg, apt does nothing until that work is finished.
-        '[ -z "$(ls /var/lib/dpkg/updates)" ] || dpkg --force-confold --configure --pending || true\n'
-        "apt-get update || true  # Somebody else's dead repository must not stop us.\n"
+def install_command(*arguments: str) -> str:
+    return (
         "apt-get install --yes --no-install-recommends --allow-downgrades --allow-change-held-packages \\\n"
-        f"    -o DPkg::Lock::Timeout={_LOCK_SECONDS} -o Dpkg::Options::=--force-confold {shlex.join(packages)}"
-    )
-    # Without an input of its own, apt would swallow the lines that are pasted after it.
-    by_hand = (
-        "apt-get update < /dev/null\nDEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends "
-        "--allow-downgrades \\\n    --allow-change-held-packages -o Dpkg::Options::=--force-confold "
-        f"{shlex.join(packages)} < /dev/null"
-    )
-    return Change(
-        script, summary, timeout=3600, use_proxy=True, retry_on=f"{_LOCKED}|{NETWORK_HICCUP}", by_hand=by_hand
+        f"    -o DPkg::Lock::Timeout={_LOCK_SECONDS} -o Dpkg::Options::=--force-confold {shlex.join(arguments)}"
     )

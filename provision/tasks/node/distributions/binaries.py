@@ -9,7 +9,7 @@ from provision.model.paths import CNI_PROGRAMS, CRIO_BUNDLE_MARK, KUBELET_DROP_I
 from provision.model.runtimes import Runtime
 from provision.model.scripts import write
 from provision.model.spec import Release
-from provision.model.upstream import KUBEADM_DROP_IN
+from provision.model.upstream import KUBEADM_DROP_IN, Site
 from provision.tasks.node.distributions import base
 from provision.tasks.node.distributions.base import KUBERNETES, PLUGINS, Distribution
 from provision.tasks.node.downloads import PROGRAMS_FOLDER, Download, downloading
@@ -90,7 +90,7 @@ class Binaries(Distribution):
 
     def install_crio(self, release: Release, fetch_only: bool) -> Change:
         bundle = Download(upstream.crio("$tag", self.host.system.architecture), "run_installer")
-        tag = f'tag=$(newest "$cri_o_binaries" {upstream.latest_crio(release.kubernetes)})'
+        tag: tuple[Site, str] = "cri_o_binaries", upstream.latest_crio(release.kubernetes)
         before = f"{_RUN_INSTALLER}\ninstall -D -m 644 /dev/null {CRIO_BUNDLE_MARK}"
         return downloading(base.crio_summary(release, fetch_only), release.mirrors, [bundle], tag, before, fetch_only)
 
@@ -101,8 +101,8 @@ class Binaries(Distribution):
             downloads += self._missing_plugins()
         if not names and "crictl" not in self.host.programs:  # As with packages, a mirror may lack it.
             downloads.append(Download.archive(upstream.crictl(version, architecture), PROGRAMS_FOLDER, optional=True))
-        latest = f'$(newest "$binaries" {upstream.latest_kubernetes(version)})'
-        tag = f"tag={latest if version.patch is None else f'v{version}'}"
+        latest: tuple[Site, str] = "binaries", upstream.latest_kubernetes(version)
+        tag = latest if version.patch is None else f"v{version}"
         # The units come first, since the drop-in is what shows that this node has release files.
         units = "" if self._has_kubelet_units else _WRITE_KUBELET_UNITS
         return downloading(base.summary(release, names, fetch_only), release.mirrors, downloads, tag, units, fetch_only)

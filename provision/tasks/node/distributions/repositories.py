@@ -14,6 +14,7 @@ from provision.files.package import script_in
 from provision.model import upstream
 from provision.model.change import Change, ensure_file
 from provision.model.fields import Mirrors
+from provision.model.needs import Packages, ReleaseFiles, SigningKey
 from provision.model.paths import KUBELET_DROP_IN
 from provision.model.secrets import redact
 from provision.model.spec import Release
@@ -122,6 +123,7 @@ class WithRepositories(Distribution):
             use_proxy=True,
             retry_on=NETWORK_HICCUP,
             advice=f"That repository has to exist, and the node has to reach it. See `mirrors.{repository.site}`.",
+            needs=SigningKey(source.keyring),
             outdates="nothing",
         )
         yield from self._list(source)
@@ -151,6 +153,8 @@ class WithRepositories(Distribution):
             f"rm -f {source.file} # Or every later update would fail on it." if source.file else "",
         ]
         script = "\n".join(map(str, filter(None, lines)))
+        if isinstance(packages.needs, Packages) and isinstance(files.needs, ReleaseFiles):
+            packages = replace(packages, needs=replace(packages.needs, instead=files.needs))
         return replace(
             packages, script=script, stdin=files.stdin, advice=files.advice, by_hand=None, note_lines=f".* {_INSTEAD}"
         )

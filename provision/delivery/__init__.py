@@ -1,0 +1,1 @@
+"""Bring hosts their downloads over SSH, just before the change that would fetch them."""

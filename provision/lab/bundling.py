@@ -1,0 +1,185 @@
+"""Make a bundle of what a lab downloads, and read an inventory's manifests from one."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from provision.addons import ADDONS
+from provision.cache.blobs import Blob, megabytes
+from provision.cache.bundle import Bundle, BundledPackage, BundleIndex, manifest_key, system_name, write_bundle
+from provision.cache.images import ImageError
+from provision.cache.upstream import Upstream
+from provision.cni.networks import NETWORKS, pod_network
+from provision.decide.cluster import decide
+from provision.delivery import apt
+from provision.delivery.courier import needs_of
+from provision.delivery.images import can_load
+from provision.engine.apply import Planned
+from provision.facts.networking import local_routes
+from provision.files.downloads import DownloadError, cached_copy
+from provision.files.text import write_private
+from provision.inventory.settings import Inventory
+from provision.lab.addons import with_addons
+from provision.lab.building import API_SECONDS
+from provision.lab.session import Session
+from provision.model.errors import InputError, TaskError
+from provision.model.fields import is_url
+from provision.model.host_facts import HostFacts, Kubernetes
+from provision.model.needs import Images, Need, Packages, ReleaseFiles, SigningKey
+from provision.model.snapshot import Snapshot
+from provision.model.spec import ClusterSpec
+from provision.model.upstream import latest_kubernetes, release_for
+from provision.remote.fleet import in_parallel
+from provision.tasks.cluster.kubeadm_config import exact_version
+
+
+def with_bundled_manifests(inventory: Inventory) -> Inventory:
+    """Put the bundle's manifests where downloaded ones are kept, and have the inventory name those copies."""
+    if not inventory.bundle:
+        return inventory
+    bundle = Bundle.at(inventory.bundle)
+
+    def unpack(url: str, name: str | None = None) -> bool:
+        if sha256 := bundle.index.manifests.get(manifest_key(url)):
+            write_private(cached_copy(url, name), bundle.content(sha256))
+        return bool(sha256)
+
+    def local(source: str) -> str:
+        if is_url(source) and not unpack(source):
+            name = source.partition("?")[0].rpartition("/")[2]
+            raise InputError(f"The bundle {bundle.path} lacks the manifest {name}. `provision bundle` makes a new one.")
+        return str(cached_copy(source)) if is_url(source) else source
+
+    releases = [*(one.releases for one in NETWORKS.values()), *(one.releases for one in ADDONS.values())]
+    for pinned in (file for several in releases for release in several for file in release.manifests):
+        unpack(pinned.url, pinned.file_name)
+    cni = inventory.cluster.cni
+    if cni and cni.manifest:
+        cni = cni.model_copy(update={"manifest": local(cni.manifest)})
+    return inventory.model_copy(
+        update={
+            "cluster": inventory.cluster.model_copy(update={"cni": cni}),
+            "manifests": tuple(map(local, inventory.manifests)),
+            "default_kubernetes": bundle.kubernetes,
+        }
+    )
+
+
+def check_systems(session: Session) -> None:
+    if hosts := [name for name, host in session.observer.hosts().items() if host.system.package_manager == "dnf"]:
+        raise InputError(f"A bundle cannot hold the packages of dnf, which {', '.join(hosts)} would need.", hosts)
+
+
+def make_bundle(session: Session, path: Path) -> None:
+    """The hosts are prepared, so their apt knows the repositories and their kubeadm the images."""
+    snapshot = session.survey(API_SECONDS)
+    decision = decide(session.inventory, snapshot, local_routes(), rebuild=True, may_downgrade=False)
+    cluster = with_addons(session, snapshot, decision, retire=False).cluster
+    cluster = replace(cluster, kubernetes=exact_version(cluster, snapshot))
+    bare = Snapshot({name: _as_if_bare(host) for name, host in snapshot.hosts.items()})
+    packer = _Packer(session, {system_name(host.system): {} for host in bare.hosts.values()})
+    with session.reporter.step("Collect the downloads"):
+        for planned in session.runner(cluster).plan(session.plays("prepare.yml"), bare):
+            packer.add(planned)
+        packer.add_manifests(cluster)
+        newest = Blob.of(f"v{cluster.kubernetes}\n".encode())  # For an inventory that names only the minor.
+        packer.add_files({latest_kubernetes(cluster.kubernetes): newest})
+    with session.reporter.step("Write the bundle"):
+        write_bundle(path, packer.index(cluster), packer.blobs)
+    images = {name for names in packer.images.values() for name in names}
+    session.reporter.note(
+        f"{path} has Kubernetes {cluster.kubernetes} and {len(images)} images for {' and '.join(packer.systems)}: "
+        f"{megabytes(path.stat().st_size)}."
+    )
+
+
+def _as_if_bare(host: HostFacts) -> HostFacts:
+    """Only kubeadm stays, to name the images."""
+    kubeadm = {name: version for name, version in host.programs.items() if name == "kubeadm"}
+    return replace(
+        host, programs=kubeadm, packages={}, cni_plugins=(), images=(), other_images={}, kubernetes=Kubernetes()
+    )
+
+
+@dataclass
+class _Packer:
+    session: Session
+    systems: dict[str, dict[str, BundledPackage]]
+    images: dict[str, dict[str, str]] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
+    manifests: dict[str, str] = field(default_factory=dict)
+    blobs: dict[Blob, str] = field(default_factory=dict)
+    _asked: set[tuple[str, tuple[str, ...]]] = field(default_factory=set)
+
+    def add(self, planned: Planned) -> None:
+        for need in needs_of(self.session.fleet[planned.record.host], planned.change):
+            with self._downloading(optional=False):
+                self._add(planned, need)
+
+    def add_files(self, files: dict[str, Blob]) -> None:
+        self.files |= {path: self._keep(blob, path) for path, blob in files.items()}
+
+    def add_manifests(self, cluster: ClusterSpec) -> None:
+        inventory = self.session.inventory
+        own = (*inventory.manifests, inventory.cluster.cni and inventory.cluster.cni.manifest)
+        copies = {url: cached_copy(url) for url in own if url and is_url(url)}
+        for releases in (pod_network(cluster.cni).releases, *(ADDONS[n].releases for n in cluster.addon_manifests)):
+            for pinned in release_for(releases, cluster.kubernetes).manifests if releases else ():
+                copies[pinned.url] = cached_copy(pinned.url, pinned.file_name)
+        for url, copy in copies.items():
+            name = url.partition("?")[0].rpartition("/")[2]
+            self.manifests[manifest_key(url)] = self._keep(Blob.of_file(copy), name)
+
+    def index(self, cluster: ClusterSpec) -> BundleIndex:
+        return BundleIndex(
+            kubernetes=str(cluster.kubernetes),
+            systems={system: tuple(packages.values()) for system, packages in self.systems.items()},
+            images=self.images,
+            files=self.files,
+            manifests=self.manifests,
+            blobs={blob.sha256: name for blob, name in self.blobs.items()},
+        )
+
+    @property
+    def _upstream(self) -> Upstream:
+        return self.session.upstream
+
+    def _add(self, planned: Planned, need: Need) -> None:
+        shell = self.session.fleet[planned.record.host]
+        match need:
+            case Packages() if (question := (system_name(need.system), need.arguments)) not in self._asked:
+                self._asked.add(question)
+                found = apt.all_packages(shell, need)
+                in_parallel(lambda file: self._keep(file.fetched(self._upstream), file.name), dict(found))
+                self.systems[system_name(need.system)] |= {package.sha256: package for _, package in found}
+            case ReleaseFiles():
+                self.add_files(self._upstream.release_files(need))
+            case SigningKey() if need.keyring not in self.files:
+                self.session.applier().apply_one(planned)  # A host that came with its programs has no key yet.
+                self.add_files({need.keyring: Blob.of(shell.run(f"cat {need.keyring}", log_as="read the key").stdout)})
+            case Images():
+                in_parallel(lambda name: self._add_image(name, need, planned.change.optional), need.names)
+
+    def _add_image(self, name: str, need: Images, optional: bool) -> None:
+        with self._downloading(optional, name):
+            if not can_load(name, need.runtime):
+                raise ImageError(f"is named by its digest, and {need.runtime} cannot load such an image. Use its tag")
+            image = self._upstream.image(name, need.architecture, need.mirrors)
+            for blob in image.blobs:
+                self._keep(blob, name)
+            self.images.setdefault(need.architecture, {})[name] = image.manifests[0].sha256
+
+    def _keep(self, blob: Blob, name: str) -> str:
+        self.blobs[blob] = name
+        return blob.sha256
+
+    @contextmanager
+    def _downloading(self, optional: bool, name: str = "") -> Iterator[None]:
+        try:
+            yield
+        except (DownloadError, ImageError) as error:
+            problem = f"{name} {error}." if isinstance(error, ImageError) else str(error)
+            if not optional:
+                raise TaskError(f"{problem}\nThis computer has to download all that goes into a bundle.") from None
+            self.session.reporter.note(f"The bundle lacks {name}, which a manifest names. {problem}", warning=True)
