@@ -23,6 +23,7 @@ nav:
       - guides/restore.md
       - guides/change.md
       - guides/install.md
+      - guides/offline.md
       - guides/playbook.md
       - guides/existing.md
   - Reference:
@@ -42,6 +43,7 @@ nav:
       - reference/up.md
       - reference/stock.md
       - reference/packages.md
+      - reference/downloads.md
       - reference/networks.md
       - reference/addons.md
       - reference/control-planes.md
