@@ -109,7 +109,7 @@ def _own_machines(found: Inventory) -> Document:
     """So that provision, like the others, spends no time on the sandbox itself."""
     first = found.hosts[0]
     return {
-        "cluster": yaml.safe_load(_INVENTORY)["cluster"],
+        "cluster": yaml.safe_load(_INVENTORY)["cluster"] | ({"kubernetes": _SERIES} if found.cache else {}),
         "ssh": {"user": first.user, "key": str(first.key), "known_hosts": str(first.known_hosts)},
         "control_planes": {host.name: host.address for host in found.control_planes},
         "workers": {host.name: host.address for host in found.workers},

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import sys
 import tarfile
 import zipfile
 
@@ -152,3 +153,14 @@ def test_an_image_that_is_nowhere_is_named(tmp_path, monkeypatch, source, proble
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(InputError, match=problem):
         local_images(source, tmp_path)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="uses shell scripts")
+@pytest.mark.parametrize(("typed", "asked"), [("app", "app:latest"), ("app:1", "app:1")])
+def test_a_name_is_saved_with_one_tag_by_the_engine_that_has_it_and_stays_as_typed(tmp_path, monkeypatch, typed, asked):
+    (tmp_path / "saved").write_bytes(docker_archive([f"localhost/{asked}"]))
+    for engine, script in {"docker": "exit 1", "podman": f'[ "$4" = {asked} ] && cp {tmp_path}/saved "$3"'}.items():
+        (tmp_path / engine).write_text(f"#!/bin/sh\n{script}")
+        (tmp_path / engine).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    assert [image.name for image in local_images(typed, tmp_path)] == [f"docker.io/library/{asked}"]

@@ -9,6 +9,7 @@ import subprocess
 import tarfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 import registry
@@ -20,12 +21,15 @@ from provision.cache.images import ImageError
 from provision.cache.meter import Meter
 from provision.cache.store import Store
 from provision.cache.upstream import Upstream
+from provision.delivery.ahead import fetch_ahead
 from provision.delivery.apt import outdated_indexes
 from provision.files.downloads import DownloadError
 from provision.machines.computer import can_run_sandbox
 from provision.model.fields import Mirrors
-from provision.model.needs import ReleaseFiles
+from provision.model.needs import Images, Packages, ReleaseFiles
+from provision.model.spec import Release
 from provision.model.upstream import kubernetes
+from provision.model.version import Version
 
 CONTENT = random.Random(1).randbytes(300_000)
 URL = "https://packages.example.test/a.deb"
@@ -128,6 +132,36 @@ def test_a_site_out_of_reach_is_tried_once_and_its_password_is_not_shown(server)
         upstream.text("https://example.test/two")
     assert first.value.is_out_of_reach and second.value.is_out_of_reach
     assert "s3cret" not in str(first.value)
+
+
+def test_a_site_that_has_answered_is_not_given_up_for_one_failed_connection(server, monkeypatch):
+    upstream, connect = new_run(server), socket.create_connection
+    upstream.text(URL)
+
+    def time_out_once(*_):
+        monkeypatch.setattr(socket, "create_connection", connect)
+        raise TimeoutError("timed out")
+
+    monkeypatch.setattr(socket, "create_connection", time_out_once)
+    assert upstream.file(URL, sha256(CONTENT), "a.deb").read() == CONTENT
+
+
+def test_the_packages_and_images_of_a_minors_newest_patch_are_fetched_ahead(server):
+    def entry(name, version, architecture="amd64"):
+        path, content = f"{architecture}/{name}_{version}.deb", f"{name} {version} {architecture}".encode()
+        server.files[f"core:/stable:/v1.34/deb/{path}"] = content
+        fields = {"Package": name, "Version": version, "Architecture": architecture, "Filename": path}
+        return "".join(f"{k}: {v}\n" for k, v in (fields | {"Size": len(content), "SHA256": sha256(content)}).items())
+
+    entries = [entry("kubeadm", f"1.34.{patch}-1.1") for patch in (2, 10, 9)]
+    entries += [entry("kubeadm", "1.34.11-1.1", "arm64"), entry("cri-tools", "1.34.0-1.1"), entry("other", "1.0.0")]
+    server.files["core:/stable:/v1.34/deb/Packages"] = "\n".join(entries).encode()
+    server.files |= published_image("kube-proxy", "v1.34.10")
+    packages = Packages(SimpleNamespace(architecture="amd64"), ("kubeadm=1.34.*", "?exact-name(cri-tools)"))
+    images = Images("amd64", "containerd", ("quay.io/absent:1",), {}, "", ("registry.k8s.io/kube-proxy",))
+    fetch_ahead(new_run(server), Release(Version(1, 34), Mirrors()), [packages, images])
+    names = ["cri-tools_1.34.0-1.1.deb", "kubeadm_1.34.10-1.1.deb", "registry.k8s.io/kube-proxy:v1.34.10"]
+    assert [kept.name for kept in Store().kept()] == names
 
 
 def layers_in(image):

@@ -47,7 +47,8 @@ def local_images(source: str, scratch: Path) -> list[LocalImage]:
         return _unpack(Path(source), folder)
     if source.endswith(ARCHIVE_ENDINGS) or not is_image_name(source):
         raise InputError(f"There is no file {source}, and that is not the name of an image.")
-    _save(source, folder / "saved")
+    has_tag = ":" in source.rpartition("/")[2]
+    _save(source if has_tag else f"{source}:latest", folder / "saved")  # Or Docker would save every tag.
     # Under the name as it was typed, which is what a pod will say. Podman's own starts with localhost/.
     return _unpack(folder / "saved", folder, qualified(source))
 

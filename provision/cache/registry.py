@@ -12,9 +12,9 @@ from http.client import HTTPResponse
 from typing import Self
 from urllib.error import HTTPError
 from urllib.parse import urlencode
-from urllib.request import parse_http_list, parse_keqv_list
 
 from provision.cache.images import MANIFEST_TYPES, ImageError
+from provision.model.documents import dig
 
 _NAME = re.compile(r"(?P<registry>[\w.:-]+)/(?P<path>\w[\w./-]*)(:(?P<tag>[\w.-]+))?(@(?P<digest>[\w:]+))?", re.ASCII)
 _MOST_TOKEN = 2**20
@@ -51,7 +51,7 @@ class ImageRepository:
             scheme, _, challenge = error.headers.get("WWW-Authenticate", "").partition(" ")
             if error.code != HTTPStatus.UNAUTHORIZED or scheme.lower() != "bearer":
                 raise
-            token = self._token = self._anonymous_token(parse_keqv_list(parse_http_list(challenge)))
+            token = self._token = self._anonymous_token(dict(re.findall(r'(\w+)="([^"]*)"', challenge)))
             return self.open_url(error.url, headers, method=method, token=token)  # A redirect may have led there.
 
     def _anonymous_token(self, challenge: dict[str, str]) -> str:
@@ -59,4 +59,4 @@ class ImageRepository:
         asked = urlencode([(key, value) for key, value in challenge.items() if key in ("service", "scope")])
         with self.open_url(f"{realm}{'&' if '?' in realm else '?'}{asked}") as response:
             answer = json.loads(response.read(_MOST_TOKEN))
-        return str(answer.get("token") or answer.get("access_token"))
+        return str(dig(answer, "token") or dig(answer, "access_token"))

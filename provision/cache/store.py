@@ -91,7 +91,12 @@ class Store:
 def _download(file: Path, name: str, complete: Callable[[Path], None]) -> None:
     part = file.with_suffix(".part")
     for _ in range(2 if part.exists() else 1):  # What an earlier run left may be what is wrong.
-        complete(part)
+        try:
+            complete(part)
+        finally:
+            if part.exists() and not part.stat().st_size:
+                part.unlink()
+        part.touch()
         if (found := checksum(part)) == file.name:
             part.replace(file)
             return

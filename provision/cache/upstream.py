@@ -44,6 +44,7 @@ class Upstream:
         self._answers: dict[str, Any] = {}
         self._asking: dict[str, threading.Lock] = {}
         self._out_of_reach: dict[str | None, DownloadError] = {}
+        self._has_answered: set[str | None] = set()
         self._closed = False
 
     def close(self) -> None:
@@ -107,7 +108,9 @@ class Upstream:
             raise ValueError("only the node can reach that address")
         if self._stand_in:
             url = parts._replace(scheme="http", netloc=self._stand_in).geturl()
-        return open_url(url, headers, timeout=_SILENCE_SECONDS, use_proxy=not self._stand_in, **options)
+        response = open_url(url, headers, timeout=_SILENCE_SECONDS, use_proxy=not self._stand_in, **options)
+        self._has_answered.add(parts.hostname)
+        return response
 
     def _once(self, url: str, ask: Callable[[], Answer]) -> Answer:
         with self._asking.setdefault(url, threading.Lock()):
@@ -154,7 +157,7 @@ class Upstream:
 
     @contextmanager
     def _connection(self, url: str) -> Iterator[None]:
-        """A site that cannot be reached is not tried again, since each try may take a timeout."""
+        """A site that has never answered is not tried again, since each try may take a timeout."""
         site = urlsplit(url).hostname
         with self._connections:
             if known := self._out_of_reach.get(site):
@@ -164,6 +167,8 @@ class Upstream:
             try:
                 yield
             except DownloadError as error:
+                if error.is_out_of_reach and site in self._has_answered:
+                    raise DownloadError(url, error.reason, may_pass=True) from None
                 if error.is_out_of_reach:
                     self._out_of_reach[site] = error
                 raise

@@ -101,6 +101,7 @@ def choose(
         kubeadm=inventory.kubeadm,
         manifests=tuple(map(read_manifest, inventory.manifests)),
         images=inventory.images,
+        downloads_via=inventory.downloads_via,
         addons=running_addons(snapshot) if live else (),
         # The old cluster's, since its runtime has to go on working until the reset, and again after a restore.
         cgroup_driver=(existing and hosts[0].kubernetes.cgroup_driver) or "systemd",

@@ -4,19 +4,24 @@ apt checks a file in one of its `partial` folders against the signed index, as i
 """
 
 import re
+import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from urllib.parse import unquote
 
 from provision.cache.blobs import Blob
 from provision.cache.bundle import BundledPackage
+from provision.cache.store import Store
 from provision.cache.upstream import Upstream
 from provision.delivery.sending import send_files
 from provision.files.downloads import DownloadError
 from provision.model.needs import Packages
+from provision.model.result import Output
 from provision.remote.fleet import in_parallel
 from provision.remote.shell import Shell, failure
+from provision.remote.ssh.channel import Collected
 from provision.tasks.node.distributions.apt import GET_READY, install_command
 
 ARCHIVES, LISTS = "/var/cache/apt/archives", "/var/lib/apt/lists"
@@ -51,6 +56,11 @@ class AptFile:
     size: int
     sha256: str
 
+    @property
+    def pinned(self) -> str:
+        """A package as NAME=VERSION."""
+        return "=".join(unquote(self.name).split("_")[:2])
+
     def fetched(self, upstream: Upstream) -> Blob:
         return upstream.file(self.url, self.sha256, unquote(self.name), self.size)
 
@@ -63,10 +73,23 @@ def missing_packages(shell: Shell, need: Packages, first: str = "") -> list[AptF
 def all_packages(shell: Shell, need: Packages) -> list[tuple[AptFile, BundledPackage]]:
     """With every dependency, whatever this host has installed."""
     files = _listed(shell, f"{GET_READY}\n{install_command(*_LIST_ONLY, *_AS_IF_BARE, *need.arguments)}")
-    pinned = "\n".join("=".join(unquote(file.name).split("_")[:2]) for file in files)
+    pinned = "\n".join(file.pinned for file in files)
     shown = shell.run("xargs -r apt-cache show", pinned, log_as="read the packages' entries").text
-    stanzas = {_field("SHA256", stanza): stanza for stanza in shown.split("\n\n")}
+    stanzas = {field_of("SHA256", stanza): stanza for stanza in shown.split("\n\n")}
     return [(file, _bundled(file, stanzas[file.sha256])) for file in files]
+
+
+def fetched_by_the_host(shell: Shell, file: AptFile) -> Blob:
+    """For a package whose address or login only apt knows."""
+
+    def copy(part: Path) -> None:
+        script = f"""cd "$(mktemp -d)" && trap 'rm -r "$PWD"' EXIT && apt-get download {shlex.quote(file.pinned)} >&2"""
+        said = Collected()
+        with part.open("wb") as output:
+            if status := shell.stream(f"{script} && cat ./*.deb", [], output.write, said, 3600):
+                raise failure(Output(shell.name, status, b"", bytes(said)), f"downloading {file.pinned}")
+
+    return Store().get(file.sha256, unquote(file.name), copy)
 
 
 def offer(shell: Shell, packages: Iterable[BundledPackage]) -> None:
@@ -117,10 +140,10 @@ def _listed(shell: Shell, script: str) -> list[AptFile]:
 
 
 def _bundled(file: AptFile, stanza: str) -> BundledPackage:
-    name, version = _field("Package", stanza), _field("Version", stanza)
+    name, version = field_of("Package", stanza), field_of("Version", stanza)
     return BundledPackage(name=name, version=version, sha256=file.sha256, stanza=stanza.strip())
 
 
-def _field(name: str, stanza: str) -> str:
+def field_of(name: str, stanza: str) -> str:
     found = re.search(rf"(?m)^{name}: (\S+)", stanza)
     return found[1] if found else ""

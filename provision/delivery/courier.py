@@ -13,11 +13,10 @@ from provision.engine.apply import Planned
 from provision.engine.reporter import Reporter
 from provision.model.change import Change
 from provision.model.needs import Images, Need, Packages
-from provision.model.result import Changed, ChangeRecord
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec
 from provision.remote.fleet import Fleet
-from provision.remote.shell import Shell, failure
+from provision.remote.shell import Shell
 from provision.tasks.node.downloads import DELIVERED
 from provision.tasks.node.images import pull_script
 
@@ -46,24 +45,10 @@ class Courier(ABC):
             load(self._fleet[host], image, need.runtime, need.architecture)
 
 
-def install_loader(shell: Shell, install: Change | None, courier: Courier | None, reporter: Reporter) -> None:
-    if not install:
-        return
-    script = (courier.supply(shell.name, install) if courier else install).script
-    assert isinstance(script, str)
-    if not (output := shell.change(script, "", install.summary, timeout=install.timeout, use_proxy=True)).ok:
-        raise failure(output, f'"{install.summary}"', "CRI-O cannot load an image without it.")
-    reporter.emit(Changed(ChangeRecord(shell.name, "load_images", install.summary)))
-
-
-def needs_of(shell: Shell, change: Change) -> list[Need]:
-    """All that the change will download on that host."""
+def need_of(shell: Shell, change: Change) -> Need | None:
+    """What the change will download on that host."""
     need = change.needs
-    if need is None or (isinstance(need, Packages) and need.unless and shell.run(need.unless, check=False).ok):
-        return []
-    if isinstance(need, Images) and need.install_loader:
-        return [*needs_of(shell, need.install_loader), need]
-    return [need]
+    return None if isinstance(need, Packages) and need.unless and shell.run(need.unless, check=False).ok else need
 
 
 def after(first: str, change: Change) -> Change:

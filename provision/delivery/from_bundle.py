@@ -12,7 +12,7 @@ from posixpath import dirname
 from provision.cache.bundle import Bundle, system_name
 from provision.cache.images import ImageError
 from provision.delivery import apt
-from provision.delivery.courier import Courier, after, install_loader, needs_of, pulling_only
+from provision.delivery.courier import Courier, after, need_of, pulling_only
 from provision.delivery.images import can_load
 from provision.delivery.sending import send_files
 from provision.engine.apply import Planned
@@ -51,7 +51,7 @@ class BundleCourier(Courier):
         self._require([(one.record.host, one.change) for one in plan])
 
     def supply(self, host: str, change: Change) -> Change:
-        if not needs_of(self._fleet[host], change):
+        if not need_of(self._fleet[host], change):
             return change
         self._require([(host, change)])
         match need := change.needs:
@@ -72,16 +72,15 @@ class BundleCourier(Courier):
         missing = [
             (host, what)
             for host, change in changes
-            for need in needs_of(self._fleet[host], change)
+            if not change.optional and (need := need_of(self._fleet[host], change))
             for what in self._missing(need)
-            if not change.optional
         ]
         if missing:
             hosts, things = (list(dict.fromkeys(column)) for column in zip(*missing, strict=True))
             raise self._refusal(f"lacks {', '.join(things)}", hosts)
 
     def _refusal(self, problem: str, hosts: Sequence[str] = ()) -> InputError:
-        advice = "Make one for this lab with `provision bundle`, on a computer that has a network."
+        advice = "Where there is a network, make one for this lab with `provision bundle`, or do without."
         return InputError(f"The bundle {self._path} {problem}.\n{advice}", hosts)
 
     def _missing(self, need: Need) -> list[str]:
@@ -144,6 +143,5 @@ class BundleCourier(Courier):
             except ImageError as error:
                 raise self._refusal(f"has a {name} that {error}") from None
 
-        install_loader(self._fleet[host], need.install_loader, self, self._reporter)
         in_parallel(bring, [name for name in need.names if name not in left])
         return left

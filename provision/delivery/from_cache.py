@@ -1,8 +1,9 @@
 """Bring downloads through this computer's cache. What does not come this way, the change downloads as it would have."""
 
+import re
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
 from urllib.parse import urlsplit
 
@@ -10,21 +11,20 @@ from provision.cache.blobs import Blob
 from provision.cache.images import ImageError
 from provision.cache.upstream import Upstream
 from provision.delivery import apt
-from provision.delivery.courier import Courier, after, install_loader, needs_of, pulling_only
+from provision.delivery.ahead import fetch_ahead
+from provision.delivery.courier import Courier, after, need_of, pulling_only
 from provision.delivery.images import can_load
 from provision.delivery.sending import is_near, send_files
 from provision.engine.apply import Planned
 from provision.engine.reporter import Reporter
 from provision.files.downloads import DownloadError
 from provision.model.change import Change
-from provision.model.errors import ProvisionError, TaskError
+from provision.model.errors import TaskError
 from provision.model.needs import Images, Packages, ReleaseFiles, SigningKey
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec
 from provision.remote.fleet import Fleet, in_parallel
 from provision.tasks.node.distributions.apt import SKIP_THE_UPDATE
-
-_NOT_IN_ITS_LISTS = ("Unable to locate package", "was not found")
 
 
 class CacheCourier(Courier):
@@ -34,22 +34,15 @@ class CacheCourier(Courier):
         self._is_near = cache(self._measure)
 
     def expect(self, cluster: ClusterSpec, snapshot: Snapshot, plan: Sequence[Planned]) -> None:
-        """Start on the images, so that the line is not idle while packages are installed."""
-        needs = [(one.record.host, one.change.needs) for one in plan if isinstance(one.change.needs, Images)]
+        """Start on what can be foreseen, so that the line is not idle while the first packages are installed."""
+        needs = [(one.record.host, one.change.needs) for one in plan if one.change.needs]
         in_parallel(self._is_near, dict(needs))
-        wanted = [need for host, need in needs if self._is_near(host)]
-
-        def fetch_ahead() -> None:
-            for need in wanted:
-                for name in (name for name in need.names if can_load(name, need.runtime)):
-                    with suppress(DownloadError, ImageError, ProvisionError):  # It is met again when it is needed.
-                        self._upstream.image(name, need.architecture, need.mirrors)
-
-        threading.Thread(target=fetch_ahead, daemon=True).start()
+        if near := [need for host, need in needs if self._is_near(host)]:
+            threading.Thread(target=fetch_ahead, args=(self._upstream, cluster.release, near), daemon=True).start()
 
     def supply(self, host: str, change: Change) -> Change:
         need = change.needs
-        if isinstance(need, SigningKey) or not needs_of(self._fleet[host], change) or not self._is_near(host):
+        if isinstance(need, SigningKey) or not need_of(self._fleet[host], change) or not self._is_near(host):
             return change
         with self._or_by_itself(host):
             match need:
@@ -78,7 +71,7 @@ class CacheCourier(Courier):
         try:
             missing = apt.missing_packages(shell, need)
         except TaskError as error:
-            if need.instead and any(words in error.message for words in _NOT_IN_ITS_LISTS):
+            if need.instead and error.output and re.search(need.refusal, error.output.stderr.decode(errors="replace")):
                 self._send_release_files(host, self._upstream.release_files(need.instead))
             raise
         in_parallel(fetch, missing)
@@ -94,7 +87,6 @@ class CacheCourier(Courier):
                 self._load(host, self._upstream.image(name, need.architecture, need.mirrors), need)
                 loaded.add(name)
 
-        install_loader(self._fleet[host], need.install_loader, self, self._reporter)
         in_parallel(bring, [name for name in need.names if can_load(name, need.runtime)])
         return [name for name in need.names if name not in loaded]
 

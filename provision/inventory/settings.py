@@ -28,6 +28,7 @@ from provision.model.fields import (
     ApiEndpoint,
     AutoBool,
     AutoRange,
+    DownloadsVia,
     Encapsulation,
     ImageName,
     KubeadmKind,
@@ -262,6 +263,12 @@ class Inventory(LabSettings):
     @property
     def all_obstacles(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self.obstacles, *(why for host in self.hosts for why in host.obstacles.values()))))
+
+    @property
+    def downloads_via(self) -> DownloadsVia:
+        """None if the hosts download for themselves."""
+        uses_cache = not self.local_mirror if self.cache is None else self.cache  # Such a mirror is a cache already.
+        return "bundle" if self.bundle else "cache" if uses_cache else None
 
     @property
     def control_planes(self) -> tuple[Host, ...]:

@@ -106,6 +106,4 @@ class Access:
 def _courier(inventory: Inventory, fleet: Fleet, reporter: Reporter, upstream: Upstream) -> Courier | None:
     if inventory.bundle:
         return BundleCourier(fleet, reporter, inventory.bundle)
-    # A mirror on this computer is a cache already.
-    uses_cache = not inventory.local_mirror if inventory.cache is None else inventory.cache
-    return CacheCourier(fleet, reporter, upstream) if uses_cache else None
+    return CacheCourier(fleet, reporter, upstream) if inventory.downloads_via else None

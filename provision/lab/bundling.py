@@ -13,25 +13,32 @@ from provision.cache.upstream import Upstream
 from provision.cni.networks import NETWORKS, pod_network
 from provision.decide.cluster import decide
 from provision.delivery import apt
-from provision.delivery.courier import needs_of
+from provision.delivery.courier import need_of
 from provision.delivery.images import can_load
 from provision.engine.apply import Planned
 from provision.facts.networking import local_routes
 from provision.files.downloads import DownloadError, cached_copy
+from provision.files.manifests import read_manifest
 from provision.files.text import write_private
 from provision.inventory.settings import Inventory
 from provision.lab.addons import with_addons
 from provision.lab.building import API_SECONDS
+from provision.lab.images import asks_the_registry
 from provision.lab.session import Session
 from provision.model.errors import InputError, TaskError
-from provision.model.fields import is_url
+from provision.model.fields import is_url, split_credentials
 from provision.model.host_facts import HostFacts, Kubernetes
 from provision.model.needs import Images, Need, Packages, ReleaseFiles, SigningKey
+from provision.model.objects import containers_of, pod_specs, qualified
+from provision.model.result import ChangeRecord
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec
 from provision.model.upstream import latest_kubernetes, release_for
 from provision.remote.fleet import in_parallel
+from provision.remote.shell import Shell
 from provision.tasks.cluster.kubeadm_config import exact_version
+from provision.tasks.node.distributions import distribution
+from provision.tasks.node.images import stored_as
 
 
 def with_bundled_manifests(inventory: Inventory) -> Inventory:
@@ -47,7 +54,7 @@ def with_bundled_manifests(inventory: Inventory) -> Inventory:
 
     def local(source: str) -> str:
         if is_url(source) and not unpack(source):
-            name = source.partition("?")[0].rpartition("/")[2]
+            name = _file_name(source)
             raise InputError(f"The bundle {bundle.path} lacks the manifest {name}. `provision bundle` makes a new one.")
         return str(cached_copy(source)) if is_url(source) else source
 
@@ -76,22 +83,60 @@ def make_bundle(session: Session, path: Path) -> None:
     snapshot = session.survey(API_SECONDS)
     decision = decide(session.inventory, snapshot, local_routes(), rebuild=True, may_downgrade=False)
     cluster = with_addons(session, snapshot, decision, retire=False).cluster
-    cluster = replace(cluster, kubernetes=exact_version(cluster, snapshot))
+    cluster = replace(cluster, kubernetes=exact_version(cluster, snapshot), downloads_via="bundle")
+    _check_for_secrets(session.inventory)
     bare = Snapshot({name: _as_if_bare(host) for name, host in snapshot.hosts.items()})
     packer = _Packer(session, {system_name(host.system): {} for host in bare.hosts.values()})
     with session.reporter.step("Collect the downloads"):
         for planned in session.runner(cluster).plan(session.plays("prepare.yml"), bare):
             packer.add(planned)
+        for host in bare.hosts.values():
+            packer.add_kernel_modules(host)
         packer.add_manifests(cluster)
         newest = Blob.of(f"v{cluster.kubernetes}\n".encode())  # For an inventory that names only the minor.
         packer.add_files({latest_kubernetes(cluster.kubernetes): newest})
     with session.reporter.step("Write the bundle"):
         write_bundle(path, packer.index(cluster), packer.blobs)
     images = {name for names in packer.images.values() for name in names}
+    for warning in _warnings(cluster, images):
+        session.reporter.note(warning, warning=True)
     session.reporter.note(
         f"{path} has Kubernetes {cluster.kubernetes} and {len(images)} images for {' and '.join(packer.systems)}: "
         f"{megabytes(path.stat().st_size)}."
     )
+
+
+def _own_urls(inventory: Inventory) -> list[str]:
+    sources = (*inventory.manifests, inventory.cluster.cni and inventory.cluster.cni.manifest)
+    return [source for source in sources if source and is_url(source)]
+
+
+def _check_for_secrets(inventory: Inventory) -> None:
+    """What anybody can download is no secret."""
+    for url in (url for url in _own_urls(inventory) if split_credentials(url)[1] or "?" in url):
+        for item in read_manifest(str(cached_copy(url))).objects:
+            if item["kind"] == "Secret" and (item.get("data") or item.get("stringData")):
+                raise InputError(
+                    f"The manifest {_file_name(url)} needs a login and has the Secret {item['metadata']['name']}, "
+                    "which no bundle should hold. Save it as a file, and name that under `manifests`."
+                )
+
+
+def _warnings(cluster: ClusterSpec, held: set[str]) -> Iterator[str]:
+    """Of the user's own pods that will not start with no network."""
+    specs = pod_specs(item for manifest in cluster.manifests for item in manifest.objects)
+    containers = [entry for spec in specs for entry in containers_of(spec) if "image" in entry]
+    for entry in (*containers, *({"image": name} for name in cluster.images)):
+        name = stored_as(qualified(entry["image"]))
+        policy = entry.get("imagePullPolicy", "Always" if name.endswith(":latest") else "IfNotPresent")
+        if name not in held and policy != "Never":
+            yield f"The bundle lacks {name}, which a manifest names. `provision image load` can bring it."
+        elif policy == "Always":
+            yield asks_the_registry(name)
+
+
+def _file_name(url: str) -> str:
+    return url.partition("?")[0].rpartition("/")[2]
 
 
 def _as_if_bare(host: HostFacts) -> HostFacts:
@@ -113,23 +158,27 @@ class _Packer:
     _asked: set[tuple[str, tuple[str, ...]]] = field(default_factory=set)
 
     def add(self, planned: Planned) -> None:
-        for need in needs_of(self.session.fleet[planned.record.host], planned.change):
+        if need := need_of(self.session.fleet[planned.record.host], planned.change):
             with self._downloading(optional=False):
                 self._add(planned, need)
+
+    def add_kernel_modules(self, host: HostFacts) -> None:
+        """No plan has them once the module is loaded, so the package that it came from has to tell."""
+        install = distribution(host).install_kernel_modules()
+        if install and isinstance(install.needs, Packages):
+            need = replace(install.needs, unless="! dpkg --search br_netfilter.ko | grep -q modules-extra")
+            self.add(Planned(ChangeRecord(host.name, "bundle", install.summary), replace(install, needs=need)))
 
     def add_files(self, files: dict[str, Blob]) -> None:
         self.files |= {path: self._keep(blob, path) for path, blob in files.items()}
 
     def add_manifests(self, cluster: ClusterSpec) -> None:
-        inventory = self.session.inventory
-        own = (*inventory.manifests, inventory.cluster.cni and inventory.cluster.cni.manifest)
-        copies = {url: cached_copy(url) for url in own if url and is_url(url)}
+        copies = {url: cached_copy(url) for url in _own_urls(self.session.inventory)}
         for releases in (pod_network(cluster.cni).releases, *(ADDONS[n].releases for n in cluster.addon_manifests)):
             for pinned in release_for(releases, cluster.kubernetes).manifests if releases else ():
                 copies[pinned.url] = cached_copy(pinned.url, pinned.file_name)
         for url, copy in copies.items():
-            name = url.partition("?")[0].rpartition("/")[2]
-            self.manifests[manifest_key(url)] = self._keep(Blob.of_file(copy), name)
+            self.manifests[manifest_key(url)] = self._keep(Blob.of_file(copy), _file_name(url))
 
     def index(self, cluster: ClusterSpec) -> BundleIndex:
         return BundleIndex(
@@ -151,7 +200,7 @@ class _Packer:
             case Packages() if (question := (system_name(need.system), need.arguments)) not in self._asked:
                 self._asked.add(question)
                 found = apt.all_packages(shell, need)
-                in_parallel(lambda file: self._keep(file.fetched(self._upstream), file.name), dict(found))
+                in_parallel(lambda file: self._keep(self._package(shell, file), file.name), dict(found))
                 self.systems[system_name(need.system)] |= {package.sha256: package for _, package in found}
             case ReleaseFiles():
                 self.add_files(self._upstream.release_files(need))
@@ -160,6 +209,12 @@ class _Packer:
                 self.add_files({need.keyring: Blob.of(shell.run(f"cat {need.keyring}", log_as="read the key").stdout)})
             case Images():
                 in_parallel(lambda name: self._add_image(name, need, planned.change.optional), need.names)
+
+    def _package(self, shell: Shell, file: apt.AptFile) -> Blob:
+        try:
+            return file.fetched(self._upstream)
+        except DownloadError:
+            return apt.fetched_by_the_host(shell, file)
 
     def _add_image(self, name: str, need: Images, optional: bool) -> None:
         with self._downloading(optional, name):
@@ -182,4 +237,4 @@ class _Packer:
             problem = f"{name} {error}." if isinstance(error, ImageError) else str(error)
             if not optional:
                 raise TaskError(f"{problem}\nThis computer has to download all that goes into a bundle.") from None
-            self.session.reporter.note(f"The bundle lacks {name}, which a manifest names. {problem}", warning=True)
+            self.session.reporter.note(problem, warning=True)

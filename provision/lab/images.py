@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 from provision.cache.archives import LocalImage
 from provision.decide.runtimes import choose_runtime
-from provision.delivery.courier import install_loader
 from provision.delivery.images import can_load, load
+from provision.engine.apply import Planned
 from provision.lab.session import Session
 from provision.model.errors import InputError
 from provision.model.result import Changed, ChangeRecord
 from provision.model.runtimes import SERVICES
 from provision.model.snapshot import Snapshot
 from provision.remote.fleet import in_parallel
-from provision.tasks.node.images import loader_for
+from provision.tasks.node.images import install_loader
 
 
 def load_images(session: Session, images: Sequence[LocalImage]) -> None:
@@ -27,7 +27,8 @@ def load_images(session: Session, images: Sequence[LocalImage]) -> None:
 
     def load_on(name: str) -> None:
         shell, host = session.fleet[name], hosts[name]
-        install_loader(shell, loader_for(host, runtimes[name]), session.courier, reporter)
+        for install in install_loader(host, runtimes[name]):
+            session.applier().apply_one(Planned(ChangeRecord(name, "load_images", install.summary), install))
         for image in built[name]:
             reporter.progress(f"{name}: loading {image.name}")
             load(shell, image, runtimes[name], host.system.architecture)
@@ -36,5 +37,11 @@ def load_images(session: Session, images: Sequence[LocalImage]) -> None:
     with reporter.step("Load images", counts_changes=True):
         in_parallel(load_on, hosts)
     for image in (image for image in images if image.name.endswith(":latest")):
-        advice = "Give it another tag, or set `imagePullPolicy: IfNotPresent`."
-        reporter.note(f"A pod asks the registry for {image.name} all the same, as for any `latest`. {advice}", True)
+        reporter.note(asks_the_registry(image.name), warning=True)
+
+
+def asks_the_registry(image: str) -> str:
+    return (
+        f"A pod asks the registry for {image}, even though its node has it. "
+        "Use a tag other than `latest`, or set `imagePullPolicy: IfNotPresent`."
+    )

@@ -50,6 +50,8 @@ def upgrade(asked: Session, consent: Consent, save: bool, seconds: float, get_re
     check_fit(cluster, snapshot, [node.host for node in cluster.nodes if not node.needs_upgrade])
     for note in (*version_remarks(target, cluster.cni, date.today()), *runtime_remarks(cluster, snapshot)):
         session.reporter.emit(note)
+    if session.courier:  # A bundle of another version is refused here.
+        session.courier.expect(cluster, snapshot, [])
     if bare := [pod for node in behind for pod in pods_lost_in_a_drain(node.name, facts)]:
         question = f"Draining the nodes deletes these pods, which nothing starts again: {', '.join(bare)}."
         consent.require(question, [node.host for node in behind])

@@ -30,6 +30,7 @@ KubeadmKind = Literal[
     "InitConfiguration", "ClusterConfiguration", "JoinConfiguration", "KubeletConfiguration", "KubeProxyConfiguration"
 ]
 Encapsulation = Literal["vxlan", "ipip"]
+DownloadsVia = Literal["cache", "bundle"] | None
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from provision.model.fields import Mirrors
 from provision.model.host_facts import System
 from provision.model.runtimes import Runtime
 from provision.model.upstream import ReleaseFile, Site
-
-if TYPE_CHECKING:
-    from provision.model.change import Change
 
 
 @dataclass(frozen=True)
@@ -33,6 +29,8 @@ class Packages:
     """A script that changes nothing, and succeeds if the change will do without them."""
     instead: ReleaseFiles | None = None
     """What the change turns to if apt refuses the repository."""
+    refusal: str = ""
+    """A pattern in what apt then says."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +46,8 @@ class Images:
     mirrors: Mapping[str, str] = field(repr=False)
     pull_each_line: str
     """The command by which the node pulls those that it was not brought."""
-    install_loader: "Change | None" = None
-    """For a runtime that cannot load an archive by itself."""
+    of_the_release: tuple[str, ...] = ()
+    """More that it will need, less their tag, which is the version that is still to be installed."""
 
 
 Need = ReleaseFiles | Packages | SigningKey | Images

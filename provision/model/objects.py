@@ -70,10 +70,12 @@ def tolerate_control_planes(objects: Iterable[Document]) -> None:
             ]
 
 
+def containers_of(spec: Document) -> list[Document]:
+    return [entry for key in ("initContainers", "containers") for entry in spec.get(key) or ()]
+
+
 def images_of(objects: Iterable[Document]) -> list[str]:
-    containers = (
-        c for spec in pod_specs(objects) for key in ("initContainers", "containers") for c in spec.get(key) or ()
-    )
+    containers = (entry for spec in pod_specs(objects) for entry in containers_of(spec))
     return list(dict.fromkeys(qualified(entry["image"]) for entry in containers if "image" in entry))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv4Network
 
 from provision.model.documents import Document, dig
-from provision.model.fields import Encapsulation, Endpoint, KubeadmKind, Mirrors, Proxy
+from provision.model.fields import DownloadsVia, Encapsulation, Endpoint, KubeadmKind, Mirrors, Proxy
 from provision.model.host_facts import HostFacts
 from provision.model.hosts import Role
 from provision.model.records import AppliedOverrides, Save
@@ -126,6 +126,7 @@ class ClusterSpec:
     other_nodes: tuple[OtherNode, ...] = ()
     images: tuple[str, ...] = ()
     """Those that the inventory lists for every node."""
+    downloads_via: DownloadsVia = None
 
     @property
     def release(self) -> Release:

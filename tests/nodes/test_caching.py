@@ -1,4 +1,4 @@
-"""Nodes are prepared through this computer's cache. No cluster is needed for that."""
+"""Nodes get their downloads through this computer's cache. Most of that needs no cluster."""
 
 import os
 import random
@@ -10,14 +10,15 @@ from pathlib import Path
 
 import pytest
 from interrupting import Relay, started
-from registry import docker_archive, published_image, sha256
-from running import eventually, hand_built, provision, sandbox
-from systems import REMOVE_APT
+from registry import docker_archive, published_image, server, sha256
+from running import eventually, hand_built, proven, provision, sandbox
+from systems import REMOVE_APT, up_as_planned
 from test_bundle import publish
 from test_containerd_2 import UNIT
 from test_distributions import ALT
 from test_runtimes import WITHIN_LIMITS, crio_files, docker_files, with_own_cri_dockerd  # noqa: F401
 
+from provision.cache.bundle import Bundle
 from provision.cache.store import Store
 from provision.machines.computer import architecture, run
 
@@ -99,7 +100,7 @@ def test_the_next_run_finishes_after_a_kill_in_a_download_or_a_load_and_uses_not
         run(*shape, "delete", "dev", "lab", "root")
         kill_when(is_loading)
         assert re.search(r"(?m)^206 ", LOG.read_text())
-        lab.sh("cp1", "ctr -n k8s.io images check -q | grep -c . | grep -vx 18")
+        assert "pull_images" in {change["task"] for change in lab.json("plan")["changes"]}
         kept = [name.with_suffix("") for name in Store().folder.glob("*.name") if "kubelet" in name.read_text()]
         downloads(lab)
         afresh(lab)
@@ -195,3 +196,39 @@ def test_crio_takes_images(tmp_path, crio_files):  # noqa: F811
         for host in ("cp1", "w1"):
             lab.put(host, "/root/crictl", (hand_built("cri-o") / "crictl").read_bytes())
         assert_cached_and_loaded(lab, tmp_path, "/root/crictl images --output json")
+
+
+def test_a_bundle_takes_what_only_apt_can_fetch_warns_of_pods_that_need_a_network_and_holds_no_secret(tmp_path):
+    pod = "{{apiVersion: v1, kind: Pod, metadata: {{name: a}}, spec: {{containers: [{{name: a, image: {}}}]}}}}\n---\n"
+    secret = b"{apiVersion: v1, kind: Secret, metadata: {name: keys}, stringData: {a: b}}"
+    publish(tmp_path / "files", published_image("course/app", "latest"))
+    (tmp_path / "pods.yml").write_text(pod.format("quay.io/course/app") + pod.format("quay.io/absent:1"))
+    text = INVENTORY.replace("images: [quay.io/course/app:1]", "manifests: [pods.yml]")
+    with sandbox(tmp_path, text) as lab, server() as course:
+        course.files["keys.yml"] = secret
+        lab.sh("cp1", "echo http://mirror.sandbox.test/debian > /etc/apt/mirrors.list")
+        lab.sh(
+            "cp1",
+            "sed -i 's|http://mirror.sandbox.test/debian/*|mirror+file:/etc/apt/mirrors.list|' /etc/apt/sources.list",
+        )
+        notes = "\n".join(lab.json("bundle", tmp_path / "lab.bundle")["notes"])
+        assert "A pod asks the registry for quay.io/course/app:latest" in notes
+        assert "The bundle lacks quay.io/absent:1" in notes
+        assert "containerd" in {
+            package.name for package in next(iter(Bundle.at(tmp_path / "lab.bundle").index.systems.values()))
+        }
+        private = lab.variant("private.yml", "pods.yml", f'"http://me:s3cret@{course.address}/keys.yml"')
+        refused = private.json("bundle", tmp_path / "private.bundle", expect=2)
+        assert "has the Secret keys" in refused["error"]["message"]
+        assert not (tmp_path / "private.bundle").exists()
+
+
+def test_a_cluster_is_built_upgraded_and_restored_through_the_cache(tmp_path):
+    with sandbox(tmp_path, INVENTORY.replace("bridge", 'bridge, kubernetes: "1.33"')) as lab:
+        up_as_planned(lab)
+        upgraded = lab.json("upgrade", "--kubernetes", "1.34")
+        assert proven(upgraded)
+        assert {"kubelet_1.34.3", "registry.k8s.io/kube-apiserver:v1.34.3"} <= {
+            kept.name.partition("-1.1")[0] for kept in Store().kept()
+        }
+        assert proven(lab.json("restore", upgraded["save"], "--yes"))

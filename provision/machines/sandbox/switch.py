@@ -39,9 +39,10 @@ class Switch:
         run("ip", "netns", "add", self.namespace)
         run("ip", "netns", "exec", self.namespace, "sh", "-c", "echo 0 > /proc/sys/net/ipv4/ip_forward")
         run("ip", "link", "add", self._uplink, "type", "veth", "peer", "name", "uplink", "netns", self.namespace)
+        # Without a MAC address of its own, a bridge would take another whenever a node comes or goes.
         inside = f"""
             link set lo up
-            link add lab up type bridge
+            link add lab address 02:00:00:00:02:02 up type bridge
             link set uplink master lab up
             address add {mirror_on(subnet)}/{subnet.prefixlen} dev lab
             link add outside address 02:00:00:00:02:01 up type bridge

@@ -67,9 +67,13 @@ def pull_images(
             return
         pull = _pulling(host, cluster, images)
     except NotYetError:
-        known = missing([*_foreseen(node, cluster, is_member), *_beyond_kubeadm(cluster, snapshot, is_member)])
-        by_hand = _pull_by_hand(host, node, cluster, snapshot, is_member)
-        pull = replace(_pulling(host, cluster, known), script=Later("the list of images", later), by_hand=by_hand)
+        known = missing(_beyond_kubeadm(cluster, snapshot, is_member))
+        pull = replace(
+            _pulling(host, cluster, known, () if is_member else _of_the_release(node, cluster)),
+            script=Later("the list of images", later),
+            by_hand=_pull_by_hand(host, node, cluster, snapshot, is_member),
+        )
+    yield from _get_ready_to_load(host, cluster)
     advice = "The node has to reach that image's registry, directly or through `proxy` or `mirrors`."
     advice += " `cni: bridge` needs no image for the pod network." if cluster.cni_manifest else ""
     yield replace(pull, advice=advice)
@@ -79,6 +83,7 @@ def pull_images(
 def pull_upgrade_images(host: HostFacts, node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Change]:
     """The new version's images, before anything is stopped."""
     if missing := [image for image in _own(node, cluster, snapshot) if image not in host.images_in(node.runtime)]:
+        yield from _get_ready_to_load(host, cluster)
         yield _pulling(host, cluster, missing)
 
 
@@ -91,7 +96,7 @@ def pull_workload_images(
     objects = [item for item in objects if not any(map(_is_the_kubelets_to_pull, pod_specs([item])))]
     stored = host.images_in(cluster.node(host.name).runtime)
     pulled_before = _beyond_kubeadm(cluster, snapshot, teardown.spares(host))
-    if images := [i for i in map(_stored_as, images_of(objects)) if i not in (*stored, *pulled_before)]:
+    if images := [i for i in map(stored_as, images_of(objects)) if i not in (*stored, *pulled_before)]:
         yield replace(
             _pulling(host, cluster, images),
             summary="pull the manifests' images",
@@ -100,22 +105,31 @@ def pull_workload_images(
         )
 
 
-def _pulling(host: HostFacts, cluster: ClusterSpec, images: Sequence[str]) -> Change:
+def _pulling(host: HostFacts, cluster: ClusterSpec, images: Sequence[str], to_come: tuple[str, ...] = ()) -> Change:
     runtime, pull_each_line = cluster.node(host.name).runtime, _pull_each_line(host, cluster)
-    mirrors, loader = cluster.mirrors.registries, loader_for(host, runtime)
     return Change(
         pull_script(images, pull_each_line),
         "pull images",
         timeout=3600,
         use_proxy=True,
         retry_on=NETWORK_HICCUP,
-        needs=Images(host.system.architecture, runtime, tuple(images), mirrors, pull_each_line, loader),
+        needs=Images(
+            host.system.architecture, runtime, tuple(images), cluster.mirrors.registries, pull_each_line, to_come
+        ),
     )
 
 
-def loader_for(host: HostFacts, runtime: Runtime) -> Change | None:
+def install_loader(host: HostFacts, runtime: Runtime) -> Iterator[Change]:
     """CRI-O can only pull, so skopeo writes an image to its store."""
-    return distribution(host).install("skopeo") if runtime == "cri-o" and "skopeo" not in host.programs else None
+    if runtime == "cri-o" and "skopeo" not in host.programs:
+        yield distribution(host).install("skopeo")
+
+
+def _get_ready_to_load(host: HostFacts, cluster: ClusterSpec) -> Iterator[Change]:
+    """Only a bundle leaves the node no other way."""
+    if cluster.downloads_via == "bundle" or (cluster.downloads_via and host.system.package_manager):
+        for install in install_loader(host, cluster.node(host.name).runtime):
+            yield replace(install, optional=cluster.downloads_via == "cache", by_hand="")
 
 
 def _is_the_kubelets_to_pull(spec: Document) -> bool:
@@ -143,22 +157,20 @@ def _own(node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot) -> list[str]:
     return [image for name, image in images.items() if node.role is Role.CONTROL_PLANE or name in _ON_WORKERS]
 
 
-def _foreseen(node: NodeSpec, cluster: ClusterSpec, is_member: bool) -> list[str]:
-    """Those of `_own` that an exact version names before there is a kubeadm to ask."""
-    if is_member or cluster.kubernetes.patch is None:
-        return []
+def _of_the_release(node: NodeSpec, cluster: ClusterSpec) -> tuple[str, ...]:
+    """Those of `_own` whose tag is the version of Kubernetes, less that tag."""
     repository = cluster_configuration(cluster, cluster.kubernetes)["imageRepository"]
     names = [name for name in _OF_THE_RELEASE if node.role is Role.CONTROL_PLANE or name in _ON_WORKERS]
-    return [qualified(f"{repository}/{name}:v{cluster.kubernetes}") for name in names]
+    return tuple(qualified(f"{repository}/{name}").removesuffix(":latest") for name in names)
 
 
 def _beyond_kubeadm(cluster: ClusterSpec, snapshot: Snapshot, is_member: bool) -> list[str]:
     network = cluster.cni_manifest.objects if cluster.cni_manifest else ()
     addons = _to_come(cluster.addon_manifests.values(), snapshot, is_member)
-    return [PROBE_IMAGE, *map(_stored_as, [*images_of([*network, *addons]), *map(qualified, cluster.images)])]
+    return [PROBE_IMAGE, *map(stored_as, [*images_of([*network, *addons]), *map(qualified, cluster.images)])]
 
 
-def _stored_as(image: str) -> str:
+def stored_as(image: str) -> str:
     """The runtime drops the tag from a name that also has a digest."""
     return re.sub(r":[^/@]*@", "@", image)
 

@@ -154,7 +154,7 @@ class WithRepositories(Distribution):
         ]
         script = "\n".join(map(str, filter(None, lines)))
         if isinstance(packages.needs, Packages) and isinstance(files.needs, ReleaseFiles):
-            packages = replace(packages, needs=replace(packages.needs, instead=files.needs))
+            packages = replace(packages, needs=replace(packages.needs, instead=files.needs, refusal=source.refusal))
         return replace(
             packages, script=script, stdin=files.stdin, advice=files.advice, by_hand=None, note_lines=f".* {_INSTEAD}"
         )
