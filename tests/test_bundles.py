@@ -15,8 +15,7 @@ from provision.cache.archives import local_images
 from provision.cache.blobs import Blob
 from provision.cache.bundle import Bundle, BundleIndex, manifest_key, write_bundle
 from provision.files.manifests import read_manifest
-from provision.lab.bundling import with_bundled_manifests
-from provision.lab.loading import load_inventory
+from provision.lab.loading import load_inventory, with_bundled_manifests
 
 URL = "https://course.example.test/app.yml?token=t0ken"
 MANIFEST = b"{apiVersion: v1, kind: Namespace, metadata: {name: from-the-bundle}}"

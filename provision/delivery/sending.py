@@ -48,11 +48,11 @@ def is_near(shell: Shell) -> bool:
         nonlocal outstanding
         with arrived:
             outstanding += size
-        started = time.monotonic()
+        started = time.perf_counter()  # On Windows, the monotonic clock ticks every 16 ms.
         yield os.urandom(size)
         with arrived:
             arrived.wait_for(lambda: not outstanding, 60)
-        seconds.append(time.monotonic() - started)
+        seconds.append(time.perf_counter() - started)
 
     def trial() -> Iterator[bytes]:
         nonlocal verdict

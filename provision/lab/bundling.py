@@ -1,4 +1,4 @@
-"""Make a bundle of what a lab downloads, and read an inventory's manifests from one."""
+"""Make a bundle of what a lab downloads."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,10 +7,10 @@ from pathlib import Path
 
 from provision.addons import ADDONS
 from provision.cache.blobs import Blob, megabytes
-from provision.cache.bundle import Bundle, BundledPackage, BundleIndex, manifest_key, system_name, write_bundle
+from provision.cache.bundle import BundledPackage, BundleIndex, manifest_key, system_name, write_bundle
 from provision.cache.images import ImageError
 from provision.cache.upstream import Upstream
-from provision.cni.networks import NETWORKS, pod_network
+from provision.cni.networks import pod_network
 from provision.decide.cluster import decide
 from provision.delivery import apt
 from provision.delivery.courier import need_of
@@ -19,14 +19,13 @@ from provision.engine.apply import Planned
 from provision.facts.networking import local_routes
 from provision.files.downloads import DownloadError, cached_copy
 from provision.files.manifests import read_manifest
-from provision.files.text import write_private
 from provision.inventory.settings import Inventory
 from provision.lab.addons import with_addons
 from provision.lab.building import API_SECONDS
 from provision.lab.images import asks_the_registry
 from provision.lab.session import Session
 from provision.model.errors import InputError, TaskError
-from provision.model.fields import is_url, split_credentials
+from provision.model.fields import file_name_in, is_url, split_credentials
 from provision.model.host_facts import HostFacts, Kubernetes
 from provision.model.needs import Images, Need, Packages, ReleaseFiles, SigningKey
 from provision.model.objects import containers_of, pod_specs, qualified
@@ -39,38 +38,6 @@ from provision.remote.shell import Shell
 from provision.tasks.cluster.kubeadm_config import exact_version
 from provision.tasks.node.distributions import distribution
 from provision.tasks.node.images import stored_as
-
-
-def with_bundled_manifests(inventory: Inventory) -> Inventory:
-    """Put the bundle's manifests where downloaded ones are kept, and have the inventory name those copies."""
-    if not inventory.bundle:
-        return inventory
-    bundle = Bundle.at(inventory.bundle)
-
-    def unpack(url: str, name: str | None = None) -> bool:
-        if sha256 := bundle.index.manifests.get(manifest_key(url)):
-            write_private(cached_copy(url, name), bundle.content(sha256))
-        return bool(sha256)
-
-    def local(source: str) -> str:
-        if is_url(source) and not unpack(source):
-            name = _file_name(source)
-            raise InputError(f"The bundle {bundle.path} lacks the manifest {name}. `provision bundle` makes a new one.")
-        return str(cached_copy(source)) if is_url(source) else source
-
-    releases = [*(one.releases for one in NETWORKS.values()), *(one.releases for one in ADDONS.values())]
-    for pinned in (file for several in releases for release in several for file in release.manifests):
-        unpack(pinned.url, pinned.file_name)
-    cni = inventory.cluster.cni
-    if cni and cni.manifest:
-        cni = cni.model_copy(update={"manifest": local(cni.manifest)})
-    return inventory.model_copy(
-        update={
-            "cluster": inventory.cluster.model_copy(update={"cni": cni}),
-            "manifests": tuple(map(local, inventory.manifests)),
-            "default_kubernetes": bundle.kubernetes,
-        }
-    )
 
 
 def check_systems(session: Session) -> None:
@@ -117,7 +84,7 @@ def _check_for_secrets(inventory: Inventory) -> None:
         for item in read_manifest(str(cached_copy(url))).objects:
             if item["kind"] == "Secret" and (item.get("data") or item.get("stringData")):
                 raise InputError(
-                    f"The manifest {_file_name(url)} needs a login and has the Secret {item['metadata']['name']}, "
+                    f"The manifest {file_name_in(url)} needs a login and has the Secret {item['metadata']['name']}, "
                     "which no bundle should hold. Save it as a file, and name that under `manifests`."
                 )
 
@@ -133,10 +100,6 @@ def _warnings(cluster: ClusterSpec, held: set[str]) -> Iterator[str]:
             yield f"The bundle lacks {name}, which a manifest names. `provision image load` can bring it."
         elif policy == "Always":
             yield asks_the_registry(name)
-
-
-def _file_name(url: str) -> str:
-    return url.partition("?")[0].rpartition("/")[2]
 
 
 def _as_if_bare(host: HostFacts) -> HostFacts:
@@ -178,7 +141,7 @@ class _Packer:
             for pinned in release_for(releases, cluster.kubernetes).manifests if releases else ():
                 copies[pinned.url] = cached_copy(pinned.url, pinned.file_name)
         for url, copy in copies.items():
-            self.manifests[manifest_key(url)] = self._keep(Blob.of_file(copy), _file_name(url))
+            self.manifests[manifest_key(url)] = self._keep(Blob.of_file(copy), file_name_in(url))
 
     def index(self, cluster: ClusterSpec) -> BundleIndex:
         return BundleIndex(

@@ -29,7 +29,7 @@ from provision.lab.doctoring import Doctor, prove_with_repairs
 from provision.lab.export import ansible_inventory
 from provision.lab.images import load_images
 from provision.lab.kubeconfig import read_user_kubeconfig, user_kubeconfig_path
-from provision.lab.loading import load_inventory
+from provision.lab.loading import load_inventory, with_bundled_manifests
 from provision.lab.playing import Playbooks
 from provision.lab.session import Session
 from provision.lab.volumes import warn_of_volumes
@@ -412,7 +412,7 @@ class Lab:
             yield session.with_lead()
 
     def _for_building(self, command: str, **options: bool) -> AbstractContextManager[Session]:
-        return self._reading(bundling.with_bundled_manifests(self._inventory))._on_cluster(command, (), **options)
+        return self._reading(with_bundled_manifests(self._inventory))._on_cluster(command, (), **options)
 
     def _reading(self, inventory: Inventory) -> Self:
         return replace(self, _access=replace(self._access, inventory=inventory))

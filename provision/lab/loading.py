@@ -5,9 +5,14 @@ from ipaddress import IPv4Network
 from pathlib import Path
 from typing import Any
 
+from provision.addons import ADDONS
+from provision.cache.bundle import Bundle, manifest_key
+from provision.cni.networks import NETWORKS
 from provision.decide.ranges import Claim, choose_ranges
 from provision.decide.refusals import check_inventory
+from provision.files.downloads import cached_copy
 from provision.files.manifests import read_manifest
+from provision.files.text import write_private
 from provision.files.yaml_file import YamlFile
 from provision.inventory.ansible.sources import is_ansible
 from provision.inventory.own_format import InventoryFile, read_own
@@ -16,7 +21,7 @@ from provision.machines import provider_named
 from provision.machines.provider import Ask, Request, given_keys
 from provision.machines.vagrant.project import is_vagrantfile, project_inventory
 from provision.model.errors import InputError
-from provision.model.fields import is_url
+from provision.model.fields import file_name_in, is_url
 
 
 def load_inventory(
@@ -61,3 +66,35 @@ def check_inventory_file(path: Path, limit: str | None = None) -> None:
     for source in inventory.manifests:
         if not is_url(source):
             read_manifest(source)
+
+
+def with_bundled_manifests(inventory: Inventory) -> Inventory:
+    """Put the bundle's manifests where downloaded ones are kept, and have the inventory name those copies."""
+    if not inventory.bundle:
+        return inventory
+    bundle = Bundle.at(inventory.bundle)
+
+    def unpack(url: str, name: str | None = None) -> bool:
+        if sha256 := bundle.index.manifests.get(manifest_key(url)):
+            write_private(cached_copy(url, name), bundle.content(sha256))
+        return bool(sha256)
+
+    def local(source: str) -> str:
+        if is_url(source) and not unpack(source):
+            name = file_name_in(source)
+            raise InputError(f"The bundle {bundle.path} lacks the manifest {name}. `provision bundle` makes a new one.")
+        return str(cached_copy(source)) if is_url(source) else source
+
+    releases = [*(one.releases for one in NETWORKS.values()), *(one.releases for one in ADDONS.values())]
+    for pinned in (file for several in releases for release in several for file in release.manifests):
+        unpack(pinned.url, pinned.file_name)
+    cni = inventory.cluster.cni
+    if cni and cni.manifest:
+        cni = cni.model_copy(update={"manifest": local(cni.manifest)})
+    return inventory.model_copy(
+        update={
+            "cluster": inventory.cluster.model_copy(update={"cni": cni}),
+            "manifests": tuple(map(local, inventory.manifests)),
+            "default_kubernetes": bundle.kubernetes,
+        }
+    )

@@ -16,7 +16,7 @@ from provision.files.manifests import read_manifest
 from provision.inventory.settings import Inventory
 from provision.model.errors import ClusterError, InputError, ProvisionError, TaskError
 from provision.model.examination import Expectations
-from provision.model.fields import is_url
+from provision.model.fields import file_name_in, is_url
 from provision.remote.pace import Pace
 from provision.verify.traffic import TRAFFIC_CHECKS
 
@@ -124,8 +124,9 @@ def expectations(inventory: Inventory) -> Expectations:
     for source in filter(None, (cni.manifest if cni else None, *inventory.manifests)):
         with suppress(InputError):  # A diagnosis downloads nothing.
             manifest = read_manifest(str(cached_copy(source)) if is_url(source) else source)
-            name = source.partition("?")[0].replace("\\", "/").rpartition("/")[2]
-            kinds[name] = tuple(dict.fromkeys(f"{item['apiVersion']} {item['kind']}" for item in manifest.objects))
+            kinds[file_name_in(source)] = tuple(
+                dict.fromkeys(f"{item['apiVersion']} {item['kind']}" for item in manifest.objects)
+            )
     return Expectations(
         roles={host.name: host.role.value for host in inventory.hosts if inventory.has_roles},
         node_ips={host.name: str(host.node_ip) for host in inventory.hosts if host.node_ip},

@@ -96,6 +96,11 @@ def is_url(source: str) -> bool:
     return source.startswith(("http://", "https://"))
 
 
+def file_name_in(source: str) -> str:
+    """The last part of a path or a URL, which holds no password or token."""
+    return source.partition("?")[0].replace("\\", "/").rpartition("/")[2]
+
+
 def is_image_name(text: str) -> bool:
     return bool(re.fullmatch(_IMAGE, text))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv4Network
 
 from provision.model.documents import Document, dig
-from provision.model.fields import DownloadsVia, Encapsulation, Endpoint, KubeadmKind, Mirrors, Proxy
+from provision.model.fields import DownloadsVia, Encapsulation, Endpoint, KubeadmKind, Mirrors, Proxy, file_name_in
 from provision.model.host_facts import HostFacts
 from provision.model.hosts import Role
 from provision.model.records import AppliedOverrides, Save
@@ -82,7 +82,7 @@ class Manifest:
 
     @property
     def name(self) -> str:
-        return self.source.partition("?")[0].replace("\\", "/").rpartition("/")[2]
+        return file_name_in(self.source)
 
 
 @dataclass(frozen=True)
