@@ -155,13 +155,14 @@ def test_the_packages_and_images_of_a_minors_newest_patch_are_fetched_ahead(serv
 
     entries = [entry("kubeadm", f"1.34.{patch}-1.1") for patch in (2, 10, 9)]
     entries += [entry("kubeadm", "1.34.11-1.1", "arm64"), entry("cri-tools", "1.34.0-1.1"), entry("other", "1.0.0")]
-    server.files["core:/stable:/v1.34/deb/Packages"] = "\n".join(entries).encode()
+    index = server.files["core:/stable:/v1.34/deb/Packages"] = "\n".join(entries).encode()
+    server.files["core:/stable:/v1.34/deb/InRelease"] = f"SHA256:\n {sha256(index)} {len(index)} Packages".encode()
     server.files |= published_image("kube-proxy", "v1.34.10")
     packages = Packages(SimpleNamespace(architecture="amd64"), ("kubeadm=1.34.*", "?exact-name(cri-tools)"))
     images = Images("amd64", "containerd", ("quay.io/absent:1",), {}, "", ("registry.k8s.io/kube-proxy",))
     fetch_ahead(new_run(server), Release(Version(1, 34), Mirrors()), [packages, images])
     names = ["cri-tools_1.34.0-1.1.deb", "kubeadm_1.34.10-1.1.deb", "registry.k8s.io/kube-proxy:v1.34.10"]
-    assert [kept.name for kept in Store().kept()] == names
+    assert [kept.name for kept in Store().kept()] == ["Kubernetes' list of packages", *names]
 
 
 def layers_in(image):

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from provision.cache.images import ImageError
 from provision.cache.upstream import Upstream
-from provision.delivery.apt import AptFile, field_of
+from provision.delivery.apt import AptFile, field_of, indexes_in
 from provision.delivery.images import can_load
 from provision.files.downloads import DownloadError
 from provision.model.errors import ProvisionError
@@ -26,8 +26,7 @@ def fetch_ahead(upstream: Upstream, release: Release, needs: Sequence[Need]) -> 
         if isinstance(need, Packages) and any(word.startswith("kubeadm=") for word in need.arguments):
             with suppress(*_FAILURES):
                 site = f"{release.mirrors.address('packages')}/{kubernetes_repository(version, 'deb').path}"
-                index = upstream.text(f"{site}Packages").decode(errors="replace")
-                for name, (found, file) in newest_packages(site, index, need, release.kubernetes).items():
+                for name, (found, file) in _newest(site, _index(upstream, site), need, release.kubernetes).items():
                     version = found if name == "kubeadm" else version
                     file.fetched(upstream)
     for images in (need for need in needs if isinstance(need, Images)):
@@ -37,7 +36,17 @@ def fetch_ahead(upstream: Upstream, release: Release, needs: Sequence[Need]) -> 
                 upstream.image(name, images.architecture, images.mirrors)
 
 
-def newest_packages(site: str, index: str, need: Packages, wanted: Version) -> dict[str, tuple[Version, AptFile]]:
+def _index(upstream: Upstream, site: str) -> str:
+    listed = indexes_in(upstream.text(f"{site}InRelease").decode(errors="replace"))
+    if "Packages" not in listed:
+        return ""
+    sha256, size = listed["Packages"]
+    return (
+        upstream.file(f"{site}Packages", sha256, "Kubernetes' list of packages", size).read().decode(errors="replace")
+    )
+
+
+def _newest(site: str, index: str, need: Packages, wanted: Version) -> dict[str, tuple[Version, AptFile]]:
     """What apt will most likely choose from Kubernetes' repository, which the host does not list yet."""
     asked = set(re.findall(r"[\w-]+", " ".join(need.arguments)))
     newest: dict[str, tuple[Version, AptFile]] = {}

@@ -121,14 +121,19 @@ def send_indexes(shell: Shell, upstream: Upstream) -> None:
 
 def outdated_indexes(base: str, release: str, wanted: dict[str, str], sizes: dict[str, int]) -> Iterator[AptFile]:
     """`wanted` has apt's file name for each URL, and `sizes` the files that it has. Only apt has to be sure."""
-    listed = {path: (sha256, int(size)) for sha256, size, path in re.findall(r"(?m)^ (\w{64}) +(\d+) (\S+)", release)}
+    listed = indexes_in(release)
     for url, name in wanted.items():
         path = url.removeprefix(base).removesuffix(".xz").removesuffix(".gz")
         forms = {end: listed[path + end] for end in _INDEX_ENDINGS if path + end in listed}
         if forms and not any(size in (0, sizes.get(name + end)) for end, (_, size) in forms.items()):
             end, (sha256, size) = next(iter(forms.items()))
-            if re.fullmatch("[0-9a-f]+", sha256):
-                yield AptFile(base + path + end, name + end, size, sha256)
+            yield AptFile(base + path + end, name + end, size, sha256)
+
+
+def indexes_in(release: str) -> dict[str, tuple[str, int]]:
+    """The SHA-256 and the size of each, by path."""
+    lines = re.findall(r"(?m)^ ([0-9a-f]{64}) +(\d+) (\S+)", release)
+    return {path: (sha256, int(size)) for sha256, size, path in lines}
 
 
 def _listed(shell: Shell, script: str) -> list[AptFile]:

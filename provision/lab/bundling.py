@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from threading import Lock
 
 from provision.addons import ADDONS
 from provision.cache.blobs import Blob, megabytes
@@ -119,6 +120,7 @@ class _Packer:
     manifests: dict[str, str] = field(default_factory=dict)
     blobs: dict[Blob, str] = field(default_factory=dict)
     _asked: set[tuple[str, tuple[str, ...]]] = field(default_factory=set)
+    _one_apt: Lock = field(default_factory=Lock)
 
     def add(self, planned: Planned) -> None:
         if need := need_of(self.session.fleet[planned.record.host], planned.change):
@@ -177,7 +179,8 @@ class _Packer:
         try:
             return file.fetched(self._upstream)
         except DownloadError:
-            return apt.fetched_by_the_host(shell, file)
+            with self._one_apt:
+                return apt.fetched_by_the_host(shell, file)
 
     def _add_image(self, name: str, need: Images, optional: bool) -> None:
         with self._downloading(optional, name):

@@ -67,7 +67,8 @@ def test_a_bundle_that_does_not_fit_is_refused_before_any_change(made, tmp_path)
     assert "has Kubernetes 1.34.3, and this lab needs 1.33" in message
     more = made.own.variant("more.yml", "- quay.io/course/app:1", "- nginx:1.29")
     assert "lacks the image docker.io/library/nginx:1.29" in refusal(made, "--bundle", made.file, machines=more)
-    assert "lacks the package docker.io" in refusal(made, "--bundle", made.file, "--runtime", "docker")
+    docker = made.own.variant("docker.yml", "teacher:s3cret@", "")
+    assert "lacks the package docker.io" in refusal(made, "--bundle", made.file, "--runtime", "docker", machines=docker)
     made.lab.sh("w1", "sed -i.old 's/^VERSION_ID=.*/VERSION_ID=14/' /usr/lib/os-release")
     try:
         assert f"is for Debian 13 on {architecture()}, and w1 runs Debian 14" in refusal(made, "--bundle", made.file)
