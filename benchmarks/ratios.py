@@ -22,6 +22,8 @@ _ROWS = (
     ("provision, no change", "kubeadm init"),
     ("provision, bare", "tutorial, bare"),
     ("provision, bare", "Ansible, bare"),
+    ("provision, bare", "Ansible, one line"),  # What is left when downloads cost nothing: the floor for the cache.
+    ("provision, bare", "peer, one line"),
 )
 
 

@@ -34,6 +34,7 @@
     kubernetes_role: "{{ 'control_plane' if inventory_hostname == 'cp1' else 'node' }}"
     kubernetes_pod_network: {cni: none}
     kubernetes_allow_pods_on_control_plane: false
+    kubernetes_ignore_preflight_errors: SystemVerification
     kubernetes_join_command_extra_opts: --ignore-preflight-errors SystemVerification
   pre_tasks:
     - name: Tell the role that it can load no module here
