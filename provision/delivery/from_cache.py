@@ -3,7 +3,7 @@
 import re
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from urllib.parse import urlsplit
 
@@ -32,13 +32,15 @@ class CacheCourier(Courier):
         super().__init__(fleet, reporter)
         self._upstream = upstream
         self._is_near = cache(self._measure)
+        self._foreseen: list[threading.Thread] = []
 
     def expect(self, cluster: ClusterSpec, snapshot: Snapshot, plan: Sequence[Planned]) -> None:
-        """Start on what can be foreseen, so that the line is not idle while the first packages are installed."""
+        """What can be foreseen is fetched while the first packages are installed, when the line would be idle."""
         needs = [(one.record.host, one.change.needs) for one in plan if one.change.needs]
         in_parallel(self._is_near, dict(needs))
         if near := [need for host, need in needs if self._is_near(host)]:
-            threading.Thread(target=fetch_ahead, args=(self._upstream, cluster.release, near), daemon=True).start()
+            arguments = self._upstream, cluster.release, near
+            self._foreseen = [threading.Thread(target=fetch_ahead, args=arguments, daemon=True)]
 
     def supply(self, host: str, change: Change) -> Change:
         need = change.needs
@@ -75,6 +77,8 @@ class CacheCourier(Courier):
                 self._send_release_files(host, self._upstream.release_files(need.instead))
             raise
         in_parallel(fetch, missing)
+        with suppress(IndexError):  # The first host to get here starts it.
+            self._foreseen.pop().start()
         send_files(shell, f"{apt.ARCHIVES}/partial", fetched, "packages")
         return len(fetched) == len(missing)
 
