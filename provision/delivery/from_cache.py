@@ -41,6 +41,12 @@ class CacheCourier(Courier):
         if near := [need for host, need in needs if self._is_near(host)]:
             arguments = self._upstream, cluster.release, near
             self._foreseen = [threading.Thread(target=fetch_ahead, args=arguments, daemon=True)]
+        if not any(isinstance(need, Packages) for need in near):
+            self._start_on_the_foreseen()
+
+    def _start_on_the_foreseen(self) -> None:
+        with suppress(IndexError):  # Another host was first.
+            self._foreseen.pop().start()
 
     def supply(self, host: str, change: Change) -> Change:
         need = change.needs
@@ -77,8 +83,7 @@ class CacheCourier(Courier):
                 self._send_release_files(host, self._upstream.release_files(need.instead))
             raise
         in_parallel(fetch, missing)
-        with suppress(IndexError):  # The first host to get here starts it.
-            self._foreseen.pop().start()
+        self._start_on_the_foreseen()
         send_files(shell, f"{apt.ARCHIVES}/partial", fetched, "packages")
         return len(fetched) == len(missing)
 
