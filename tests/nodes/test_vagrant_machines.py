@@ -88,7 +88,7 @@ def test_any_project_needs_no_inventory(computer, folder):
     shown = computer.run(folder, "provision", "inventory", ".")
     assert "control plane kmaster; worker kworker1" in shown
     assert re.search(r"nfs +left alone", shown)
-    planned = result(computer, folder, "plan", ".", "--cni", "bridge")
+    planned = result(computer, folder, "plan", ".", "--cni", "bridge", "--kubernetes", NEWEST_IN_SANDBOX)
     assert addresses(planned) == {"kmaster": f"{PRIVATE}.22", "kworker1": f"{PRIVATE}.21"}
 
     computer.run(folder, "vagrant", "halt", "kworker1")
