@@ -74,11 +74,16 @@ def lab(tmp_path_factory):
         yield machines
 
 
-def test_it_is_adopted_and_given_a_network_from_a_manifest(lab):
+@pytest.fixture(scope="module")
+def adopted(lab):
     authority = lab.sh("cp1", CA)
     lab.inventory.with_name("tiny.yml").write_text(NETWORK)
     custom = lab.variant("custom.yml", "name: test-hand", "name: test-hand, cni: {manifest: tiny.yml}")
-    result = custom.json("up")
+    return authority, custom, custom.json("up")
+
+
+def test_it_is_adopted_and_given_a_network_from_a_manifest(lab, adopted):
+    authority, custom, result = adopted
     assert proven(result)
     assert (result["cluster"]["cni"], result["cluster"]["pod_cidr"]) == ("custom", "10.70.0.0/16")
     assert lab.sh("cp1", CA) == authority
@@ -90,7 +95,7 @@ def test_it_is_adopted_and_given_a_network_from_a_manifest(lab):
 
 
 @pytest.mark.long
-def test_a_rebuild_that_dies_in_kubeadm_init_is_finished_by_a_plain_up(lab):
+def test_a_rebuild_that_dies_in_kubeadm_init_is_finished_by_a_plain_up(lab, adopted):
     kill = "until grep -qs 10.71.0.0 /etc/kubernetes/manifests/*; do sleep 0.2; done; sleep 2; pkill -9 -x kubeadm"
     lab.sh("cp1", f"systemd-run -q sh -c '{kill}'")
     failed = lab.json("up", "--rebuild", "--yes", "--cni", "bridge", "--pod-cidr", "10.71.0.0/16", expect=1)
