@@ -6,6 +6,8 @@ from running import proven, sandbox
 
 from provision.model.upstream import PROBE_IMAGE
 
+pytestmark = pytest.mark.long
+
 INVENTORY = "cluster: {name: test-hand}\ncontrol_planes: [cp1]\n"
 KUBEADM = """\
 apiVersion: kubeadm.k8s.io/v1beta4
@@ -94,7 +96,6 @@ def test_it_is_adopted_and_given_a_network_from_a_manifest(lab, adopted):
     assert (older["changes"], older["cluster"]["kubernetes"]) == ([], result["cluster"]["kubernetes"])
 
 
-@pytest.mark.long
 def test_a_rebuild_that_dies_in_kubeadm_init_is_finished_by_a_plain_up(lab, adopted):
     kill = "until grep -qs 10.71.0.0 /etc/kubernetes/manifests/*; do sleep 0.2; done; sleep 2; pkill -9 -x kubeadm"
     lab.sh("cp1", f"systemd-run -q sh -c '{kill}'")

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import zipfile
 
 import pytest
 from loop import assert_healthy
@@ -23,9 +24,23 @@ def installed(folder, requirement):
     return {"program": [folder / "venv/bin/provision"], "cwd": folder}
 
 
-def test_a_wheel_builds_1_24_and_removes_both_taints(lab, tmp_path):
-    subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, ROOT], check=True, capture_output=True)
-    wheel = installed(tmp_path, next(tmp_path.glob("*.whl")))
+@pytest.fixture(scope="module")
+def wheel_file(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    subprocess.run([sys.executable, "-m", "build", "--outdir", folder, ROOT], check=True, capture_output=True)
+    return next(folder.glob("*.whl"))
+
+
+def test_a_wheel_has_every_file_of_the_package_and_the_playbooks(wheel_file):
+    tracked = subprocess.check_output(["git", "ls-files", "provision", "playbooks"], cwd=ROOT, text=True).split()
+    wanted = {name if name.startswith("provision/") else f"provision/{name}" for name in tracked}
+    with zipfile.ZipFile(wheel_file) as wheel:
+        assert {*wanted, "provision/Vagrantfile", "provision/inventories/vagrant.yml"} - set(wheel.namelist()) == set()
+
+
+@pytest.mark.long
+def test_a_wheel_builds_1_24_and_removes_both_taints(lab, wheel_file, tmp_path):
+    wheel = installed(tmp_path, wheel_file)
     assert len(provision_json("init", "lab", **wheel)["files"]) == 3
     result = lab.json("up", **wheel)
     assert proven(result)

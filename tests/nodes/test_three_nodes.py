@@ -272,6 +272,7 @@ def test_a_proof_leaves_the_probes_of_another_run_and_sweeps_those_of_a_killed_u
         lab.sh("cp1", "kubectl -n kube-public delete pods --all --force")
 
 
+@pytest.mark.long
 def test_with_every_worker_cordoned_the_proof_fails_and_the_repair_keeps_a_copy(lab):
     lab.sh("cp1", "kubectl cordon w1 w2")
     try:
