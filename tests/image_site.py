@@ -5,10 +5,10 @@ import io
 import json
 import re
 import tarfile
-import threading
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from loopback import QuietHandler, on_loopback
 
 from provision.model.upstream import BOX_SOURCES, CLOUD_IMAGES
 
@@ -44,7 +44,7 @@ def empty_box(provider):
 def image_site():
     site = Site()
 
-    class Handler(BaseHTTPRequestHandler):
+    class Handler(QuietHandler):
         def do_GET(self):
             site.requests.append((self.path.rpartition("/")[2], self.headers["Range"]))
             if self.path not in site.files:
@@ -56,13 +56,6 @@ def image_site():
             self.end_headers()
             return self.wfile.write(content[: site.hangs_up_after])
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        site.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        try:
-            yield site
-        finally:
-            server.shutdown()
+    with on_loopback(Handler) as address:
+        site.url = f"http://{address}"
+        yield site

@@ -4,11 +4,11 @@ import gzip
 import hashlib
 import json
 import re
-import threading
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from loopback import QuietHandler, on_loopback
 
 from provision.cache.blobs import Blob, as_tar
 
@@ -81,7 +81,7 @@ class Server:
 def server():
     state = Server()
 
-    class Handler(BaseHTTPRequestHandler):
+    class Handler(QuietHandler):
         def do_GET(self):
             state.requests.append((self.command, self.path, self.headers))
             path = self.path[1:].partition("?")[0]
@@ -118,13 +118,5 @@ def server():
             with suppress(ConnectionError):
                 self.wfile.write(body[: state.breaks_after] if self.command == "GET" else b"")
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as http:
-        state.address = f"127.0.0.1:{http.server_port}"
-        threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            yield state
-        finally:
-            http.shutdown()
+    with on_loopback(Handler) as state.address:
+        yield state
