@@ -146,6 +146,22 @@ def test_a_site_that_has_answered_is_not_given_up_for_one_failed_connection(serv
     assert upstream.file(URL, sha256(CONTENT), "a.deb").read() == CONTENT
 
 
+def test_a_small_file_is_asked_for_again_after_a_failed_connection_but_not_after_a_404(server, monkeypatch):
+    upstream, connect = new_run(server), socket.create_connection
+    server.files["b"] = b"b"
+    upstream.text(URL)
+
+    def time_out_once(*_):
+        monkeypatch.setattr(socket, "create_connection", connect)
+        raise TimeoutError("timed out")
+
+    monkeypatch.setattr(socket, "create_connection", time_out_once)
+    assert upstream.text(URL.replace("a.deb", "b")) == b"b"
+    with pytest.raises(DownloadError):
+        upstream.text(URL.replace("a.deb", "absent"))
+    assert [path for _, path, _ in server.requests] == ["/a.deb", "/b", "/absent"]
+
+
 def test_the_packages_and_images_of_a_minors_newest_patch_are_fetched_ahead(server):
     def entry(name, version, architecture="amd64"):
         path, content = f"{architecture}/{name}_{version}.deb", f"{name} {version} {architecture}".encode()

@@ -20,7 +20,7 @@ from provision.model.errors import InputError
 from provision.model.fields import is_image_name
 from provision.model.objects import qualified
 
-ARCHIVE_ENDINGS = (".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")
+_ARCHIVE_ENDINGS = (".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")
 _ENGINES = ("docker", "podman")
 _COMPRESSIONS = {b"\x1f\x8b": "+gzip", b"\x28\xb5": "+zstd"}
 _DAMAGE = (tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, ValueError, LookupError, TypeError, AttributeError)
@@ -45,7 +45,7 @@ def local_images(source: str, scratch: Path) -> list[LocalImage]:
     folder = Path(tempfile.mkdtemp(dir=scratch))
     if Path(source).is_file():
         return _unpack(Path(source), folder)
-    if source.endswith(ARCHIVE_ENDINGS) or not is_image_name(source):
+    if source.endswith(_ARCHIVE_ENDINGS) or not is_image_name(source):
         raise InputError(f"There is no file {source}, and that is not the name of an image.")
     has_tag = ":" in source.rpartition("/")[2]
     _save(source if has_tag else f"{source}:latest", folder / "saved")  # Or Docker would save every tag.

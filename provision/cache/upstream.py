@@ -20,7 +20,7 @@ from provision.cache.images import MANIFEST_TYPES, OCI_INDEX, StoredImage, sha25
 from provision.cache.meter import Meter
 from provision.cache.registry import ImageRepository
 from provision.cache.store import Store
-from provision.files.downloads import DownloadError, Opener, carry_on, open_url, reaching
+from provision.files.downloads import DownloadError, Opener, carry_on, open_url, reaching, retry_hiccups
 from provision.model.documents import Document
 from provision.model.needs import ReleaseFiles
 from provision.model.upstream import ReleaseFile, Site
@@ -119,15 +119,8 @@ class Upstream:
         answer: Answer = self._answers[url]
         return answer
 
+    @retry_hiccups
     def _patiently(self, url: str, ask: Callable[[], Answer]) -> Answer:
-        for attempt in range(1, _ATTEMPTS):
-            try:
-                with self._connection(url), reaching(url):
-                    return ask()
-            except DownloadError as error:
-                if not error.may_pass:
-                    raise
-                time.sleep(attempt)
         with self._connection(url), reaching(url):
             return ask()
 

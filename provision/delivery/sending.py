@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 
 from provision.cache.blobs import Blob, as_tar
-from provision.model.result import Output
 from provision.remote.shell import Shell, failure
 
 _HOUR = 3600
@@ -27,10 +26,9 @@ def send_files(shell: Shell, folder: str, files: Mapping[str, Blob], what: str) 
         send(shell, _UNPACK.format(folder=shlex.quote(folder)), as_tar(files), f"sending {what}")
 
 
-def send(shell: Shell, script: str, content: Iterable[bytes], what: str) -> Output:
+def send(shell: Shell, script: str, content: Iterable[bytes], what: str) -> None:
     if not (output := shell.feed(script, content, what, _HOUR)).ok:
         raise failure(output, what)
-    return output
 
 
 def is_near(shell: Shell) -> bool:

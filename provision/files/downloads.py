@@ -138,6 +138,8 @@ def carry_on(file: Path, url: str, opener: Opener, on_chunk: Callable[[int, int,
 
 
 def _may_pass(error: BaseException) -> bool:
+    if isinstance(error, DownloadError):
+        return error.may_pass
     if isinstance(error, urllib.error.HTTPError):
         return error.code >= 500 or error.code == HTTPStatus.TOO_MANY_REQUESTS
     return isinstance(getattr(error, "reason", error), ConnectionResetError | HTTPException)
