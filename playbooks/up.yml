@@ -66,10 +66,10 @@
   quiet: true
   tasks: [bridge_network]
 
-- name: Label workers    # While the first pods start.
+- name: Label nodes    # While the first pods start.
   hosts: first_control_plane
   quiet: true
-  tasks: [label_workers]
+  tasks: [label_workers, label_and_taint]
 
 - name: Spread CoreDNS
   hosts: first_control_plane

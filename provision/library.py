@@ -24,12 +24,16 @@ from provision.model.result import ClusterInfo as ClusterInfo
 from provision.model.result import Command as Command
 from provision.model.result import Event as Event
 from provision.model.result import Finding as Finding
+from provision.model.result import Forwarded as Forwarded
 from provision.model.result import HostFound as HostFound
+from provision.model.result import LabStatus as LabStatus
+from provision.model.result import MachineStatus as MachineStatus
 from provision.model.result import NodeInfo as NodeInfo
 from provision.model.result import Note as Note
 from provision.model.result import Output as Output
 from provision.model.result import Progress as Progress
 from provision.model.result import Result as Result
+from provision.model.result import SaveInfo as SaveInfo
 from provision.model.result import StepFinished as StepFinished
 from provision.model.result import StepStarted as StepStarted
 from provision.model.result import TaskFinished as TaskFinished
@@ -38,3 +42,4 @@ from provision.model.result import TaskRecord as TaskRecord
 from provision.model.snapshot import Snapshot as Snapshot
 from provision.model.spec import ClusterSpec as ClusterSpec
 from provision.model.spec import NodeSpec as NodeSpec
+from provision.remote.ssh.channel import Streams as Streams

@@ -14,7 +14,7 @@ if [ "$(uname -s)" != Linux ] || [ "$(id -u)" != 0 ]; then
 fi
 
 missing=
-for pair in runc:runc mmdebstrap:mmdebstrap ip:iproute2 ssh-agent:openssh-client git:git; do
+for pair in runc:runc mmdebstrap:mmdebstrap ip:iproute2 ssh-agent:openssh-client git:git rsync:rsync; do
     command -v "${pair%:*}" > /dev/null || missing="$missing ${pair#*:}"
 done
 if echo "$*" | grep -qw test-vm; then

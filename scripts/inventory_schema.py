@@ -48,6 +48,9 @@ def inventory_schema() -> Document:
     cluster["untaint"] = _either({"type": "boolean"}, _any_case("auto"), _EMPTY)
     for key in ("pod_cidr", "service_cidr"):
         cluster[key] = _either({**_TEXT, "pattern": r"^\d+(\.\d+){3}/\d+$"}, _any_case("auto"), _EMPTY)
+    host = models["HostSettings"]["properties"]
+    marks = _either(_TEXT, {"type": "object"})
+    host["labels"] = host["taints"] = _either(marks, {"type": "array", "items": marks}, _EMPTY)
     for model in ("SshSettings", "HostSettings", "Hop"):
         keys = models[model]["properties"]
         for key in {"password", "sudo_password"} & set(keys):

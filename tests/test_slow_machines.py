@@ -89,7 +89,7 @@ def test_kubectl_gets_more_time_where_the_facts_came_slowly(readings, limit):
     shell = SlowShell()
     kubectl = Kubectl(shell)  # Made before the facts are read, as the proof's is.
     shell.read_facts_in(*readings)
-    with probes_on(kubectl, ["cp1"], True):
+    with probes_on(kubectl, ["cp1"], []):
         pass
     assert shell.limits == [limit] * 3
 
@@ -120,6 +120,6 @@ def test_a_request_that_fails_slowly_makes_no_later_one_slower():
 @pytest.mark.parametrize(("retry", "tries"), [(True, 2), (False, 1)])
 def test_a_request_for_probes_that_hangs_is_made_again_unless_it_is_an_early_one(retry, tries):
     shell = SlowShell(seconds=31, status=124)
-    with pytest.raises(ClusterError, match="no answer in 30 s"), probes_on(Kubectl(shell), ["cp1"], True, retry):
+    with pytest.raises(ClusterError, match="no answer in 30 s"), probes_on(Kubectl(shell), ["cp1"], [], retry):
         pass
     assert shell.requests == [*["apply"] * tries, "get", "delete"]

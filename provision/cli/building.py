@@ -8,12 +8,11 @@ from pathlib import Path
 
 import click
 
+from provision.cli.lab_argument import inventory_argument, lab_words
 from provision.cli.options import (
     bundle_option,
     cluster_options,
-    inventory_argument,
     json_option,
-    limit_words,
     merge_option,
     no_save_option,
     timeout_option,
@@ -34,7 +33,7 @@ from provision.model.result import Result
 @timeout_option(600)
 @json_option
 def up(
-    inventory: Path,
+    inventory: Path | None,
     rebuild: bool,
     yes: bool,
     no_save: bool,
@@ -61,18 +60,14 @@ def up(
     )
 
 
-def _print_next_steps(result: Result, inventory: Path) -> None:
-    assert result.cluster
+def _print_next_steps(result: Result, inventory: Path | None) -> None:
     if sys.platform == "win32":
-        use_kubeconfig, path = f'$env:KUBECONFIG = "{result.kubeconfig}"', f'"{inventory}"'
+        use_kubeconfig = f'$env:KUBECONFIG = "{result.kubeconfig}"'
     else:
-        use_kubeconfig, path = f"export KUBECONFIG={shlex.quote(str(result.kubeconfig))}", shlex.quote(str(inventory))
-    path += limit_words()
+        use_kubeconfig = f"export KUBECONFIG={shlex.quote(str(result.kubeconfig))}"
     program = "provision" if shutil.which("provision") or not sys.argv[0].endswith("provision") else sys.argv[0]
-    click.echo(f"\nUse it with your own kubectl:\n  {use_kubeconfig}\n  kubectl get nodes")
-    click.echo(
-        f"or with the control plane's:\n  {program} exec {path} {result.cluster.nodes[0].name} -- kubectl get nodes"
-    )
+    click.echo(f"\nUse it:\n  {program} kubectl{lab_words(inventory)} get nodes")
+    click.echo(f"or with a kubectl of your own:\n  {use_kubeconfig}\n  kubectl get nodes")
 
 
 @click.command()
@@ -83,7 +78,9 @@ def _print_next_steps(result: Result, inventory: Path) -> None:
 @click.option("--commands", is_flag=True, help="Print the commands that do the same by hand.")
 @no_save_option
 @json_option
-def plan(inventory: Path, rebuild: bool, commands: bool, no_save: bool, as_json: bool, **overrides: str | None) -> None:
+def plan(
+    inventory: Path | None, rebuild: bool, commands: bool, no_save: bool, as_json: bool, **overrides: str | None
+) -> None:
     """Show what `up` would do. Changes nothing."""
     report = _report_commands if commands else _report_plan
     perform(
@@ -126,7 +123,7 @@ def _report_plan(result: Result) -> None:
 @cluster_options
 @bundle_option
 @json_option
-def prepare(inventory: Path, as_json: bool, **overrides: str | None) -> None:
+def prepare(inventory: Path | None, as_json: bool, **overrides: str | None) -> None:
     """Do everything up to `kubeadm init`, image pulls included."""
     perform(lambda lab: lab.prepare(), inventory, as_json, _report_prepare, **overrides)
 
@@ -139,7 +136,7 @@ def _report_prepare(_: Result) -> None:
 @inventory_argument
 @timeout_option(180)
 @json_option
-def verify(inventory: Path, timeout: int, as_json: bool) -> None:
+def verify(inventory: Path | None, timeout: int, as_json: bool) -> None:
     """Prove that the cluster works. Leaves nothing behind."""
     perform(lambda lab: lab.verify(timeout=timeout), inventory, as_json, _report_verify)
 

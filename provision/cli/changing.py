@@ -1,14 +1,13 @@
-"""The commands that change a cluster, take it down and bring it back."""
+"""The commands that change a cluster, or take it down."""
 
 from pathlib import Path
 
 import click
 
+from provision.cli.completion import complete_host
+from provision.cli.lab_argument import inventory_argument, lab_command, lab_words
 from provision.cli.options import (
-    inventory_argument,
     json_option,
-    limit_words,
-    merge_option,
     no_save_option,
     timeout_option,
     yes_option,
@@ -18,13 +17,13 @@ from provision.cli.perform import perform
 from provision.model.result import Result
 
 
-@click.command()
+@lab_command()
 @inventory_argument
-@click.argument("host")
+@click.argument("host", shell_complete=complete_host)
 @yes_option
 @timeout_option(600)
 @json_option
-def remove(inventory: Path, host: str, yes: bool, timeout: int, as_json: bool) -> None:
+def remove(inventory: Path | None, host: str, yes: bool, timeout: int, as_json: bool) -> None:
     """Drain a node, take it out of the cluster and reset it.
 
     HOST may be dead, or deleted from the inventory already.
@@ -39,7 +38,9 @@ def remove(inventory: Path, host: str, yes: bool, timeout: int, as_json: bool) -
 @click.option("--no-save", is_flag=True, help="Upgrade without saving the cluster first.")
 @timeout_option(600)
 @json_option
-def upgrade(inventory: Path, kubernetes: str | None, yes: bool, no_save: bool, timeout: int, as_json: bool) -> None:
+def upgrade(
+    inventory: Path | None, kubernetes: str | None, yes: bool, no_save: bool, timeout: int, as_json: bool
+) -> None:
     """Move the cluster to the next minor or a newer patch, then prove it.
 
     If it is interrupted, run it again.
@@ -58,48 +59,14 @@ def upgrade(inventory: Path, kubernetes: str | None, yes: bool, no_save: bool, t
 @yes_option
 @no_save_option
 @json_option
-def reset(inventory: Path, yes: bool, no_save: bool, as_json: bool) -> None:
+def reset(inventory: Path | None, yes: bool, no_save: bool, as_json: bool) -> None:
     """Take the hosts back to prepared, and check that they are clean."""
-    perform(lambda lab: lab.reset(yes=yes, save=not no_save), inventory, as_json, _report_reset)
 
+    def report(result: Result) -> None:
+        click.echo("\nThe hosts are clean. Packages and images were kept.")
+        for what in result.unchecked:
+            click.echo(f"Not checked: {what}.")
+        if result.save:
+            click.echo(f"`provision restore{lab_words(inventory)} {result.save}` undoes this.")
 
-def _report_reset(result: Result) -> None:
-    click.echo("\nThe hosts are clean. Packages and images were kept.")
-    for what in result.unchecked:
-        click.echo(f"Not checked: {what}.")
-    if result.save:
-        click.echo(f"`provision restore INVENTORY {result.save}{limit_words()}` undoes this.")
-
-
-@click.command()
-@inventory_argument
-@click.argument("name")
-@click.option("--yes", "-y", is_flag=True, help="Replace a save of that name without asking.")
-@json_option
-def save(inventory: Path, name: str, yes: bool, as_json: bool) -> None:
-    """Keep the cluster's state on its nodes, with their settings and the local-path volumes."""
-    perform(lambda lab: lab.save(name, yes=yes), inventory, as_json, _report_save)
-
-
-def _report_save(result: Result) -> None:
-    click.echo(f"\n`provision restore INVENTORY {result.save}{limit_words()}` returns the cluster to this state.")
-
-
-@click.command()
-@inventory_argument
-@click.argument("name", required=False)
-@yes_option
-@no_save_option
-@merge_option
-@timeout_option(600)
-@json_option
-def restore(
-    inventory: Path, name: str | None, yes: bool, no_save: bool, merge_kubeconfig: bool, timeout: int, as_json: bool
-) -> None:
-    """Bring a save back, then prove it. Without NAME, undo the last reset."""
-    perform(
-        lambda lab: lab.restore(name, yes=yes, save=not no_save, merge_kubeconfig=merge_kubeconfig, timeout=timeout),
-        inventory,
-        as_json,
-        print_proof,
-    )
+    perform(lambda lab: lab.reset(yes=yes, save=not no_save), inventory, as_json, report)

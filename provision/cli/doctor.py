@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from provision.cli.options import given_limit, json_option, limit_option, limit_words, timeout_option, yes_option
+from provision.cli.completion import complete_code, complete_fault, complete_host
+from provision.cli.lab_argument import inventory_argument, lab_command, lab_words
+from provision.cli.options import given_limit, json_option, limit_option, timeout_option, yes_option
 from provision.cli.output import (
     SCHEMA,
     count,
@@ -16,6 +18,8 @@ from provision.cli.output import (
     print_findings,
     print_json,
     print_proof,
+    print_repaired,
+    print_table,
     printable,
     result_json,
     verdict,
@@ -32,7 +36,7 @@ _WIDTH = 100
 
 
 @click.command()
-@click.argument("targets", metavar="INVENTORY | USER@HOST...", nargs=-1, required=True)
+@click.argument("targets", metavar="[INVENTORY | USER@HOST...]", nargs=-1, type=click.Path(readable=False))
 @click.option("--fix", is_flag=True, help="Show the repairs, ask, apply them, and prove the cluster again.")
 @yes_option
 @click.option("--no-probe", is_flag=True, help="Start no probe pods.")
@@ -58,28 +62,31 @@ def doctor(
     as_json: bool,
 ) -> None:
     """Name the root causes of a broken cluster, and repair them on request."""
-    is_inventory = [Path(target).exists() or "@" not in target for target in targets]
-    if given_limit() is not None and (from_reports or not any(is_inventory)):
+    is_inventory = not targets or any(Path(target).exists() or "@" not in target for target in targets)
+    if given_limit() is not None and (from_reports or not is_inventory):
         raise click.UsageError("--limit picks a cluster from an inventory, so it needs one.")
     if from_reports:
+        if not targets:
+            raise click.UsageError("--from needs one or more reports.")
         if fix or report or namespaces:
             raise click.UsageError("--from reads reports, so it goes with none of --fix, --report and --namespace.")
         _from_reports(targets, as_json)
         return
-    if any(is_inventory) and len(targets) > 1:
+    if is_inventory and len(targets) > 1:
         raise click.UsageError("Give one inventory, or hosts as USER@HOST. For reports, add --from.")
 
     def load(**options: Any) -> "Lab":
         from provision.lab.lab import Lab
 
-        if any(is_inventory):
-            return Lab.load(targets[0], limit=given_limit(), **options)
+        if is_inventory:
+            return Lab.load(*targets, limit=given_limit(), **options)
         return Lab.of_hosts(targets, key=key, **options)
 
     def show(result: Result) -> None:
         _print_diagnosis(result)
         if result.repairable and not fix:
-            click.echo(printable(f"\nTo repair: provision doctor --fix {' '.join(targets)}{limit_words()}"))
+            named = "".join(f" {target}" for target in targets[:-1]) + lab_words(targets[-1] if targets else None)
+            click.echo(printable(f"\nTo repair: provision doctor --fix{named}"))
         if report:
             click.echo(printable(f"The report is in {report}."))
 
@@ -94,8 +101,7 @@ def doctor(
 
 
 def _print_diagnosis(result: Result) -> None:
-    for finding in result.repaired:
-        click.echo(printable(f"\nRepaired on {', '.join(finding.hosts)}: {finding.summary}   [{finding.code}]"))
+    print_repaired(result)
     print_findings(result.findings)
     if result.unchecked:
         click.echo(printable("\nNot checked:\n" + "\n".join(f"  {what}" for what in result.unchecked)))
@@ -135,20 +141,19 @@ def _print_table(results: dict[str, Result]) -> None:
     for path, result in results.items():
         own = [(path, finding.severity, finding.code, ", ".join(finding.hosts)) for finding in result.findings]
         rows += own or [(path, "", "nothing found", "")]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        click.echo(printable("  ".join(map(str.ljust, row, widths)).rstrip().replace("\n", " ")))
+    print_table(rows)
     broken = sum(bool(verdict(result)) for result in results.values())
     click.echo(f"\n{broken} of {count(len(results), 'report')} with an error. `provision explain CODE` says more.")
 
 
-@click.command("break")
-@click.argument("inventory", type=click.Path(path_type=Path, readable=False), required=False)
-@click.argument("code", required=False)
+@lab_command("break", bare_files=True)
+@inventory_argument
+@click.argument("code", required=False, shell_complete=complete_fault)
 @click.option("--random", "at_random", is_flag=True, help="Any fault that suits the cluster. Only the log says which.")
-@click.option("--host", metavar="NAME", help="Where to plant it. The default is the first worker.")
+@click.option(
+    "--host", metavar="NAME", shell_complete=complete_host, help="Where to plant it. The default is the first worker."
+)
 @click.option("--list", "listing", is_flag=True, help="Show the faults.")
-@limit_option
 @yes_option
 @json_option
 def break_(
@@ -158,14 +163,12 @@ def break_(
     if listing:
         _list(as_json)
         return
-    if not inventory or bool(code) == at_random:
-        raise click.UsageError("Give an inventory, and either a CODE or --random. --list shows the codes.")
+    if bool(code) == at_random:
+        raise click.UsageError("Give either a CODE or --random. --list shows the codes.")
 
     def report(result: Result) -> None:
         where = f"The answer is in {result.log}" if at_random else f"It is on {result.changes[0].host}"
-        click.echo(
-            printable(f"\nThe fault is planted. {where}.\n`provision doctor {inventory}{limit_words()}` names it.")
-        )
+        click.echo(printable(f"\nThe fault is planted. {where}.\n`provision doctor{lab_words(inventory)}` names it."))
 
     perform(lambda lab: lab.plant_fault(code, host=host, yes=yes), inventory, as_json, report)
 
@@ -186,7 +189,7 @@ def _list(as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("code", required=False)
+@click.argument("code", required=False, shell_complete=complete_code)
 @click.option("--markdown", is_flag=True, help="Print the manual's page of all codes.")
 @json_option
 def explain(code: str | None, markdown: bool, as_json: bool) -> None:

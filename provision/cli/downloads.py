@@ -6,7 +6,9 @@ from pathlib import Path
 
 import click
 
-from provision.cli.options import cluster_options, inventory_argument, json_option, limit_words, with_login_options
+from provision.cli.completion import complete_pattern
+from provision.cli.lab_argument import inventory_argument, lab_command, lab_words
+from provision.cli.options import cluster_options, json_option, with_login_options
 from provision.cli.output import count, print_json, printable, result_json
 from provision.cli.perform import perform
 from provision.model.result import Result
@@ -14,35 +16,35 @@ from provision.model.result import Result
 _WORTH_A_LINE = 10**6
 
 
-@click.command()
+@lab_command()
 @inventory_argument
 @click.argument("file", type=click.Path(path_type=Path, readable=False))
 @cluster_options
 @json_option
-def bundle(inventory: Path, file: Path, as_json: bool, **overrides: str | None) -> None:
+def bundle(inventory: Path | None, file: Path, as_json: bool, **overrides: str | None) -> None:
     """Write all that `up` downloads to one FILE. Prepares the hosts, to learn what they need."""
 
     def report(_: Result) -> None:
-        command = f"provision up {shlex.quote(str(inventory))}{limit_words()} --bundle {shlex.quote(str(file))}"
+        command = f"provision up{lab_words(inventory)} --bundle {shlex.quote(str(file))}"
         click.echo(printable(f"\nWith no network, build the lab from it:\n  {command}"))
 
     perform(lambda lab: lab.bundle(file), inventory, as_json, report, **overrides)
 
 
-@click.group()
-def image() -> None:
-    """Put images of your own on the nodes."""
-
-
 @with_login_options
-@image.command("load")
+@lab_command("load", bare_files=True)
 @inventory_argument
 @click.argument("images", nargs=-1, required=True)
-@click.option("--hosts", default="nodes", metavar="PATTERN", help="Only these nodes.")
+@click.option("--hosts", default="nodes", metavar="PATTERN", shell_complete=complete_pattern, help="Only these nodes.")
 @json_option
-def image_load(inventory: Path, images: tuple[str, ...], hosts: str, as_json: bool) -> None:
+def image_load(inventory: Path | None, images: tuple[str, ...], hosts: str, as_json: bool) -> None:
     """Load IMAGES: archives, or the names of images in this computer's Docker or Podman."""
     perform(lambda lab: lab.load_images(*images, hosts=hosts), inventory, as_json)
+
+
+@click.group(commands=[image_load])
+def image() -> None:
+    """Put images of your own on the nodes."""
 
 
 @click.group(invoke_without_command=True)

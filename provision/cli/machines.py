@@ -1,13 +1,16 @@
-"""The commands that list machines, or make them."""
+"""The commands that list machines, make them, stop them and start them."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from provision.cli.options import given_limit, inventory_argument, json_option, limit_option
-from provision.cli.output import SCHEMA, print_json, printable, result_json
+from provision.cli.completion import complete_pattern
+from provision.cli.lab_argument import inventory_argument, lab_command, lab_words
+from provision.cli.options import given_limit, json_option, timeout_option, yes_option
+from provision.cli.output import SCHEMA, print_awake, print_json, printable, result_json
 from provision.cli.perform import perform
+from provision.files.finding import find_inventory, nearest_inventory
 from provision.files.package import shipped
 from provision.model.result import Note, Result
 
@@ -17,26 +20,65 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("folder", type=click.Path(path_type=Path, readable=False), default=".")
+@click.option(
+    "--machines",
+    type=click.Choice(["vagrant", "sandbox", "ssh"], case_sensitive=False),
+    default="vagrant",
+    show_default=True,
+    help="Virtual machines from Vagrant, containers on this Linux computer, or machines of your own.",
+)
 @json_option
-def init(folder: Path, as_json: bool) -> None:
-    """Write a Vagrant lab: a Vagrantfile and its inventory.yml.
+def init(folder: Path, machines: str, as_json: bool) -> None:
+    """Start a lab: write an inventory.yml, and for Vagrant a Vagrantfile.
 
     Beside a Vagrantfile of your own, write only an inventory.yml that lists its machines. Nothing is overwritten.
     """
-    from provision.machines.vagrant.project import write_lab
+    from provision.machines.starters import write_lab
 
-    written = write_lab(folder)
+    written = write_lab(folder, machines)
     if as_json:
         print_json(result_json(Result()) | {"files": written})
         return
     steps = [] if folder == Path() else [f'cd "{folder}"']
-    steps += ["vagrant up"] if folder / "Vagrantfile" in written else ["vagrant up", "provision up ."]
-    click.echo(printable(f"Wrote {', '.join(map(str, written))}.\nLook over inventory.yml, then run:"))
+    steps += ["vagrant up"] if machines == "vagrant" else []
+    steps += [] if folder / "Vagrantfile" in written else ["provision up"]
+    todo = "Put your machines' addresses and your login in" if machines == "ssh" else "Look over"
+    click.echo(printable(f"Wrote {', '.join(map(str, written))}.\n{todo} inventory.yml, then run:"))
     click.echo(printable("\n".join(f"  {step}" for step in steps)))
 
 
 @click.command()
-@click.argument("inventory", type=click.Path(path_type=Path, readable=False), required=False)
+@inventory_argument
+@json_option
+def stop(inventory: Path | None, as_json: bool) -> None:
+    """Shut the machines down. They keep their disks."""
+
+    def report(_: Result) -> None:
+        click.echo(printable(f"\nThe lab is stopped. `provision start{lab_words(inventory)}` brings it back."))
+
+    perform(lambda lab: lab.stop(), inventory, as_json, report)
+
+
+@click.command()
+@inventory_argument
+@timeout_option(600)
+@json_option
+def start(inventory: Path | None, timeout: int, as_json: bool) -> None:
+    """Start the machines, repair what a long sleep did, and prove the cluster."""
+    perform(lambda lab: lab.start(timeout=timeout), inventory, as_json, print_awake)
+
+
+@click.command()
+@inventory_argument
+@yes_option
+@json_option
+def destroy(inventory: Path | None, yes: bool, as_json: bool) -> None:
+    """Delete the machines, with their disks, saves and checkpoints."""
+    perform(lambda lab: lab.destroy(yes=yes), inventory, as_json)
+
+
+@click.command()
+@inventory_argument
 @click.option(
     "--provider",
     metavar="NAME",
@@ -51,17 +93,17 @@ def init(folder: Path, as_json: bool) -> None:
     envvar="VAGRANT_HOST_ARCHITECTURE",
     help="amd64 or arm64.  [default: this computer's]",
 )
-@limit_option
 @json_option
 def box(inventory: Path | None, provider: str, architecture: str | None, as_json: bool) -> None:
     """Get the Ubuntu box for a Vagrant lab, and print its path.
 
-    `vagrant up` does this by itself. Name an INVENTORY to download from its mirror.
+    `vagrant up` does this by itself. In a lab, it downloads from that lab's mirror.
     """
     from provision.lab.loading import load_inventory
     from provision.machines.boxes.cache import default_box, this_architecture
     from provision.model.fields import Mirrors
 
+    inventory = inventory or nearest_inventory()
     loaded = load_inventory(inventory, {}, limit=given_limit(), find_machines=False) if inventory else None
     mirrors = loaded.mirrors if loaded else Mirrors()
     found = default_box(provider, architecture or this_architecture(), mirrors.cloud_images, _say)
@@ -75,37 +117,37 @@ def _say(text: str) -> None:
     click.echo(printable(text), err=True)
 
 
-@click.group()
-def sandbox() -> None:
-    """Start, reboot or remove machines on this computer. Needs Linux and root."""
-
-
-@sandbox.command("up")
+@click.command("up")
 @inventory_argument
 @click.option("--kubernetes", metavar="VERSION", help="The version for the mirror to offer.")
 @json_option
-def sandbox_up(inventory: Path, kubernetes: str | None, as_json: bool) -> None:
+def sandbox_up(inventory: Path | None, kubernetes: str | None, as_json: bool) -> None:
     """Start the machines, bare, and their mirror."""
     perform(lambda lab: lab.sandbox_up(), inventory, as_json, kubernetes=kubernetes)
 
 
-@sandbox.command("down")
+@lab_command("down", bare_files=True)
 @inventory_argument
-@click.argument("hosts", required=False)
+@click.argument("hosts", required=False, shell_complete=complete_pattern)
 @click.option("--yes", "-y", is_flag=True, hidden=True, expose_value=False)
 @json_option
-def sandbox_down(inventory: Path, hosts: str | None, as_json: bool) -> None:
+def sandbox_down(inventory: Path | None, hosts: str | None, as_json: bool) -> None:
     """Remove the machines, or only HOSTS, and their disks. Downloads stay cached."""
     perform(lambda lab: lab.sandbox_down(hosts), inventory, as_json)
 
 
-@sandbox.command("reboot")
+@lab_command("reboot", bare_files=True)
 @inventory_argument
-@click.argument("hosts", default="all")
+@click.argument("hosts", default="all", shell_complete=complete_pattern)
 @json_option
-def sandbox_reboot(inventory: Path, hosts: str, as_json: bool) -> None:
+def sandbox_reboot(inventory: Path | None, hosts: str, as_json: bool) -> None:
     """Reboot machines, and wait until they answer SSH."""
     perform(lambda lab: lab.sandbox_reboot(hosts), inventory, as_json)
+
+
+@click.group(commands=[sandbox_up, sandbox_down, sandbox_reboot])
+def sandbox() -> None:
+    """Start, reboot or remove machines on this computer. Needs Linux and root."""
 
 
 @click.command()
@@ -113,7 +155,7 @@ def sandbox_reboot(inventory: Path, hosts: str, as_json: bool) -> None:
 @click.option("--check", is_flag=True, help="Only look for mistakes in the file, as `vagrant up` does before it boots.")
 @click.option("--format", "form", type=click.Choice(["ansible"]), help="Print an inventory for Ansible itself.")
 @json_option
-def inventory(inventory: Path, check: bool, form: str | None, as_json: bool) -> None:
+def inventory(inventory: Path | None, check: bool, form: str | None, as_json: bool) -> None:
     """Show the hosts as understood. Connects to nothing."""
     from provision.lab.lab import Lab
     from provision.lab.loading import check_inventory_file
@@ -121,6 +163,7 @@ def inventory(inventory: Path, check: bool, form: str | None, as_json: bool) -> 
     if form and (check or as_json):
         raise click.UsageError("--format goes with neither --check nor --json.")
     if check:
+        inventory = inventory or find_inventory()
         check_inventory_file(inventory, given_limit())
         if as_json:
             print_json(result_json(Result()))

@@ -1,6 +1,5 @@
 """The options that commands share, and the prompts for passwords."""
 
-import shlex
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -11,15 +10,19 @@ import click
 from provision.model.errors import InputError
 
 Decorated = TypeVar("Decorated", bound=Callable[..., Any])
+PASS_STATUS_ON = ("exec", "ssh", "kubectl")
+"""These commands end with the status of what they ran, so a failure of their own is OUR_FAILURE, as with ssh."""
+OUR_FAILURE = 255
 
 
-def limit_option_for(text: str) -> Callable[[Decorated], Decorated]:
+def limit_option_for(text: str, short: bool = True) -> Callable[[Decorated], Decorated]:
     """`given_limit` reads it."""
 
     def remember(context: click.Context, _: click.Parameter, pattern: str | None) -> None:
         context.meta["provision.limit"] = pattern
 
-    return click.option("--limit", "-l", metavar="PATTERN", expose_value=False, callback=remember, help=text)
+    flags = ("--limit", "-l") if short else ("--limit",)
+    return click.option(*flags, metavar="PATTERN", expose_value=False, callback=remember, help=text)
 
 
 def limit_option(command: Decorated) -> Decorated:
@@ -37,17 +40,8 @@ _FLAGS = {
 }
 
 
-def inventory_argument(command: Decorated) -> Decorated:
-    return click.argument("inventory", type=click.Path(path_type=Path, readable=False))(limit_option(command))
-
-
 def given_limit() -> str | None:
     return click.get_current_context().meta.get("provision.limit")
-
-
-def limit_words() -> str:
-    """To follow the inventory in a command that the user is told to run."""
-    return f" --limit {shlex.quote(limit)}" if (limit := given_limit()) else ""
 
 
 def timeout_option(default: int) -> Callable[[Decorated], Decorated]:
@@ -81,7 +75,9 @@ def with_login_options(command: click.Command) -> click.Command:
         context.meta[f"provision.{option.name}"] = given
 
     texts: dict[tuple[str, ...], str] = {(*flags, key): f"Ask for the {what}." for key, (flags, what) in _FLAGS.items()}
-    if command.name != "exec":
+    if command.name == "kubectl":  # -k is kubectl's own.
+        texts = {(long, key): text for (long, _, key), text in texts.items()}
+    if command.name not in PASS_STATUS_ON:
         texts[("--timings",)] = "Show where the time went."
     for names, text in texts.items():
         command.params.append(click.Option(names, is_flag=True, expose_value=False, callback=remember, help=text))

@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
 import click
@@ -56,6 +56,8 @@ def result_json(result: Result, error: ProvisionError | None = None) -> Document
         "kubeconfig": result.kubeconfig,
         "log": result.log,
         "save": result.save,
+        "saves": [asdict(save) for save in result.saves],
+        "status": result.status and asdict(result.status),
         "commands": [asdict(command) for command in result.commands],
         "tasks": [asdict(record) for record in result.tasks],
         "recap": result.recap,
@@ -103,6 +105,11 @@ def print_findings(findings: Iterable[Finding], err: bool = False) -> None:
         click.echo(printable(f"  Fix: {finding.fix}"), err=err)
 
 
+def print_repaired(result: Result) -> None:
+    for finding in result.repaired:
+        click.echo(printable(f"\nRepaired on {', '.join(finding.hosts)}: {finding.summary}   [{finding.code}]"))
+
+
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
@@ -115,3 +122,16 @@ def print_proof(result: Result) -> None:
         click.echo(f"\nThe cluster {cluster.name} is up, but has no pod network, so no traffic was sent: {facts}.")
     else:
         click.echo(f"\nThe cluster {cluster.name} works: {facts}.")
+
+
+def print_awake(result: Result) -> None:
+    """After the machines have started, which may hold no cluster."""
+    print_repaired(result)
+    if result.cluster:
+        print_proof(result)
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        click.echo(printable("  ".join(map(str.ljust, row, widths)).rstrip().replace("\n", " ")))

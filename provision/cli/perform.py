@@ -44,7 +44,7 @@ class _Interrupted(ProvisionError):
 
 def perform(
     action: "Callable[[Lab], Result]",
-    inventory: "Path | Callable[..., Lab]",
+    inventory: "Path | Callable[..., Lab] | None",
     as_json: bool,
     report: Callable[[Result], None] = lambda _: None,
     **overrides: str | None,

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("playbook", type=click.Path(path_type=Path, readable=False))
-@click.argument("inventory", type=click.Path(path_type=Path, readable=False))
+@click.argument("inventory", type=click.Path(path_type=Path, readable=False), required=False)
 @click.option("--check", "-C", is_flag=True, help="Show what would change, and change nothing.")
 @click.option("--diff", "-D", is_flag=True, help="Show how each file changes.")
 @limit_option_for("Only the hosts that this pattern stands for.")
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 @json_option
 def run(
     playbook: Path,
-    inventory: Path,
+    inventory: Path | None,
     check: bool,
     diff: bool,
     tags: tuple[str, ...],

@@ -1,12 +1,13 @@
 """Hand this computer's terminal to a command on a host: every key goes there, Ctrl-C too."""
 
 import os
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
-from provision.remote.ssh.channel import Sink, Terminal
+from provision.remote.ssh.channel import Sink, Streams, Terminal
 
 
 def typed_or_piped() -> Iterator[bytes]:
@@ -23,11 +24,16 @@ def writing_to(stream: BinaryIO) -> Sink:
     return write
 
 
+def streams() -> Streams:
+    return Streams(writing_to(sys.stdout.buffer), writing_to(sys.stderr.buffer), typed_or_piped())
+
+
 @contextmanager
 def raw_terminal() -> Iterator[Terminal]:
     with _raw_mode():
         name = os.environ.get("TERM", "xterm-256color")
-        yield Terminal(name, os.get_terminal_size, typed_or_piped(), writing_to(sys.stdout.buffer))
+        size = os.get_terminal_size if sys.stdout.isatty() else shutil.get_terminal_size
+        yield Terminal(name, size, typed_or_piped(), writing_to(sys.stdout.buffer))
 
 
 if sys.platform == "win32":

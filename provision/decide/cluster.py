@@ -172,6 +172,8 @@ def _nodes(
             runtime=choose_runtime(inventory, snapshot, host.name),
             joining=host.name not in staying,
             has_systemd_resolved=snapshot.hosts[host.name].service("systemd-resolved").active,
+            labels=host.labels,
+            taints=host.taints,
         )
         for host in inventory.nodes
     )

@@ -55,6 +55,21 @@ def check_inventory(inventory: Inventory) -> None:
     for path, key in _DECIDED.items():
         if dig(inventory.kubeadm, *path.split(".")) is not None:
             raise InputError(f"kubeadm.{path} cannot be overridden. Set {key} instead.")
+    _check_marks(inventory)
+
+
+def _check_marks(inventory: Inventory) -> None:
+    if marked := [host.name for host in inventory.load_balancers if host.labels or host.taints]:
+        raise InputError(f"{marked[0]} is no node, so it takes no labels or taints.", marked)
+    untainted = [host for host in inventory.nodes if not any(taint.keeps_pods_off for taint in host.taints)]
+    if not untainted:
+        raise InputError("Every node has a taint that keeps pods off, so CoreDNS could run nowhere. Leave one without.")
+    planes_take_pods = inventory.cluster.untaint or not inventory.workers
+    if inventory.addons and not any(h.role is Role.WORKER or h.also_worker or planes_take_pods for h in untainted):
+        raise InputError(
+            "Every worker has a taint that keeps pods off, so the add-ons could run nowhere. "
+            "Leave one without, or set cluster.untaint to true."
+        )
 
 
 def refuse_rootless(hosts: Iterable[HostFacts]) -> None:
@@ -78,6 +93,8 @@ def check_fit(cluster: ClusterSpec, snapshot: Snapshot, members: Collection[str]
         host = snapshot.hosts[node.host]
         found = problems[node.host] = [] if node.host in members else list(_misfits(cluster, node, host, lead))
         found += _unusable_settings(cluster, node, host)
+        if not network.tolerates_no_execute and any(taint.effect == "NoExecute" for taint in node.taints):
+            found.append(f"a NoExecute taint would evict {network.title}'s own pod from it. Use NoSchedule.")
         gets_network = node.joining or cluster.cni_manifest
         if gets_network and (why := network.cpu_shortfall(host, cluster.kubernetes, running)):
             found.append(f"{why}. {capacity.NEWER_CPU}")

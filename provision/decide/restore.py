@@ -1,6 +1,6 @@
 """Which save a restore brings back, and which programs it has to install."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from provision.decide.teardown import all_saves, etcd_beyond
 from provision.inventory.settings import Inventory
@@ -24,16 +24,30 @@ def save_to_restore(inventory: Inventory, snapshot: Snapshot, name: str | None) 
         missing = f"There is no save named {name}." if name else "There is no reset to undo."
         raise InputError(f"{missing} The hosts have {'these saves:' if saves else 'no saves.'}{listed}")
     save = candidates[-1]
-    if problems := list(_misfits(save, inventory, snapshot)):
-        raise InputError("\n".join([f"The save {save.name} cannot be restored here.", *problems]))
+    refuse_restore(save, member_misfit(save, inventory))
+    refuse_restore(save, [*_misfits(save, inventory, snapshot), *address_misfits(save, snapshot)])
     return save
+
+
+def refuse_restore(save: Save, problems: Iterable[str]) -> None:
+    if problems := list(problems):
+        raise InputError("\n".join([f"The save {save.name} cannot be restored here.", *problems]))
+
+
+def member_misfit(save: Save, inventory: Inventory) -> Iterator[str]:
+    if set(names := [host.name for host in inventory.nodes]) != set(save.nodes):
+        yield f"Its members are {', '.join(save.nodes)}, and the inventory's are {', '.join(names)}."
+
+
+def address_misfits(save: Save, snapshot: Snapshot) -> Iterator[str]:
+    for name, saved in save.nodes.items():
+        addresses = [interface.ip for link in snapshot.hosts[name].links.values() for interface in link.addresses]
+        if saved.node_ip and saved.node_ip not in addresses:
+            yield f"{name} had the address {saved.node_ip}, and no longer has."
 
 
 def _misfits(save: Save, inventory: Inventory, snapshot: Snapshot) -> Iterator[str]:
     names = [host.name for host in inventory.nodes]
-    if set(names) != set(save.nodes):
-        yield f"Its members are {', '.join(save.nodes)}, and the inventory's are {', '.join(names)}."
-        return
     if running := [member.name for member in etcd_beyond(names, snapshot) if member.healthy]:
         yield f"etcd runs on {', '.join(running)} too, and would undo it. First take that out with `provision remove`."
     if not save.nodes[names[0]].etcd_directory:
@@ -42,7 +56,6 @@ def _misfits(save: Save, inventory: Inventory, snapshot: Snapshot) -> Iterator[s
     for name, saved in save.nodes.items():
         host = snapshot.hosts[name]
         installed = host.programs.get("kubelet")
-        addresses = [interface.ip for link in host.links.values() for interface in link.addresses]
         if save not in host.saves:
             yield f"{name} does not have its part of the save."
         # A worker may have caught up with its control plane.
@@ -51,8 +64,6 @@ def _misfits(save: Save, inventory: Inventory, snapshot: Snapshot) -> Iterator[s
                 f"It is of version {version}, and {name} has {installed or 'none'}, which is not from packages. "
                 f"First install {version} the way that one was installed."
             )
-        elif saved.node_ip and saved.node_ip not in addresses:
-            yield f"{name} had the address {saved.node_ip}, and no longer has."
 
 
 def programs_to_restore(host: HostFacts, save: Save) -> dict[Version, list[str]]:

@@ -135,6 +135,7 @@ class _Traits(TypedDict, total=False):
     explains: tuple[str, ...]
     explained_by: tuple[str, ...]
     permanent: bool
+    comes_with_sleep: bool
 
 
 class _Needs(TypedDict, total=False):
@@ -159,6 +160,8 @@ class Cause:
     """The codes of which this one is only a symptom, on the same host."""
     permanent: bool = False
     """Waiting cannot cure it, and a cluster that is merely starting never shows it."""
+    comes_with_sleep: bool = False
+    """Time alone brings it about while a lab is off or suspended, so `start` repairs it without asking."""
     its_repair: RepairFunction | None = None
     is_repaired_by_up: bool = False
     its_fault: Fault | None = None

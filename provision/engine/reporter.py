@@ -22,7 +22,8 @@ from provision.remote.log import RunLog
 
 
 class Reporter:
-    def __init__(self, listener: Listener, log: RunLog) -> None:
+    def __init__(self, listener: Listener, log: RunLog, command: str = "") -> None:
+        self.command = command
         self.log = log
         self.result = Result(log=log.path)
         self.stopped_in: str | None = None
@@ -49,7 +50,7 @@ class Reporter:
 
     def muted(self) -> "Reporter":
         """One that speaks only to the log."""
-        return Reporter(lambda _: None, self.log)
+        return Reporter(lambda _: None, self.log, self.command)
 
     def record(self, **fields: Any) -> None:
         self.result = replace(self.result, **fields)

@@ -11,6 +11,8 @@ from provision.addons import ADDONS
 from provision.cni.footprints import network_of_agent
 from provision.cni.networks import NETWORKS
 from provision.model.documents import Document, dig
+from provision.model.marks import MARKS_ANNOTATION
+from provision.model.records import AppliedMarks
 from provision.model.snapshot import ClusterFacts, Container, NodeFacts, Pod, Workload
 from provision.model.version import Version
 from provision.remote.kubectl import Kubectl
@@ -29,10 +31,10 @@ def is_system(namespace: str) -> bool:
     return namespace in _SYSTEM_NAMESPACES
 
 
-def observe_cluster(kubectl: Kubectl) -> ClusterFacts | str:
+def observe_cluster(kubectl: Kubectl, seconds: int | None = None) -> ClusterFacts | str:
     """The cluster, or why the API did not answer."""
     asked = kubectl.shell.pace.clock.monotonic()
-    output = kubectl("get", _KINDS, "--all-namespaces", "--output=json")
+    output = kubectl("get", _KINDS, "--all-namespaces", "--output=json", seconds=seconds)
     if not output.ok:
         return (output.complaint.splitlines() or ["kubectl failed"])[-1]
     kubectl.shell.pace.api_answered(asked)
@@ -76,13 +78,17 @@ def _condition(item: Document, kind: str) -> Document:
 def _node(node: Document, lease_renewed: float | None) -> NodeFacts:
     ready = _condition(node, "Ready")
     addresses = [a["address"] for a in dig(node, "status", "addresses", default=()) if a["type"] == "InternalIP"]
+    taints = {f"{one['key']}:{one['effect']}": one.get("value", "") for one in dig(node, "spec", "taints", default=())}
+    marks = dig(node, "metadata", "annotations", MARKS_ANNOTATION, default="")
     return NodeFacts(
         name=node["metadata"]["name"],
         ready=ready.get("status") == "True",
         reason=ready.get("message", ""),
         address=next((IPv4Address(text) for text in addresses if ":" not in text), None),
         pod_cidr=next((IPv4Network(t) for t in dig(node, "spec", "podCIDRs", default=()) if ":" not in t), None),
-        taints=tuple(f"{taint['key']}:{taint['effect']}" for taint in dig(node, "spec", "taints", default=())),
+        taints=tuple(taints),
+        taint_values=taints,
+        marks=AppliedMarks.read(marks) or AppliedMarks(),
         labels=dig(node, "metadata", "labels", default={}),
         boot_id=dig(node, "status", "nodeInfo", "bootID", default=""),
         # A new kubelet's first lease comes 10 s late. Its status is as good a sign of life.

@@ -81,9 +81,7 @@ disks() {
 }
 fact disks disks
 
-for file in /etc/kubernetes/pki/*.crt /etc/kubernetes/pki/etcd/*.crt /var/lib/kubelet/pki/kubelet-client-current.pem; do
-    [ ! -e "$file" ] || fact "certificate $file" sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' "$file"
-done
+certificates
 context_in_use() { # A user's file may hold other clusters too.
     if [ "${1#*/.kube/}" = "$1" ] || cmp -s "$1" /etc/kubernetes/admin.conf; then cat "$1"; else
         timeout 10 kubectl --kubeconfig "$1" config view --minify --raw

@@ -4,7 +4,10 @@ import codecs
 import os
 import re
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from provision.model.errors import InputError
 from provision.model.limits import FILE_MB, SETTINGS_MB
@@ -48,13 +51,19 @@ def _encoding(raw: bytes) -> str:
 
 
 def write_private(path: Path, content: bytes) -> None:
+    with private_file(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def private_file(path: Path) -> Iterator[BinaryIO]:
     """Replace a file in one step, readable by its owner alone."""
     path = path.resolve()
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     descriptor, partial = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with os.fdopen(descriptor, "wb") as file:
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(descriptor)
         if path.exists() and hasattr(os, "chown") and os.geteuid() == 0:  # Under sudo, the file stays its user's.

@@ -1,5 +1,6 @@
 """What the user asks for. None means "not said": the cluster's own value, or else a default."""
 
+import shlex
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
@@ -242,6 +243,8 @@ class Inventory(LabSettings):
     hosts: tuple[Host, ...]
     limit: str | None = None
     """The --limit that it was read with, for commands that the user is told to run."""
+    was_found: bool = False
+    """Nobody named the file."""
     left_alone: tuple[str, ...] = ()
     """The hosts of an Ansible inventory or a Vagrant project that have no role."""
     obstacles: tuple[str, ...] = ()
@@ -290,6 +293,16 @@ class Inventory(LabSettings):
     @property
     def nodes(self) -> tuple[Host, ...]:
         return self.control_planes + self.workers
+
+    @property
+    def title(self) -> str:
+        """For whatever destroys, so that the user sees which lab is meant."""
+        return f"the lab {self.cluster.name} ({self.path})"
+
+    def command(self, name: str, *arguments: str) -> str:
+        """What the user types to run a command on this lab."""
+        path, limit = [] if self.was_found else [str(self.path)], ["--limit", self.limit] if self.limit else []
+        return f"provision {name} {shlex.join([*limit, *path, *arguments])}".rstrip()
 
     def with_logins(self, settings: Mapping[str, Any]) -> Self:
         """These settings for every host, also in place of any that could not be read."""

@@ -22,7 +22,7 @@ from provision.model.host_facts import HostFacts, Kubernetes
 from provision.model.result import Check, ClusterInfo, NodeInfo
 from provision.remote.pace import poll
 from provision.verify.convergence import ProofScope
-from provision.verify.probes import probes_on
+from provision.verify.probes import ordinary_tolerations, probes_on
 from provision.verify.proof import Proof
 from provision.verify.traffic import send_traffic
 
@@ -132,9 +132,8 @@ class Doctor:
         expected = _expected(case, case.examination.snapshot.hosts)
         if not expected.has_pod_network:
             return diagnose(case.examination)
-        has_workers = bool(case.cluster and case.cluster.has_workers)
         try:
-            with probes_on(self._observer(case).kubectl, expected.hosts, has_workers) as probes:
+            with probes_on(self._observer(case).kubectl, expected.hosts, ordinary_tolerations(case.cluster)) as probes:
                 checks = send_traffic(probes, expected, _PROBE_SECONDS, self.session.reporter.progress)
         except ClusterError as error:
             checks = [Check("probe-pods", False, error.message)]

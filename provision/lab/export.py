@@ -1,4 +1,4 @@
-"""The lab as an inventory for Ansible itself."""
+"""The way to the lab's machines, for other programs: an inventory for Ansible, and a config file for ssh."""
 
 import shlex
 from pathlib import Path
@@ -32,12 +32,34 @@ _TextDumper.add_representer(
 )
 
 
-def ansible_inventory(inventory: Inventory) -> str:
+def ssh_config(inventory: Inventory) -> str:
+    """Each host also has a name with the lab's, which tells it from the cp1 of another lab."""
+    known_hosts = _prepared_workspace(inventory).known_hosts
+    blocks = ["# For ssh -F THIS_FILE, or for an Include line at the top of ~/.ssh/config.\n"]
+    for host in inventory.hosts:
+        *jumps, last = route_to(host)
+        full_name = f"{host.name}.{inventory.cluster.name}"
+        stops = [(f"jump{number}.{full_name}", hop) for number, hop in enumerate(jumps, 1)]
+        through: list[tuple[str, str]] = []
+        for names, hop in (*stops, (f"{host.name} {full_name}", last)):
+            login = [("HostName", hop.address), ("Port", str(hop.port)), ("User", f'"{hop.user}"')]
+            lines = (f"  {name} {value}\n" for name, value in (*login, *through, *_options(hop, known_hosts)))
+            blocks.append(f"Host {names}\n{''.join(lines)}")
+            through = [("ProxyJump", names)]
+    return "\n".join(blocks)
+
+
+def _prepared_workspace(inventory: Inventory) -> Workspace:
     if unknown := [host for host in inventory.hosts if not host.address or host.obstacles]:
         reasons = (why for host in unknown for why in host.obstacles.values() or [host.absent or _not_started(host)])
         raise InputError("\n".join(dict.fromkeys(reasons)), [host.name for host in unknown])
     workspace = Workspace.of(inventory)
     workspace.directory.mkdir(mode=0o700, parents=True, exist_ok=True)  # ssh adds new host keys there.
+    return workspace
+
+
+def ansible_inventory(inventory: Inventory) -> str:
+    workspace = _prepared_workspace(inventory)
     groups: dict[str, dict[str, Any]] = {
         name: {"hosts": dict.fromkeys(members)} for name, members in inventory.groups().items() if name != "ungrouped"
     }
@@ -65,21 +87,26 @@ def _login(host: Host, own_known_hosts: Path) -> dict[str, Any]:
 def _arguments(route: list[SshHop], own_known_hosts: Path) -> list[str]:
     """ssh's, for the last hop. -J would not take a jump host's own key or known hosts."""
     *jumps, hop = route
+    options = _options(hop, own_known_hosts)
+    if jumps:
+        jump = jumps[-1]
+        login = ["-l", jump.user, "-p", str(jump.port), "-W", f"[{hop.address}]:{hop.port}", jump.address]
+        command = shlex.join(["ssh", *_arguments(jumps, own_known_hosts), *login])
+        options.append(("ProxyCommand", command.replace("%", "%%")))
+    return [word for name, value in options for word in ("-o", f"{name}={value}")]
+
+
+def _options(hop: SshHop, own_known_hosts: Path) -> list[tuple[str, str]]:
     files = (own_known_hosts, *(hop.known_hosts or [Path.home() / ".ssh" / "known_hosts"]))
     options = {
         "UserKnownHostsFile": " ".join(map(_for_ssh, files)),
         "StrictHostKeyChecking": "yes" if hop.strict else "accept-new",
         "HostKeyAlias": hop.known_as,
         "IdentitiesOnly": None if hop.any_agent_key else "yes",
-        "ProxyCommand": hop.proxy_command,
+        "ProxyCommand": hop.proxy_command and hop.proxy_command.replace("%", "%%"),
     }
-    if jumps:
-        jump = jumps[-1]
-        login = ["-l", jump.user, "-p", str(jump.port), "-W", f"[{hop.address}]:{hop.port}", jump.address]
-        options["ProxyCommand"] = shlex.join(["ssh", *_arguments(jumps, own_known_hosts), *login]).replace("%", "%%")
-    settings = [*(f"{name}={value}" for name, value in options.items() if value)]
-    settings += [f"IdentityFile={_for_ssh(key)}" for key in hop.keys]
-    return [word for setting in settings for word in ("-o", setting)]
+    keys = [("IdentityFile", _for_ssh(key)) for key in hop.keys]
+    return [*((name, value) for name, value in options.items() if value), *keys]
 
 
 def _for_ssh(path: Path) -> str:

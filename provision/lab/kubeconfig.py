@@ -10,7 +10,7 @@ import yaml
 
 from provision.files.text import read_text, write_private
 from provision.model.documents import Document, dig
-from provision.model.errors import InputError
+from provision.model.errors import ClusterError, InputError
 from provision.model.host_facts import Route
 from provision.model.paths import ADMIN_CONF
 from provision.remote.shell import Shell
@@ -23,7 +23,10 @@ def local_kubeconfig(control_plane: Shell, gate: Shell | None, name: str, routes
 
     `gate` is the host that listens on the API's address, if that is one of the inventory's.
     """
-    admin = yaml.safe_load(control_plane.run(f"cat {ADMIN_CONF}", log_as="read admin.conf").stdout)
+    read = control_plane.run(f"[ ! -e {ADMIN_CONF} ] || cat {ADMIN_CONF}", log_as="read admin.conf")
+    if not (admin := yaml.safe_load(read.stdout)):
+        name = control_plane.name
+        raise ClusterError(f"{name} has no {ADMIN_CONF}. `provision status` says what to do next.", [name])
     cluster, entry = admin["clusters"][0]["cluster"], f"provision-{name}"
     detour = _detour(cluster["server"], gate, routes) if gate else {}
     return {

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self
+from typing import Any, Concatenate, ParamSpec, Self
 
 from pydantic import SecretStr
 
@@ -17,32 +17,40 @@ from provision.decide.refusals import check_inventory
 from provision.decide.teardown import check_save_name
 from provision.doctor.report import check_report_path
 from provision.engine.playbook import find_playbook
+from provision.engine.reporter import Reporter
 from provision.engine.scope import RunOptions
+from provision.files.finding import find_inventory
 from provision.inventory.hosts import inventory_of
 from provision.inventory.settings import Inventory
-from provision.lab import breaking, building, bundling, removing, resetting, upgrading
+from provision.lab import breaking, building, bundling, checkpointing, power, removing, resetting, saves, upgrading
 from provision.lab.access import Access
 from provision.lab.addons import prove_addons
 from provision.lab.building import Build
 from provision.lab.consent import Consent
 from provision.lab.doctoring import Doctor, prove_with_repairs
-from provision.lab.export import ansible_inventory
+from provision.lab.export import ansible_inventory, ssh_config
+from provision.lab.forwarding import forwarding
 from provision.lab.images import load_images
 from provision.lab.kubeconfig import read_user_kubeconfig, user_kubeconfig_path
+from provision.lab.kubectl import read_call, run_kubectl
 from provision.lab.loading import load_inventory, with_bundled_manifests
 from provision.lab.playing import Playbooks
+from provision.lab.save_file import SaveFile, check_export_path, export_save
 from provision.lab.session import Session
+from provision.lab.status import look_at
 from provision.lab.volumes import warn_of_volumes
 from provision.lab.workspace import Workspace
 from provision.machines import provider_of
-from provision.model.errors import ClusterError, InputError, ProvisionError
+from provision.model.errors import ClusterError, InputError, ProvisionError, UnreachableError
 from provision.model.hosts import Host
-from provision.model.result import Listener, Note, Output, Result
+from provision.model.result import Forwarded, Listener, Note, Output, Result, SaveKind
 from provision.remote.fleet import in_parallel
 from provision.remote.log import Timeline
-from provision.remote.ssh.channel import Terminal
+from provision.remote.ssh.channel import Terminal, UserEnd
 from provision.remote.ssh.credentials import AskPassphrase
+from provision.remote.ssh.user_session import run_as_user
 
+More = ParamSpec("More")
 _THE_REST_WORKS = (
     "The rest of the cluster is proven. Start that machine, or make it afresh, and run this again; "
     "or take it out with `provision remove`."
@@ -68,7 +76,7 @@ class Lab:
     @classmethod
     def load(
         cls,
-        path: str | os.PathLike[str],
+        path: str | os.PathLike[str] | None = None,
         *,
         limit: str | None = None,
         on_event: Listener = _ignore,
@@ -83,7 +91,7 @@ class Lab:
         runtime: str | None = None,
         bundle: str | os.PathLike[str] | None = None,
     ) -> Self:
-        """Read an inventory. The last six arguments override its keys of those names.
+        """Read an inventory; with no path, the nearest. The last six arguments override its keys of those names.
 
         `ask` gets a description of what would be destroyed, or a doubtful guess at the roles of Vagrant machines,
         and returns whether to go ahead. `ask_passphrase` gets the path of an encrypted key that no agent holds.
@@ -91,11 +99,17 @@ class Lab:
         """
         overrides = {"kubernetes": kubernetes, "cni": cni, "pod_cidr": pod_cidr, "service_cidr": service_cidr}
         overrides["runtime"] = runtime
-        passwords = _passwords(password, sudo_password)
-        inventory = load_inventory(Path(path), overrides, ask, limit).with_logins(passwords)
-        if bundle is not None:
-            inventory = inventory.model_copy(update={"bundle": Path(bundle).absolute()})
-        return cls(Access(inventory, on_event, ask_passphrase), ask)
+        known: dict[str, Any] = {"was_found": path is None} | (
+            {} if bundle is None else {"bundle": Path(bundle).absolute()}
+        )
+        ask_once = ask and cache(ask)
+
+        def read(file: Path) -> Inventory:
+            inventory = load_inventory(file, overrides, ask_once, limit)
+            return inventory.with_logins(_passwords(password, sudo_password)).model_copy(update=known)
+
+        file = find_inventory() if path is None else Path(path)
+        return cls(Access(read(file), on_event, ask_passphrase, partial(read, file.absolute())), ask)
 
     @classmethod
     def of_hosts(
@@ -111,7 +125,7 @@ class Lab:
     ) -> Self:
         """Hosts written as user@host or user@host:port, for `doctor` and `exec`. The rest is as for `load`."""
         inventory = inventory_of(logins, Path(key) if key else None).with_logins(_passwords(password, sudo_password))
-        return cls(Access(inventory, on_event, ask_passphrase), ask)
+        return cls(Access(inventory, on_event, ask_passphrase, lambda: inventory), ask)
 
     def with_timeline(self, timeline: Timeline) -> Self:
         """Its runs note there when each part began and ended."""
@@ -235,17 +249,24 @@ class Lab:
 
     def restore(
         self,
-        name: str | None = None,
+        name: str | os.PathLike[str] | None = None,
         *,
         yes: bool = False,
         save: bool = True,
         merge_kubeconfig: bool = False,
         timeout: float = 600,
     ) -> Result:
-        """Bring a save back, then prove it. Without a name, undo the last reset."""
+        """Bring a save back, then prove it. Without a name, undo the last reset.
+
+        A Path in place of a name is a file from `export_save`. The machines for that may be bare, or not made yet.
+        """
         self._check(merge_kubeconfig)
-        with self._on_cluster("restore") as session:
-            restored, on_disk = resetting.restore(session, name, Consent(yes, self._ask), save)
+        consent, file = Consent(yes, self._ask), SaveFile.at(Path(name)) if isinstance(name, os.PathLike) else None
+        with self._for_file(file) if file else self._on_cluster("restore") as session:
+            chosen = name if isinstance(name, str) else None
+            if file:
+                chosen, consent = file.put_on_nodes(session, consent, save)
+            restored, on_disk = resetting.restore(session, chosen, consent, save)
             session.fetch_kubeconfig(merge_kubeconfig)
             try:
                 session.prove(timeout, restored.cni)
@@ -256,6 +277,58 @@ class Lab:
             warn_of_volumes(session, restored, on_disk)
             prove_addons(session, timeout)
             session.runner().run(session.plays("proven.yml"))
+        return session.reporter.result
+
+    def checkpoint(self, name: str, *, yes: bool = False, timeout: float = 600) -> Result:
+        """Keep the whole machines, all from one moment. `yes` replaces a checkpoint of the same name."""
+        return self._run("checkpoint", checkpointing.checkpoint, name, Consent(yes, self._ask), timeout)
+
+    def rollback(self, name: str, *, yes: bool = False, timeout: float = 600) -> Result:
+        """Take the whole machines back to a checkpoint, then prove the cluster. Run again, it carries on."""
+        return self._run("rollback", checkpointing.rollback, name, Consent(yes, self._ask), timeout)
+
+    def saves(self) -> Result:
+        """Its `saves` are the saves and the checkpoints, oldest first."""
+        return self._run("saves", saves.list_saves)
+
+    def delete_save(self, name: str, *, kind: SaveKind | None = None, yes: bool = False) -> Result:
+        """Delete a save or a checkpoint. `kind` is needed only where both have that name."""
+        return self._run("delete", saves.delete, name, kind, Consent(yes, self._ask))
+
+    def export_save(self, name: str, file: str | os.PathLike[str], *, yes: bool = False) -> Result:
+        """Copy a save to a file that only its owner can read. `yes` replaces an earlier export."""
+        check_export_path(Path(file), Consent(yes, self._ask))
+        with self._access.session("export", self._inventory.nodes) as session:
+            export_save(session, name, Path(file))
+        return session.reporter.result
+
+    def stop(self) -> Result:
+        """Shut the machines down."""
+        return self._run("stop", power.stop)
+
+    def start(self, *, timeout: float = 600) -> Result:
+        """Start the machines, repair what a long sleep has done, and prove the cluster."""
+        return self._run("start", power.start, timeout)
+
+    def destroy(self, *, yes: bool = False) -> Result:
+        """Delete the machines, with their saves and checkpoints."""
+        return self._run("destroy", power.destroy, Consent(yes, self._ask))
+
+    def status(self) -> Result:
+        """One look, in its `status`, `cluster` and `saves`. A lab that is stopped or broken is no error here."""
+        return self._run("status", lambda access, reporter: reporter.record(status=look_at(access, reporter)))
+
+    def kubeconfig(self) -> Result:
+        """Its `kubeconfig` is a file for this computer: fetched anew, or the last one if the lab cannot be reached."""
+        inventory, kept = self._inventory, Workspace.of(self._inventory).kubeconfig
+        hosts = (*inventory.control_planes, *inventory.load_balancers)
+        try:
+            with self._access.session("kubeconfig", hosts, allow_unreachable=True, reads_only=True) as session:
+                session.fetch_kubeconfig(merge=False)
+        except UnreachableError as error:
+            if not kept.exists():
+                raise
+            return replace(error.result, kubeconfig=kept)
         return session.reporter.result
 
     def remove(self, host: str, *, yes: bool = False, timeout: float = 600) -> Result:
@@ -378,6 +451,29 @@ class Lab:
             (shell,) = session.fleet.values()
             return shell.attach(command, opened)
 
+    def ssh(self, user: UserEnd, host: str | None = None, command: str | None = None) -> int:
+        """A shell or a command as the login user, by default on the first control plane. Returns its exit status."""
+        if len(hosts := self._inventory.select(host or "first_control_plane")) != 1:
+            raise InputError(f"{host} stands for {len(hosts)} hosts. Name one, or use `provision exec`.")
+        with self._access.login("ssh", hosts[0]) as link:
+            return run_as_user(link.transport, hosts[0].name, command, user)
+
+    def ssh_config(self) -> str:
+        """The way to log in to each host, as a config file for ssh. Connects to nothing."""
+        return ssh_config(provider_of(self._inventory, _ignore).described())
+
+    def kubectl(self, user: UserEnd, *arguments: str) -> int:
+        """Run kubectl on a control plane, with the files of this computer. Returns its exit status."""
+        call = read_call(arguments)
+        with self._for_api("kubectl") as session:
+            return run_kubectl(next(iter(session.fleet.values())), call, user)
+
+    @contextmanager
+    def forward(self, target: str, *ports: str, namespace: str = "default") -> Iterator[tuple[Forwarded, ...]]:
+        """Inside the `with` block, ports on 127.0.0.1 lead to a Service, a pod or the API."""
+        with self._for_api("forward") as session, forwarding(session, target, ports, namespace) as forwarded:
+            yield forwarded
+
     def sandbox_up(self) -> Result:
         """Start the local machines, bare."""
         with self._access.reporting("sandbox") as reporter:
@@ -390,10 +486,10 @@ class Lab:
         with self._access.reporting("sandbox") as reporter, reporter.step(f"Remove {hosts or 'the sandbox'}"):
             sandbox = self._access.sandbox(reporter)
             if hosts:
-                sandbox.destroy(self._inventory.select(hosts))
+                sandbox.destroy_nodes(self._inventory.select(hosts))
             else:
-                sandbox.down()
-                Workspace.of(self._inventory).kubeconfig.unlink(missing_ok=True)
+                sandbox.destroy()
+                Workspace.of(self._inventory).forget_cluster()
         return reporter.result
 
     def sandbox_reboot(self, hosts: str = "all") -> Result:
@@ -413,6 +509,24 @@ class Lab:
 
     def _for_building(self, command: str, **options: bool) -> AbstractContextManager[Session]:
         return self._reading(with_bundled_manifests(self._inventory))._on_cluster(command, (), **options)
+
+    def _for_file(self, file: SaveFile) -> AbstractContextManager[Session]:
+        return self._reading(file.inventory_for(self._inventory))._for_building("restore", start=True)
+
+    def _for_api(self, command: str) -> AbstractContextManager[Session]:
+        return self._access.session(command, self._inventory.control_planes, allow_unreachable=True, reads_only=True)
+
+    def _run(
+        self,
+        command: str,
+        work: Callable[Concatenate[Access, Reporter, More], None],
+        *more: More.args,
+        **named: More.kwargs,
+    ) -> Result:
+        """For work that connects only when it sees fit, since the machines may be off."""
+        with self._access.reporting(command) as reporter:
+            work(self._access, reporter, *more, **named)
+        return reporter.result
 
     def _reading(self, inventory: Inventory) -> Self:
         return replace(self, _access=replace(self._access, inventory=inventory))

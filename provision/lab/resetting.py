@@ -46,17 +46,20 @@ def save(session: Session, name: str, consent: Consent) -> None:
     session.run_with_save("save.yml", with_volumes(session, snapshot, Teardown(save=new)))
 
 
+def check_intact(session: Session, save: Save) -> None:
+    def check(host: str) -> None:
+        output = session.fleet[host].run(integrity_script(save, host), check=False, timeout=VOLUME_SECONDS)
+        if not output.ok:
+            raise InputError(f"{host}: its part of the save {save.name} is damaged.\n{output.complaint}", [host])
+
+    in_parallel(check, save.nodes)
+
+
 def restore(session: Session, name: str | None, consent: Consent, save: bool) -> tuple[Save, dict[str, list[str]]]:
     """Returns the save, and the volumes that each host had before."""
     snapshot = session.survey(0)
     chosen = save_to_restore(session.inventory, snapshot, name)
-
-    def check_intact(host: str) -> None:
-        output = session.fleet[host].run(integrity_script(chosen, host), check=False, timeout=VOLUME_SECONDS)
-        if not output.ok:
-            raise InputError(f"{host}: its part of the save {chosen.name} is damaged.\n{output.complaint}", [host])
-
-    in_parallel(check_intact, chosen.nodes)
+    check_intact(session, chosen)
     newer = [other.name for other in all_saves(snapshot) if other.kind == "partial" and other.number > chosen.number]
     if newer and not name:
         session.reporter.note(f"Passing over newer saves of clusters that were never proven: {', '.join(newer)}.", True)

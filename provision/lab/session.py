@@ -68,6 +68,13 @@ def task_parameters(cluster: ClusterSpec | None, teardown: Teardown) -> dict[str
     }
 
 
+def cluster_info(inventory: Inventory, existing: Existing, cni: str) -> ClusterInfo:
+    members = [host for host in inventory.nodes if host.name in existing.members]
+    nodes = tuple(NodeInfo(host.name, host.role.value, existing.members[host.name].node_ip) for host in members)
+    name, version = inventory.cluster.name, str(existing.version)
+    return ClusterInfo(name, version, cni, existing.pod_cidr, existing.service_cidr, nodes)
+
+
 @dataclass(frozen=True)
 class Session:
     inventory: Inventory
@@ -147,6 +154,8 @@ class Session:
         finally:
             if save and has_saved():
                 self.reporter.record(save=save.name)
+                kept = [name for name in self.workspace.known_saves() if name not in teardown.old_saves]
+                self.workspace.remember_saves([*kept, save.name])
                 self.reporter.note(f"Saved on the nodes under the name {save.name}. {contents_of(save)}")
 
     def _discard_copies(self, host: str) -> None:
@@ -200,7 +209,7 @@ class Session:
         snapshot = self.observer.snapshot()
         if not (existing := existing_cluster(self.inventory, snapshot)):
             raise no_cluster_error(self.inventory)
-        self._describe(existing, cni or existing.cni)
+        self.reporter.record(cluster=cluster_info(self.inventory, existing, cni or existing.cni))
         if outside := [host.name for host in self.inventory.nodes if host.name not in existing.members]:
             raise ClusterError(f"Not in the cluster: {', '.join(outside)}. `provision up` joins new hosts.", outside)
         wanted = self.inventory.cluster.cni
@@ -213,19 +222,10 @@ class Session:
         Proof(self.observer, expected, self.reporter, seconds, self.watch.look).run()
         snapshot = self.observer.snapshot()  # The API may have been down at first.
         proven = existing_cluster(self.inventory, snapshot) or existing
-        self._describe(proven, cni or proven.cni)
+        self.reporter.record(cluster=cluster_info(self.inventory, proven, cni or proven.cni))
         for note in unlisted_remarks(self.inventory, snapshot, members):
             self.reporter.emit(note)
         prove_control_planes(self.fleet, snapshot, proven, self.reporter)
-
-    def _describe(self, existing: Existing, cni: str) -> None:
-        nodes = tuple(
-            NodeInfo(host.name, host.role.value, existing.members[host.name].node_ip)
-            for host in self.inventory.nodes
-            if host.name in existing.members
-        )
-        name, version = self.inventory.cluster.name, str(existing.version)
-        self.reporter.record(cluster=ClusterInfo(name, version, cni, existing.pod_cidr, existing.service_cidr, nodes))
 
     def fetch_kubeconfig(self, merge: bool) -> None:
         lead, inventory = self.observer.kubectl.shell, self.inventory

@@ -14,6 +14,8 @@ from provision.facts.examiner import Examiner
 from provision.files.downloads import cached_copy
 from provision.files.manifests import read_manifest
 from provision.inventory.settings import Inventory
+from provision.machines import provider_named
+from provision.machines.owner import MachineOwner
 from provision.model.errors import ClusterError, InputError, ProvisionError, TaskError
 from provision.model.examination import Expectations
 from provision.model.fields import file_name_in, is_url
@@ -134,4 +136,5 @@ def expectations(inventory: Inventory) -> Expectations:
         manifest_kinds=kinds,
         kubernetes=inventory.cluster.kubernetes or inventory.default_kubernetes,
         eviction=eviction_in(inventory.kubeadm),
+        runs_here=issubclass(provider_named(inventory.machines), MachineOwner),
     )

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -32,6 +33,25 @@ class Workspace:
     @property
     def known_hosts(self) -> Path:
         return self.directory / "known_hosts"
+
+    @property
+    def forwarded_kubeconfig(self) -> Path:
+        return self.directory / "kubeconfig-forwarded"
+
+    def known_saves(self) -> list[str]:
+        """As the nodes last showed them, for the Tab key."""
+        return self._saves.read_text("utf-8").split() if self._saves.exists() else []
+
+    def remember_saves(self, names: Iterable[str]) -> None:
+        self._saves.write_text("\n".join(dict.fromkeys(names)), "utf-8")
+
+    def forget_cluster(self) -> None:
+        for file in (self.kubeconfig, self.forwarded_kubeconfig, self._saves):
+            file.unlink(missing_ok=True)
+
+    @property
+    def _saves(self) -> Path:
+        return self.directory / "saves"
 
     def new_log(self, command: str) -> RunLog:
         logs = self.directory / "logs"

@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 from provision.inventory.settings import Inventory
 from provision.machines.ansible import AnsibleInventory
+from provision.machines.checkpoints import Checkpoint, Checkpoints
+from provision.machines.owner import MachineOwner
 from provision.machines.provider import Provider
 from provision.machines.sandbox.lifecycle import Sandbox
 from provision.machines.vagrant.project import Vagrant
@@ -18,3 +20,8 @@ def provider_named(machines: str | None) -> type[Provider]:
 
 def provider_of(inventory: Inventory, progress: Callable[[str], None]) -> Provider:
     return provider_named(inventory.machines)(inventory, progress)
+
+
+def checkpoints_of(inventory: Inventory) -> list[Checkpoint]:
+    owner = provider_of(inventory, lambda _: None)
+    return Checkpoints(owner).usable() if isinstance(owner, MachineOwner) else []

@@ -246,6 +246,8 @@ class Expectations:
     kubernetes: Version = DEFAULT_KUBERNETES
     eviction: Mapping[str, str] = field(default_factory=dict)
     """The kubelet's evictionHard, where the inventory sets it."""
+    runs_here: bool = False
+    """The machines run on this computer, and so should show its time."""
 
 
 @dataclass(frozen=True)

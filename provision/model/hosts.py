@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, SecretStr
 
 from provision.model.fields import Address, AnyCase, LocalPath, OneLine, Port, Settings, SshOption, User, split_jumps
+from provision.model.marks import Labels, Taints
 
 
 class Role(StrEnum):
@@ -63,6 +64,10 @@ class HostSettings(SshSettings):
     """The number of CPUs of a sandbox node or a Vagrant machine."""
     memory: Annotated[int, Field(ge=256)] | None = None
     """The memory of a sandbox node or a Vagrant machine, in MB."""
+    labels: Labels = {}
+    """Labels for its node, such as `{disk: ssd}`, by which a pod can choose it."""
+    taints: Taints = ()
+    """Taints for its node, such as `[dedicated=db:NoSchedule]`, which keep off the pods that do not tolerate them."""
     vars: dict[str, Any] = {}
     """Variables for playbooks, on this host."""
 

@@ -53,6 +53,17 @@ class AppliedOverrides(Record):
     kubeadm: dict[KubeadmKind, Document]
 
 
+class AppliedMarks(Record):
+    """What provision knows of a Node's labels and taints. It is an annotation there, so it goes where they go."""
+
+    labels: tuple[str, ...] = ()
+    """The keys of those that provision set, and so may remove."""
+    taints: tuple[str, ...] = ()
+    """The same, as key:effect."""
+    listed_taints: tuple[str, ...] = ()
+    """All that the inventory asks for, whoever set them."""
+
+
 class MirrorEntry(BaseModel):
     """One value in one of a runtime's files."""
 

@@ -3,11 +3,15 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 Severity = Literal["error", "warning", "info"]
+MachineState = Literal["running", "stopped", "not created", "unreachable"]
+LabState = Literal["running", "not healthy", "without a cluster", "stopped", "not created", "unreachable"]
+SaveKind = Literal["save", "checkpoint"]
 TaskStatus = Literal["ok", "changed", "skipped", "failed", "ignored", "rescued"]
 
 
@@ -79,6 +83,52 @@ class ClusterInfo:
 
 
 @dataclass(frozen=True)
+class SaveInfo:
+    name: str
+    kind: SaveKind
+    created: datetime
+    holds: str
+
+
+@dataclass(frozen=True)
+class MachineStatus:
+    name: str
+    role: str
+    address: str | None
+    state: MachineState
+    node: str | None = None
+    """Ready, NotReady, not joined or unknown. None where there is no cluster, and for a load balancer."""
+    version: str | None = None
+
+
+@dataclass(frozen=True)
+class LabStatus:
+    """What one look shows. No traffic was sent, so `running` is no proof."""
+
+    name: str
+    state: LabState
+    machines: tuple[MachineStatus, ...]
+    advice: str
+    next_command: str
+    problems: tuple[str, ...] = ()
+    addons: tuple[str, ...] | None = None
+    """None where the API server could not be asked."""
+    certificates_expire: datetime | None = None
+    """When the first of the nodes' certificates does."""
+
+
+@dataclass(frozen=True)
+class Forwarded:
+    """A port on this computer's loopback that leads into the cluster."""
+
+    local_port: int
+    target: str
+    port: int
+    kubeconfig: Path | None = None
+    """For the API: a kubeconfig that goes this way."""
+
+
+@dataclass(frozen=True)
 class Result:
     changes: tuple[ChangeRecord, ...] = ()
     cluster: ClusterInfo | None = None
@@ -96,6 +146,8 @@ class Result:
     """The name of the save that this run made."""
     commands: tuple[Command, ...] = ()
     tasks: tuple[TaskRecord, ...] = ()
+    saves: tuple[SaveInfo, ...] = ()
+    status: LabStatus | None = None
 
     @property
     def changed(self) -> int:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv4Network
 
 from provision.model.host_facts import HostFacts
+from provision.model.records import AppliedMarks
 from provision.model.version import Version
 
 FRESH_LEASE_SECONDS = 25  # A kubelet renews every 10 s.
@@ -35,6 +36,8 @@ class NodeFacts:
     announced: Mapping[str, str] = field(default_factory=dict)
     """What the pod network's agent tells the other nodes, by the last part of the annotation's name."""
     kubelet: Version | None = None
+    taint_values: Mapping[str, str] = field(default_factory=dict)
+    marks: AppliedMarks = field(default_factory=AppliedMarks)
 
     @property
     def is_control_plane(self) -> bool:

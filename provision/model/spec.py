@@ -8,6 +8,7 @@ from provision.model.documents import Document, dig
 from provision.model.fields import DownloadsVia, Encapsulation, Endpoint, KubeadmKind, Mirrors, Proxy, file_name_in
 from provision.model.host_facts import HostFacts
 from provision.model.hosts import Role
+from provision.model.marks import Taint
 from provision.model.records import AppliedOverrides, Save
 from provision.model.runtimes import Runtime
 from provision.model.version import Version
@@ -51,6 +52,8 @@ class NodeSpec:
     """An upgrade has still to be done or finished here."""
     has_systemd_resolved: bool = False
     reconfiguration: Reconfiguration | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from provision.facts.cluster import parse_pod
 from provision.model.documents import Document, dig
 from provision.model.errors import ClusterError
 from provision.model.objects import (
+    CONTROL_PLANE_TAINTS,
     IN_PROBE_NAMESPACE,
     PROBE_LIFETIME_SECONDS,
     PROBE_PORT,
@@ -19,7 +20,7 @@ from provision.model.objects import (
     probe_object,
     probe_pod,
 )
-from provision.model.snapshot import Pod
+from provision.model.snapshot import ClusterFacts, Pod
 from provision.remote.kubectl import Kubectl
 from provision.remote.pace import poll
 
@@ -73,17 +74,27 @@ class Probes:
         return self.kubectl("get", "events", IN_PROBE_NAMESPACE, selector, "-o=jsonpath={.items[-1:].message}").text
 
 
+def ordinary_tolerations(cluster: ClusterFacts | None) -> list[Document]:
+    """For the taints that are no fault: the inventory's, and where there is no worker, a control plane's."""
+    meant = [taint for node in (cluster.nodes.values() if cluster else ()) for taint in node.marks.listed_taints]
+    if not (cluster and cluster.has_workers):
+        meant += [f"{key}:NoSchedule" for key in CONTROL_PLANE_TAINTS]
+    return [
+        {"key": key, "operator": "Exists", "effect": effect} for key, _, effect in (t.partition(":") for t in meant)
+    ]
+
+
 @contextmanager
-def probes_on(kubectl: Kubectl, on: Collection[str], has_workers: bool, retry: bool = True) -> Iterator[Probes]:
+def probes_on(
+    kubectl: Kubectl, on: Collection[str], tolerations: list[Document], retry: bool = True
+) -> Iterator[Probes]:
     run_id, nodes = secrets.token_hex(3), list(on) * (2 if len(on) == 1 else 1)
     name, own = f"{_LABEL}-{run_id}", probe_labels(kubectl, _LABEL, run_id)
     serving, anywhere = {**own, _SERVES: "yes"}, [{"operator": "Exists"}]
-    # With no worker, a control plane's taint is its owner's choice, and no fault.
-    placement: Document = {"tolerations": []} if has_workers else {}
     objects = [
         probe_object("Service", name, {"selector": serving, "ports": [{"port": 80, "targetPort": PROBE_PORT}]}, own),
         *(probe_pod(f"{name}-{i:03}", _SERVE, serving, nodeName=n, tolerations=anywhere) for i, n in enumerate(nodes)),
-        probe_pod(f"{_LABEL}-ordinary-{run_id}", _SERVE, own, **placement),
+        probe_pod(f"{_LABEL}-ordinary-{run_id}", _SERVE, own, tolerations=tolerations),
     ]
     manifest = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
     try:
@@ -110,18 +121,18 @@ class EarlyProbes(ExitStack):
         self._kubectl, self._on = kubectl, on
         self._probes: Probes | None = None
 
-    def try_to_start(self, has_workers: bool) -> None:
+    def try_to_start(self, tolerations: list[Document]) -> None:
         with suppress(ClusterError):
             self._probes = self._probes or self.enter_context(
-                probes_on(self._kubectl, self._on, has_workers, retry=False)
+                probes_on(self._kubectl, self._on, tolerations, retry=False)
             )
 
-    def take(self, has_workers: bool) -> Probes:
+    def take(self, tolerations: list[Document]) -> Probes:
         if probes := self._probes:
             if sum(pod.phase in ("Pending", "Running") for pod in probes.look().pods) == len(probes.nodes):
                 return probes
             self.close()
-        return self.enter_context(probes_on(self._kubectl, self._on, has_workers))
+        return self.enter_context(probes_on(self._kubectl, self._on, tolerations))
 
 
 def probe_labels(kubectl: Kubectl, key: str, run: str) -> dict[str, str]:

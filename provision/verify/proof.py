@@ -25,7 +25,7 @@ from provision.verify.convergence import (
     system_pods,
     without_the_dead,
 )
-from provision.verify.probes import EarlyProbes
+from provision.verify.probes import EarlyProbes, ordinary_tolerations
 from provision.verify.traffic import TRAFFIC_CHECKS, send_traffic
 
 _API = "api-server"
@@ -79,7 +79,7 @@ class Proof:
             if stale:  # A failure this early will not count, so it gets little of the time.
                 seconds = min(seconds, _SECONDS_FOR_EARLY_TRAFFIC)
             try:
-                taken = probes.take(before.has_workers)
+                taken = probes.take(ordinary_tolerations(before))
             except ClusterError as error:
                 self._fail("The cluster does not work", [*_checks([]), Check("probe-pods", False, error.message)])
             traffic = send_traffic(taken, self.expected, seconds, self.reporter.progress, self._between_looks)
@@ -130,7 +130,7 @@ class Proof:
             if will_do(seen[1]) or self._crash_loops(seen[0]) or is_time_up(seen[1], self._seconds_left):
                 return True
             if seen[0] and self.expected.has_pod_network and can_start_pods(seen[0], seen[1]):
-                probes.try_to_start(seen[0].has_workers)
+                probes.try_to_start(ordinary_tolerations(seen[0]))
             self._between_looks()
             self.observer.outdate()
             return False

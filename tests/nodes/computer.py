@@ -103,4 +103,4 @@ def _remove(computer, sandbox):
         kill(map(int, run("ip", "netns", "pids", computer.namespace).split()))
         eventually(lambda: not run("ip", "netns", "pids", computer.namespace))
         run("ip", "netns", "delete", computer.namespace)
-    sandbox.down()
+    sandbox.destroy()

@@ -27,6 +27,7 @@ class Flannel(PodNetwork):
     namespaces = ("kube-flannel",)
     image_mb = 100
     uses_bridge = True
+    tolerates_no_execute = False
     agent = AgentNames(
         names=("kube-flannel-ds", "kube-flannel-ds-amd64", "kube-flannel"),
         selector="app=flannel",

@@ -71,6 +71,7 @@ def plant_calico_wrong_autodetect(machine: Machine) -> Iterator[FaultStep]:
     Layer.CNI,
     "Restart calico-node on that node, which writes a new token.",
     explained_by=("stale-cni-config", "foreign-cni-config-shadows"),
+    comes_with_sleep=True,
 )
 def calico_cni_token_expired(machine: Machine) -> Iterator[Sighting]:
     """calico-node renews its plugin's token on a timer, which a suspended VM misses. Pods then neither start nor

@@ -53,6 +53,7 @@ def _expiry(machine: Machine, path: str) -> str:
     "Run kubeadm certs renew all, restart the static pods, and copy admin.conf again.",
     explains=("stale-kubeconfig", "leader-election-lost"),
     permanent=True,
+    comes_with_sleep=True,
 )
 def control_plane_certs_expired(machine: Machine) -> Iterator[Sighting]:
     """kubeadm's certificates last a year, and only an upgrade renews them. An old image never comes back up."""
@@ -101,6 +102,7 @@ def plant_control_plane_certs_expired(machine: Machine) -> Iterator[FaultStep]:
     "Let the kubelet ask for a new certificate, with a short-lived token.",
     explains=("kubelet-cannot-reach-api", "join-token-expired"),
     permanent=True,
+    comes_with_sleep=True,
 )
 def kubelet_client_cert_expired(machine: Machine) -> Iterator[Sighting]:
     """A kubelet renews its own certificate, but only while it runs. `kubeadm certs renew` does not cover it."""

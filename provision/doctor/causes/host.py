@@ -36,6 +36,7 @@ def host_unreachable(case: Case) -> Iterator[Sighting]:
     "Set the clock, and turn time synchronisation on. Renew no certificate before that.",
     explains=("control-plane-certs-expired", "kubelet-client-cert-expired", "kubelet-cannot-reach-api"),
     permanent=True,
+    comes_with_sleep=True,
 )
 def clock_skew(machine: Machine) -> Iterator[Sighting]:
     """A clock is wrong, as after a VM was suspended. Certificates then look expired, or not yet valid."""
@@ -50,7 +51,8 @@ def clock_skew(machine: Machine) -> Iterator[Sighting]:
         and certificate.not_before <= now - offset <= certificate.not_after
     ]
     others = (other.facts.system.clock_offset for other in machine.case.members)
-    if broken or any(abs(other) < _SKEW_SECONDS for other in others):  # If all agree, this computer may be wrong.
+    # If all agree, this computer may be the one that is wrong, unless they run on it.
+    if broken or machine.case.examination.expected.runs_here or any(abs(other) < _SKEW_SECONDS for other in others):
         summary = f"its clock is {abs(offset) / 60:.0f} minutes {'ahead' if offset > 0 else 'behind'}"
         says = f"it says {time.strftime('%Y-%m-%d %H:%M', time.gmtime(now))} UTC"
         yield Sighting(summary, [says, *broken, *machine.said("not yet valid")], "error" if broken else "warning")

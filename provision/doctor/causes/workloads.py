@@ -199,8 +199,10 @@ def no_schedulable_node(case: Case) -> Iterator[Sighting]:
     """Every node is cordoned or tainted, so what already runs stays Running, and no ordinary pod can start."""
 
     def set_on_purpose(node: NodeFacts) -> list[str]:
-        """Kubernetes' own taints, but for a cordon, come from causes that have rules of their own."""
-        repelling = (taint for taint in node.taints if not taint.endswith(":PreferNoSchedule"))
+        """Kubernetes' own taints, but for a cordon, come from causes that have rules of their own. The inventory's
+        are no fault."""
+        unlisted = (taint for taint in node.taints if taint not in node.marks.listed_taints)
+        repelling = (taint for taint in unlisted if not taint.endswith(":PreferNoSchedule"))
         return [taint for taint in repelling if taint == CORDON or not taint.startswith("node.kubernetes.io/")]
 
     has_workers = bool(case.cluster and case.cluster.has_workers)

@@ -1,4 +1,4 @@
-"""Start and remove a sandbox, and describe it in the settings that any inventory has."""
+"""Start, stop, copy and remove a sandbox, and describe it in the settings that any inventory has."""
 
 import shutil
 import sys
@@ -15,8 +15,9 @@ from provision.machines.mirror import debian, repositories
 from provision.machines.mirror.archives import archived_images
 from provision.machines.mirror.images import etcd_tag
 from provision.machines.mirror.server import MIRROR_NAME, REGISTRIES, Mirror, stock
-from provision.machines.provider import Provider
+from provision.machines.owner import MachineOwner
 from provision.machines.sandbox.container import end_containers, kill
+from provision.machines.sandbox.disks import check_rsync, copy_disks, delete_disks, put_disk_back
 from provision.machines.sandbox.node import USER, SandboxNode, make_key
 from provision.machines.sandbox.switch import MIRROR_ADDRESS, Switch, free_subnet, is_free, mirror_on
 from provision.model.documents import Document, merged
@@ -24,12 +25,14 @@ from provision.model.errors import InputError, UnreachableError
 from provision.model.fields import Mirrors
 from provision.model.hosts import Host
 from provision.model.records import Record
+from provision.model.result import MachineState
 from provision.model.upstream import NEWEST_IN_SANDBOX, SITES
 from provision.model.version import Version
 from provision.remote.fleet import in_parallel
 from provision.remote.pace import poll
 
 _NUMBERS = range(10, 250)  # The last part of a node's address.
+_RECORD_IN_COPY = ".sandbox"
 
 
 class _SandboxRecord(Record):
@@ -47,7 +50,7 @@ class _SandboxRecord(Record):
         return cls.read(file.read_text()) if file.exists() else None
 
 
-class Sandbox(Provider):
+class Sandbox(MachineOwner):
     """The machines of one cluster name. Inventories with the same name share them."""
 
     start_step = "Start the sandbox"
@@ -61,7 +64,7 @@ class Sandbox(Provider):
         self._switch = Switch(f"provision-{inventory.cluster.name}")
 
     def up(self) -> None:
-        """Start whatever is not running. Nodes keep their disks until `down`."""
+        """Start whatever is not running. Nodes keep their disks until `destroy`."""
         _check_computer()
         check_requirements()
         folder = self._inventory.sandbox.images
@@ -70,7 +73,7 @@ class Sandbox(Provider):
             raise InputError(f"sandbox.files: {files} is not a folder.")
         with cache_lock():
             old = _SandboxRecord.in_file(self._record_file)
-            releases = self._releases(old)
+            releases = self._releases()
             wanted = self._inventory.cluster.kubernetes or (old.kubernetes if old else NEWEST_IN_SANDBOX)
             systems = {debian.NEWEST, *(debian.RELEASES[n] for n in releases.values())}
             version = stock(wanted, systems, self._inventory.sandbox, self._progress)
@@ -89,23 +92,66 @@ class Sandbox(Provider):
             mirror.serve(version, archived, self._progress)
             self._boot(self._nodes(record, self._inventory.hosts), mirror)
 
-    def down(self) -> None:
+    start = up
+
+    def states(self) -> dict[str, MachineState]:
+        _check_computer()
+        states: dict[str, MachineState] = {host.name: "not created" for host in self._inventory.hosts}
+        for node in self._existing():
+            states[node.host.name] = "running" if self._switch.is_up and node.is_running else "stopped"
+        return states
+
+    def stop(self) -> None:
+        in_parallel(SandboxNode.shut_down, [node for node in self._existing() if node.is_running])
+        with cache_lock():
+            self._stop()
+
+    def destroy(self) -> None:
         """Remove it all. Everything is found by name, so this works whatever a crash left."""
         _check_computer()
         with cache_lock():
             self._stop()
-            if self._directory.exists():
-                shutil.rmtree(self._directory)
+            delete_disks(self._directory)
             with suppress(OSError):  # Other sandboxes may live there.
                 STATE.rmdir()
 
-    def destroy(self, hosts: Iterable[Host]) -> None:
+    def destroy_nodes(self, hosts: Iterable[Host]) -> None:
         """`up` makes them again: bare, at the same addresses."""
         _check_computer()
         with cache_lock():
             record = _SandboxRecord.in_file(self._record_file)
             for node in self._nodes(record, hosts) if record else ():
-                node.destroy()
+                node.cut_power()
+                delete_disks(node.directory)
+
+    @property
+    def checkpoint_folder(self) -> Path:
+        _check_computer()
+        return self._directory / "checkpoints"
+
+    def copy_machines(self, copy: str) -> None:
+        check_rsync()
+        copy_disks(self._existing(), self.checkpoint_folder / copy)
+        shutil.copy(self._record_file, self.checkpoint_folder / copy / _RECORD_IN_COPY)
+
+    def check_copy(self, copy: str) -> None:
+        check_rsync()
+        if not (self.checkpoint_folder / copy / _RECORD_IN_COPY).exists():
+            raise InputError(f"The checkpoint's disks are missing from {self.checkpoint_folder / copy}.")
+
+    def put_back(self, copy: str) -> None:
+        folder = self.checkpoint_folder / copy
+        now, then = map(_SandboxRecord.in_file, (self._record_file, folder / _RECORD_IN_COPY))
+        assert now and then
+        nodes = self._nodes(then, self._inventory.hosts)
+        # A node may have been made anew since, from another Debian.
+        releases = now.debian | {node.host.name: node.debian.number for node in nodes}
+        write_private(self._record_file, now.model_copy(update={"debian": releases}).text.encode())
+        in_parallel(SandboxNode.cut_power, nodes)
+        in_parallel(lambda node: put_disk_back(node, folder), nodes)
+
+    def delete_copy(self, copy: str) -> None:
+        delete_disks(self.checkpoint_folder / copy)
 
     def reboot(self, hosts: Iterable[Host]) -> None:
         in_parallel(SandboxNode.reboot, self._running(hosts)[1])
@@ -158,7 +204,14 @@ class Sandbox(Provider):
         return record, running
 
     def _not_running(self, names: list[str]) -> str:
-        return f"Not running in the sandbox: {', '.join(names)}. Run `provision sandbox up {self._inventory.path}`."
+        start = self._inventory.command("start" if self._existing() else "up")
+        return f"Not running in the sandbox: {', '.join(names)}. Run `{start}`, or `sandbox up` for the machines alone."
+
+    def _existing(self) -> list[SandboxNode]:
+        record = _SandboxRecord.in_file(self._record_file)
+        return (
+            [node for node in self._nodes(record, self._inventory.hosts) if node.directory.exists()] if record else []
+        )
 
     def _nodes(self, record: _SandboxRecord, hosts: Iterable[Host]) -> list[SandboxNode]:
         return [
@@ -174,13 +227,12 @@ class Sandbox(Provider):
             if host.name in record.numbers
         ]
 
-    def _releases(self, old: _SandboxRecord | None) -> dict[str, int]:
+    def _releases(self) -> dict[str, int]:
         """Each host's Debian. A node that exists keeps its own, since its disk lies over that release's."""
         inventory, asked = self._inventory, self._inventory.sandbox.debian
         by_pattern = {"all": asked} if isinstance(asked, int) else asked
         wanted = {host.name: number for pattern, number in by_pattern.items() for host in inventory.select(pattern)}
-        nodes = self._nodes(old, inventory.hosts) if old else []
-        existing = {node.host.name: node.debian.number for node in nodes if node.directory.exists()}
+        existing = {node.host.name: node.debian.number for node in self._existing()}
         for name, number in existing.items():
             if wanted.get(name, number) != number:
                 raise InputError(
@@ -201,7 +253,11 @@ class Sandbox(Provider):
             others = [
                 record.subnet for file in STATE.glob("*/sandbox.json") if (record := _SandboxRecord.in_file(file))
             ]
-            old = _SandboxRecord(subnet=free_subnet(others), kubernetes=version, etcd_tag=etcd_tag())
+            # Nodes get their node_ip where that can be, so that a cluster can be restored onto new ones.
+            asked = {host.name: host.node_ip for host in self._inventory.hosts if host.node_ip}
+            subnet = free_subnet(others, asked.values())
+            given = {name: ip.packed[-1] for name, ip in asked.items() if ip in subnet and ip.packed[-1] in _NUMBERS}
+            old = _SandboxRecord(subnet=subnet, kubernetes=version, etcd_tag=etcd_tag(), numbers=given)
         numbers = dict(old.numbers)
         for host in self._inventory.hosts:
             numbers.setdefault(host.name, min(set(_NUMBERS) - set(numbers.values())))

@@ -2,10 +2,10 @@
 
 import json
 import os
-import shutil
 import signal
 import socket
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
@@ -19,13 +19,15 @@ from provision.machines.mirror.repositories import DEBIAN
 from provision.machines.mirror.server import MIRROR_NAME
 from provision.machines.sandbox.container import end_containers, runtime_config
 from provision.machines.sandbox.switch import MIRROR_ADDRESS, OUTSIDE, Switch
-from provision.model.errors import UnreachableError
+from provision.model.errors import TaskError, UnreachableError
 from provision.model.hosts import Host
 from provision.remote.pace import poll
 
 USER = "lab"
 
 _BOOT_SECONDS = 300
+_SHUTDOWN_SECONDS = 120
+_POWER_OFF, _REBOOT = 4, 5  # systemd takes these as real-time signals.
 
 
 def make_key(path: Path) -> None:
@@ -64,10 +66,14 @@ class SandboxNode:
     def _cgroup(self) -> str:
         return f"{self.switch.namespace}@{self.number}@{self.host.name}"
 
-    def destroy(self) -> None:
+    def cut_power(self) -> None:
         end_containers(self._cgroup)
         poll(lambda: self.is_running, lambda running: not running, _BOOT_SECONDS, 0.1)
-        shutil.rmtree(self.directory, ignore_errors=True)
+
+    def shut_down(self) -> None:
+        """It may not succeed: the node may be wrecked, or wait for a program that never ends."""
+        with suppress(TaskError, ProcessLookupError):
+            self._tell_systemd(_POWER_OFF, _SHUTDOWN_SECONDS)
 
     def create(self, login_key: str, authority: str) -> None:
         if self.directory.exists():
@@ -124,12 +130,16 @@ class SandboxNode:
             self._wait_for_ssh()
 
     def reboot(self) -> None:
-        first_process = json.loads(run("runc", "--root", self.directory / "runc", "state", "node"))["pid"]
-        if first_process:
-            os.kill(first_process, signal.SIGRTMIN + 5)  # How systemd is asked to reboot.
-            if poll(Path("/proc", str(first_process)).exists, lambda alive: not alive, _BOOT_SECONDS, 0.1):
-                raise UnreachableError(f"{self.host.name}: the sandbox node did not shut down.", [self.host.name])
+        if not self._tell_systemd(_REBOOT, _BOOT_SECONDS):
+            raise UnreachableError(f"{self.host.name}: the sandbox node did not shut down.", [self.host.name])
         self._wait_for_ssh()
+
+    def _tell_systemd(self, request: int, seconds: float) -> bool:
+        """Returns whether it ended in time."""
+        if not (first_process := json.loads(run("runc", "--root", self.directory / "runc", "state", "node"))["pid"]):
+            return True
+        os.kill(first_process, signal.SIGRTMIN + request)
+        return not poll(Path("/proc", str(first_process)).exists, lambda alive: not alive, seconds, 0.1)
 
     def _wait_for_ssh(self) -> None:
         def died() -> bool:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
@@ -12,6 +13,7 @@ from provision.model.errors import TaskError
 
 OUTSIDE = IPv4Network("203.0.113.0/24")  # Set aside for documentation, so it is nobody's.
 MIRROR_ADDRESS = OUTSIDE[1]
+_BLOCKS = ("192.168.208.0/20", "172.31.208.0/20", "10.213.208.0/20", "198.19.208.0/20")
 
 
 def mirror_on(subnet: IPv4Network) -> IPv4Address:
@@ -74,12 +76,12 @@ def is_free(subnet: IPv4Network) -> bool:
     return not any(subnet.overlaps(network) for network in used if network.prefixlen >= 8)
 
 
-def free_subnet(reserved: list[IPv4Network]) -> IPv4Network:
-    """A subnet that neither this computer nor a stopped sandbox uses."""
-    for block in ("192.168.208.0/20", "172.31.208.0/20", "10.213.208.0/20", "198.19.208.0/20"):
-        for subnet in IPv4Network(block).subnets(new_prefix=24):
-            if subnet not in reserved and is_free(subnet):
-                return subnet
+def free_subnet(reserved: list[IPv4Network], wanted: Collection[IPv4Address] = ()) -> IPv4Network:
+    """A subnet that neither this computer nor a stopped sandbox uses: if it can be, the one with these addresses."""
+    subnets = [subnet for block in _BLOCKS for subnet in IPv4Network(block).subnets(new_prefix=24)]
+    for subnet in sorted(subnets, key=lambda subnet: not any(address in subnet for address in wanted)):
+        if subnet not in reserved and is_free(subnet):
+            return subnet
     raise TaskError("The sandbox found no subnet that this computer does not use.")
 
 

@@ -1,4 +1,4 @@
-"""Ask Vagrant which machines a project has, and how to log in to them."""
+"""Run Vagrant: ask which machines a project has and how to log in to them, or have it change them."""
 
 import hashlib
 import locale
@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from provision.model.errors import InputError
+from provision.model.errors import InputError, TaskError
 
 _SECONDS = 180  # A first call on Windows, past a virus scanner, can take a minute.
 
@@ -62,7 +62,7 @@ def find_machines(project: Path) -> list[VagrantMachine]:
             if stuck := next((name for name in rest if name not in found), None):
                 states[stuck] = "not ready for SSH"
     return [
-        VagrantMachine(name, state.replace("_", " "), read_login(configs[name], _identity(project, name)))
+        VagrantMachine(name, state.replace("_", " "), read_login(configs[name], identity(project, name)))
         if name in configs
         else VagrantMachine(name, state.replace("_", " "))
         for name, state in states.items()
@@ -95,14 +95,36 @@ def _options(ssh_config: str) -> Iterator[tuple[str, str]]:
         yield key.lower(), value if key == "ProxyCommand" else value.strip('"')
 
 
-def _identity(project: Path, name: str) -> str:
+def state_folder(project: Path) -> Path:
+    return project / os.environ.get("VAGRANT_DOTFILE_PATH", ".vagrant")
+
+
+def provider_id(project: Path, name: str) -> bytes:
+    """Empty for a machine that has not been made."""
+    return b"".join(file.read_bytes() for file in sorted((state_folder(project) / "machines" / name).glob("*/id")))
+
+
+def identity(project: Path, name: str) -> str:
     """A name that changes when the machine is destroyed and made again."""
-    machine = project / os.environ.get("VAGRANT_DOTFILE_PATH", ".vagrant") / "machines" / name
-    ids = b"".join(file.read_bytes() for file in sorted(machine.glob("*/id")))
-    return f"vagrant-{hashlib.sha256(name.encode() + ids).hexdigest()[:8]}"
+    return f"vagrant-{hashlib.sha256(name.encode() + provider_id(project, name)).hexdigest()[:8]}"
 
 
-def _ask(project: Path, *arguments: str) -> Answer:
+def has_snapshot(project: Path, machine: str, snapshot: str) -> bool:
+    answer = _ask(project, "snapshot", "list", machine)
+    if "SnapshotNotSupported" in answer.output:
+        raise InputError("This Vagrant provider has no snapshots. `provision save` keeps the cluster's state instead.")
+    if answer.status:
+        raise InputError(f"`vagrant snapshot list` fails in {project}:\n{answer.complaint}")
+    return any(line.endswith(f",{snapshot}") for line in answer.output.splitlines())
+
+
+def tell(project: Path, *arguments: str) -> None:
+    """Vagrant has time limits of its own for what it does to machines."""
+    if (answer := _ask(project, *arguments, seconds=None)).status:
+        raise TaskError(f"`vagrant {' '.join(arguments)}` fails in {project}:\n{answer.complaint}")
+
+
+def _ask(project: Path, *arguments: str, seconds: float | None = _SECONDS) -> Answer:
     if not (program := shutil.which("vagrant")):
         raise InputError(f"{project} is a Vagrant project, but `vagrant` is not on your PATH. Install Vagrant.")
     try:
@@ -113,7 +135,7 @@ def _ask(project: Path, *arguments: str) -> Answer:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            timeout=_SECONDS,
+            timeout=seconds,
             check=False,
         )
     except subprocess.TimeoutExpired:

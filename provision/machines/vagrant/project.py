@@ -1,30 +1,38 @@
-"""A Vagrant project: its machines as hosts, and the files of a new one."""
+"""A Vagrant project: its machines as hosts, and what can be done with them."""
 
 import re
+import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from provision.files.package import shipped
 from provision.files.text import read_settings
 from provision.files.yaml_file import suggestion
 from provision.inventory.hosts import Entry, gather
-from provision.inventory.own_format import GROUPS
-from provision.machines.provider import Ask, Provider, Request
-from provision.machines.vagrant.command import VagrantMachine, find_machines, vagrantfile_in
+from provision.machines.owner import MachineOwner
+from provision.machines.provider import Ask, Request
+from provision.machines.vagrant.command import (
+    VagrantMachine,
+    find_machines,
+    has_snapshot,
+    identity,
+    provider_id,
+    state_folder,
+    tell,
+    vagrantfile_in,
+)
 from provision.machines.vagrant.roles import guess_roles
 from provision.model.errors import InputError
-from provision.model.result import Note
+from provision.model.result import MachineState, Note
 
 # The Vagrantfile that `provision init` writes looks for its inventory in the same way.
 INVENTORY_NAMES = ("inventory.yml", "inventories/vagrant.yml")
 _SAYS_VAGRANT = re.compile(r"""^[^#\n]*\bmachines["']?\s*:\s*["']?vagrant\b""", re.I | re.M)
 
 
-class Vagrant(Provider):
+class Vagrant(MachineOwner):
     finds_roles = True
 
     @classmethod
@@ -37,6 +45,82 @@ class Vagrant(Provider):
     def address_hint(cls, name: str, address: str) -> str:
         node_ip = address if address.replace(".", "").isdigit() else "..."
         return f". For its address on the private network, write `{name}: {{node_ip: {node_ip}}}`."
+
+    @property
+    def creating_command(self) -> str:
+        return "vagrant up"
+
+    def states(self) -> dict[str, MachineState]:
+        return {
+            host.name: "running"
+            if host.address
+            else "stopped"
+            if provider_id(self._project, host.name)
+            else "not created"
+            for host in self._inventory.hosts
+        }
+
+    def start(self) -> None:
+        self._boot(self._names)
+
+    def stop(self) -> None:
+        self._tell("halt", *self._names)
+
+    def destroy(self) -> None:
+        self._tell("destroy", "--force", *self._names)
+        shutil.rmtree(self.checkpoint_folder, ignore_errors=True)
+
+    @property
+    def checkpoint_folder(self) -> Path:
+        return state_folder(self._project) / "provision-checkpoints" / self._inventory.cluster.name
+
+    def identities(self) -> dict[str, str]:
+        return {name: identity(self._project, name) for name in self._names}
+
+    def copy_machines(self, copy: str) -> None:
+        """Vagrant takes one machine after another, so they are of one moment only if all are off."""
+        has_snapshot(self._project, self._names[0], copy)  # Nothing is stopped for a provider that has none.
+        running = [name for name, state in self.states().items() if state == "running"]
+        self.stop()
+        try:
+            for name in self._names:
+                self._tell("snapshot", "save", name, copy)
+        finally:
+            if running:
+                self._boot(running)
+
+    def check_copy(self, copy: str) -> None:
+        if lacking := [name for name in self._names if not has_snapshot(self._project, name, copy)]:
+            raise InputError(f"Vagrant no longer has the snapshot {copy} of {', '.join(lacking)}.", lacking)
+
+    def put_back(self, copy: str) -> None:
+        self._tell("halt", "--force", *self._names)
+        for name in self._names:
+            self._tell("snapshot", "restore", "--no-provision", "--no-start", name, copy)
+
+    def delete_copy(self, copy: str) -> None:
+        for name in self._names:
+            with suppress(InputError):  # A provider with no snapshots has none to delete.
+                if has_snapshot(self._project, name, copy):
+                    self._tell("snapshot", "delete", name, copy)
+
+    @property
+    def _project(self) -> Path:
+        return _project_of(self._inventory.path)
+
+    @property
+    def _names(self) -> list[str]:
+        return [host.name for host in self._inventory.hosts]
+
+    def _boot(self, names: list[str]) -> None:
+        # Our own Vagrantfile would go on to `provision up`. Another may have scripts that belong to every boot.
+        vagrantfile = vagrantfile_in(self._project)
+        is_ours = vagrantfile and b'system("provision", "up"' in vagrantfile.read_bytes()
+        self._tell("up", *(["--no-provision"] if is_ours else []), *names)
+
+    def _tell(self, *arguments: str) -> None:
+        self._progress(f"vagrant {' '.join(arguments)}")
+        tell(self._project, *arguments)
 
 
 def is_vagrantfile(path: Path) -> bool:
@@ -109,47 +193,3 @@ def _completed(entry: Entry, machines: Mapping[str, VagrantMachine], project: Pa
         for key, value in source.get("ssh_options", {}).items()
     }
     return replace(entry, inherited={**machine.login, **entry.inherited}, given={**entry.given, "ssh_options": options})
-
-
-def write_lab(folder: Path) -> list[Path]:
-    """Write what the folder lacks of a Vagrantfile and its inventory, and return it. Nothing is overwritten."""
-    try:
-        files = _missing_files(folder)
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, content in files.items():
-            with (folder / name).open("xb") as file:
-                file.write(content)
-    except OSError as error:
-        raise InputError(f"Cannot write {error.filename or folder}: {error.strerror}.") from None
-    return [folder / name for name in files]
-
-
-def _missing_files(folder: Path) -> dict[str, bytes]:
-    name = INVENTORY_NAMES[0]
-    if vagrantfile_in(folder):
-        found = project_inventory(folder)
-        if not is_vagrantfile(found) or (found := folder / name).exists():
-            raise InputError(f"There is a Vagrantfile and {found} already. Edit those, or name an empty folder.")
-        return {name: _inventory_of(folder.resolve()).encode()}
-    if (folder / name).exists() and not says_vagrant(folder / name):
-        raise InputError(
-            f"{folder / name} is there already, and does not say `machines: vagrant`. Name an empty folder."
-        )
-    files = {
-        "Vagrantfile": shipped("Vagrantfile").read_bytes(),
-        name: shipped("inventories/vagrant.yml").read_bytes(),
-        ".gitignore": b".vagrant/\n",  # It holds the machines' private keys.
-    }
-    return {name: content for name, content in files.items() if not (folder / name).exists()}
-
-
-def _inventory_of(project: Path) -> str:
-    names = [machine.name for machine in find_machines(project)]
-    guess = guess_roles(names)
-    groups = {group: members for group, role in GROUPS.items() if (members := guess.named(role))}
-    others = ", ".join(name for name in names if name not in guess.roles)
-    return (
-        "# The roles are a guess from the machines' names: check them. A machine that is not listed is left alone.\n"
-        + yaml.safe_dump({"machines": "vagrant", **groups}, sort_keys=False)
-        + (f"# Not listed: {others}\n" if others else "")
-    )

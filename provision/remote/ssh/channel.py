@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 
 import paramiko
@@ -25,6 +25,19 @@ class Terminal:
     """Columns and lines, as they are now."""
     keys: Iterable[bytes]
     show: Sink
+
+
+@dataclass(frozen=True)
+class Streams:
+    """The user's end of a command that has no terminal."""
+
+    stdout: Sink
+    stderr: Sink
+    stdin: Iterable[bytes] = ()
+
+
+UserEnd = Streams | AbstractContextManager[Terminal]
+"""A terminal is entered only after the login, which may itself have to ask the user."""
 
 
 class TooMuchOutput(Exception):

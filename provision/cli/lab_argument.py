@@ -1,0 +1,91 @@
+"""INVENTORY, which comes first and may be left out."""
+
+import os
+import shlex
+import tarfile
+from collections.abc import Callable
+from copy import copy
+from pathlib import Path
+from typing import Any
+
+import click
+import click.shell_completion
+
+from provision.cli.options import Decorated, given_limit, limit_option
+
+_LEFT_OUT = "\0"  # No typed word holds it.
+_SUFFIXES = (".yml", ".yaml", ".ini")
+
+
+def inventory_argument(command: Decorated) -> Decorated:
+    """It is None where it was left out. A command with more arguments after it has to be a LabCommand."""
+
+    def given(_: click.Context, __: click.Parameter, word: str | None) -> Path | None:
+        return None if word in (None, _LEFT_OUT) else Path(word)
+
+    def files(*_: object) -> list[click.shell_completion.CompletionItem]:
+        return [click.shell_completion.CompletionItem("", type="file")]
+
+    return click.argument("inventory", required=False, callback=given, shell_complete=files)(limit_option(command))
+
+
+def lab_command(name: str | None = None, *, bare_files: bool = False) -> Callable[[Callable[..., Any]], click.Command]:
+    return click.command(name, cls=LabCommand, bare_files=bare_files)
+
+
+class LabCommand(click.Command):
+    """Tells whether its first word is INVENTORY, or the argument after it."""
+
+    def __init__(self, *arguments: Any, bare_files: bool, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self._bare_files = bare_files
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        only_options = copy(self)
+        only_options.params = [one for one in self.params if isinstance(one, click.Option)]
+        _, words, _ = only_options.make_parser(ctx).parse_args(list(args))
+        after_dashes = len(args) - args.index("--") - 1 if "--" in args else 0
+        if not self._starts_with_inventory(words, len(words) - after_dashes):
+            args = [_LEFT_OUT, *args]
+        return super().parse_args(ctx, args)
+
+    def _starts_with_inventory(self, words: list[str], before_dashes: int) -> bool:
+        _, *others = (one for one in self.params if isinstance(one, click.Argument))
+        has_list = any(one.nargs < 0 for one in others)
+        if not words:
+            return False
+        if _is_named_like_inventory(words[0]) or (len(words) > len(others) and not has_list):
+            return True
+        if len(words) <= sum(one.required for one in others):
+            return False
+        if len(others) == 2 and has_list and 0 < before_dashes < len(words):  # As in: HOSTS -- COMMAND
+            return before_dashes > 1
+        return names_inventory(words[0], self._bare_files)
+
+
+def names_inventory(word: str, bare_files: bool = False) -> bool:
+    """With `bare_files`, so does a plain word that is a file here, such as `hosts`. Otherwise that needs ./hosts."""
+    if _is_named_like_inventory(word):
+        return True
+    is_path = bare_files or "/" in word or os.sep in word
+    return is_path and os.path.exists(word) and not is_archive(word)  # noqa: PTH110 (it raises for no word)
+
+
+def _is_named_like_inventory(word: str) -> bool:
+    return word in ("", ".", "..") or word.lower().endswith((*_SUFFIXES, "vagrantfile"))
+
+
+def is_archive(word: str) -> bool:
+    """An image's or an exported save's, whole or not."""
+    if not (os.path.isfile(word) and os.access(word, os.R_OK)):  # noqa: PTH113
+        return False
+    with Path(word).open("rb") as file:
+        return file.read(4) == b"PK\x03\x04" or tarfile.is_tarfile(word)
+
+
+def lab_words(inventory: Path | str | None) -> str:
+    """To follow a command's name in a command that the user is told to run."""
+    named = [] if inventory is None else [str(inventory)]
+    words = [*(["--limit", limit] if (limit := given_limit()) else []), *named]
+    quote = (lambda word: f'"{word}"' if " " in word else word) if os.name == "nt" else shlex.quote
+    return "".join(f" {quote(word)}" for word in words)

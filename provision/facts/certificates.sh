@@ -1,0 +1,2 @@
+# Only the certificates, without their keys.
+certificates

@@ -1,0 +1,181 @@
+"""Which files of this computer a kubectl command reads or writes, and how it names their copies on a node."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from glob import glob
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import yaml
+
+from provision.files.text import read_text
+from provision.model.errors import InputError
+from provision.model.fields import is_url
+
+_MANIFESTS = (".json", ".yaml", ".yml")
+_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+_ONE_FILE = {
+    *("--cert", "--key", "--patch-file", "--custom", "--kubeconfig", "--template"),
+    *("--certificate-authority", "--client-certificate", "--client-key"),
+}
+_FILE_FLAGS = {"--filename", "--kustomize", "--from-file", "--from-env-file", "--output", *_ONE_FILE}
+# They take the next word, which is so neither the subcommand nor a path.
+_OTHERS_WITH_VALUE = {
+    *("--namespace", "--container", "--context", "--cluster", "--user", "--server", "--token", "--as", "--as-group"),
+    *("--as-uid", "--request-timeout", "--v", "--retries", "--selector", "--load-restrictor"),
+}
+_SHORT = {
+    "f": "--filename",
+    "k": "--kustomize",
+    "o": "--output",
+    "n": "--namespace",
+    "c": "--container",
+    "s": "--server",
+    "v": "--v",
+    "l": "--selector",
+    "R": "--recursive",
+    "i": "--stdin",
+}
+_IN_A_POD = re.compile(r"(?![A-Za-z]:[\\/])[^:]+:")  # Not a drive's letter.
+
+
+def place_of(path: Path) -> PurePosixPath:
+    """Where its copy is, below the folder of copies. A kustomization's ../base has to lead to the same files there."""
+    drive, rest = os.path.splitdrive(os.path.abspath(path))  # noqa: PTH100 (links keep their names)
+    return PurePosixPath(re.sub(r"\W", "", drive), *Path(rest).parts[1:])
+
+
+@dataclass
+class KubectlCall:
+    typed: Sequence[str]
+    words: list[str] = field(default_factory=list)
+    """As kubectl gets them, in the copy of this folder."""
+    command: str = ""
+    reads: set[Path] = field(default_factory=set)
+    """Files, and folders without their contents."""
+    writes: Path | None = None
+    wants_input: bool = False
+    _manifests: list[Path] = field(default_factory=list)
+    _is_recursive: bool = False
+
+    def __post_init__(self) -> None:
+        rest, operands = iter(self.typed), []
+        for word in rest:
+            if word == "--":
+                self.words += [word, *rest]
+            elif word.startswith("-") and word != "-":
+                self._read_flag(word, rest)
+            else:
+                operands.append(len(self.words))
+                self.words.append(word)
+                self.command = self.command or word
+        self._read_operands(operands[1:])
+        for path in self._manifests:
+            self._add(path, deep=self._is_recursive, suffixes=_MANIFESTS)
+
+    def _read_flag(self, word: str, rest: Iterator[str]) -> None:
+        for flag, start in self._flags_in(word):
+            self._is_recursive |= flag == "--recursive"
+            self.wants_input |= flag in ("--stdin", "--interactive")
+            if flag in _FILE_FLAGS | _OTHERS_WITH_VALUE:
+                if start < len(word):
+                    self.words.append(word[:start] + self._value(flag, word[start:]))
+                else:
+                    self.words += [word, *([] if (value := next(rest, None)) is None else [self._value(flag, value)])]
+                return
+        self.words.append(word)
+
+    def _flags_in(self, word: str) -> Iterator[tuple[str, int]]:
+        """Each by its long name, with where its value would start. Short ones may stand together, as in -Rf."""
+        if word.startswith("--"):
+            flag = word.partition("=")[0]
+            yield flag, len(flag) + 1 if word != f"{flag}=" else 0
+            return
+        for end, letter in enumerate(word[1:], 2):
+            if (letter == "p" and self.command != "logs") or letter in "=Le":  # The rest is that flag's value.
+                return
+            if not (letter == "f" and self.command == "logs"):  # There it means --follow.
+                yield _SHORT.get(letter, ""), end + word.startswith("=", end)
+
+    def _value(self, flag: str, value: str) -> str:
+        if flag == "--filename":
+            return ",".join(map(self._manifest, value.split(",")))
+        if flag in ("--from-file", "--from-env-file"):
+            return ",".join(
+                key + equals + self._file(path) for key, equals, path in (p.rpartition("=") for p in value.split(","))
+            )
+        if flag == "--kustomize":
+            return self._kustomization(value)
+        if flag == "--output" and (form := re.fullmatch(r"([a-z-]+file=)(.+)", value)):
+            return form[1] + self._file(form[2])
+        return self._file(value) if flag in _ONE_FILE and os.path.exists(value) else value  # noqa: PTH110
+
+    def _read_operands(self, places: list[int]) -> None:
+        if self.command == "kustomize" and not places:
+            self._kustomization(".")
+        elif self.command == "kustomize":
+            self.words[places[0]] = self._kustomization(self.words[places[0]])
+        elif self.command == "cp" and len(places) == 2:
+            source, target = (self.words[place] for place in places)
+            if not _IN_A_POD.match(source):
+                self._add(Path(source), deep=True)
+                self.words[places[0]] = _on_the_node(source)
+            elif not _IN_A_POD.match(target):
+                self.writes = Path(target)
+                self.words[places[1]] = _on_the_node(target)
+
+    def _manifest(self, source: str) -> str:
+        self.wants_input |= source == "-"
+        if source == "-" or is_url(source):
+            return source
+        self._manifests += [Path(source)] if os.path.exists(source) else map(Path, glob(source))  # noqa: PTH110, PTH207
+        return _on_the_node(source)
+
+    def _file(self, source: str) -> str:
+        self._add(Path(source), deep=False)
+        return _on_the_node(source)
+
+    def _kustomization(self, source: str) -> str:
+        """Only what it names goes to the node, and not all that lies beside it."""
+        if not os.path.isdir(source):  # noqa: PTH112
+            return source  # It may be in a git repository.
+        self._follow(Path(source))
+        return _on_the_node(source)
+
+    def _follow(self, folder: Path) -> None:
+        self.reads.add(folder)
+        files = [file for name in _KUSTOMIZATIONS if (file := folder / name).is_file() and file not in self.reads]
+        for file in files:
+            self.reads.add(file)
+            with suppress(yaml.YAMLError, InputError):  # kubectl will say what is wrong with it.
+                for text in _texts_in(yaml.safe_load(read_text(file))):
+                    named = Path(os.path.normpath(folder / text.rpartition("=")[2]))
+                    if os.path.isfile(named):  # noqa: PTH113
+                        self.reads.add(named)
+                    elif os.path.isdir(named):  # noqa: PTH112
+                        self._follow(named)
+
+    def _add(self, path: Path, deep: bool, suffixes: tuple[str, ...] = ("",)) -> None:
+        """One that does not exist is left for kubectl to complain of."""
+        if os.path.exists(path):  # noqa: PTH110
+            self.reads.add(path)
+        if os.path.isdir(path):  # noqa: PTH112
+            inside = path.rglob("*") if deep else path.iterdir()
+            self.reads.update(one for one in inside if (one.is_file() and one.name.endswith(suffixes)) or one.is_dir())
+
+
+def _on_the_node(source: str) -> str:
+    relative = posixpath.relpath(f"/{place_of(Path(source))}", f"/{place_of(Path())}")
+    return f"./{relative}" if relative.startswith("-") or ":" in relative else relative
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts_in(item)

@@ -1,0 +1,105 @@
+"""stop, start and destroy: the machines as a whole, through the provider that made them."""
+
+from contextlib import suppress
+
+from provision.doctor.cause import Layer
+from provision.doctor.diagnose import Diagnosis, diagnose
+from provision.engine.reporter import Reporter
+from provision.lab.access import Access
+from provision.lab.addons import prove_addons
+from provision.lab.consent import Consent
+from provision.lab.doctoring import apply_repairs, plan_repairs
+from provision.lab.session import Session
+from provision.lab.workspace import Workspace
+from provision.machines.checkpoints import Checkpoints
+from provision.machines.owner import MachineOwner
+from provision.model.errors import ClusterError, InputError, TaskError, UnreachableError
+
+
+def stop(access: Access, reporter: Reporter) -> None:
+    owner = access.owner(reporter, "stop them", "Shut them down as usual: the cluster comes back when they boot.")
+    require_machines(access, owner)
+    refuse_if_busy(access, reporter, owner)
+    with reporter.step("Stop the machines"):
+        owner.stop()
+    access.read_again()
+
+
+def start(access: Access, reporter: Reporter, seconds: float) -> None:
+    instead = (
+        f"Switch them on. After a long sleep, `{access.inventory.command('doctor', '--fix')}` repairs the cluster."
+    )
+    owner = access.owner(reporter, "start them", instead)
+    require_machines(access, owner)
+    access.boot(reporter, owner)
+    wake(access, reporter, seconds)
+
+
+def destroy(access: Access, reporter: Reporter, consent: Consent) -> None:
+    inventory = access.inventory
+    owner = access.owner(reporter, "destroy them", f"`{inventory.command('reset')}` takes the cluster off them.")
+    if names := [name for name, state in owner.states().items() if state != "not created"]:
+        checkpoints = ", ".join(checkpoint.name for checkpoint in Checkpoints(owner).usable())
+        consent.require(
+            f"This destroys the machines of {inventory.title}: {', '.join(names)}.\n"
+            f"Their disks go too, with every save{f', and the checkpoints {checkpoints}' if checkpoints else ''}. "
+            "`provision saves export` copies a save to this computer.",
+            names,
+        )
+        refuse_if_busy(access, reporter, owner)
+    with reporter.step("Destroy the machines"):
+        owner.destroy()
+    Workspace.of(inventory).forget_cluster()
+    reporter.note(f"Destroyed {inventory.title}." if names else f"There were no machines of {inventory.title}.")
+    access.read_again()
+
+
+def require_machines(access: Access, owner: MachineOwner) -> None:
+    if set(owner.states().values()) == {"not created"}:
+        raise InputError(f"This lab has no machines yet. `{owner.creating_command}` makes them.")
+
+
+def refuse_if_busy(access: Access, reporter: Reporter, owner: MachineOwner) -> None:
+    """The lock is on the hosts, so it cannot be held while they go down. A wrecked one holds no run up."""
+    states = owner.states()
+    if running := [host for host in access.inventory.hosts if states[host.name] == "running"]:
+        with suppress(UnreachableError, TaskError), access.joining(reporter, running, allow_unreachable=True):
+            pass
+
+
+def wake(access: Access, reporter: Reporter, seconds: float) -> None:
+    """The machines have just started. Repair what time alone has done to their cluster, and prove it."""
+    with access.joining(reporter, access.inventory.hosts) as everyone:
+        session, tried = everyone.with_lead(), set[tuple[str, tuple[str, ...]]]()
+        if not session.observer.hosts()[session.inventory.lead.name].kubernetes.control_plane:
+            reporter.note(f"The machines run, and hold no cluster. `{access.inventory.command('up')}` builds one.")
+            return
+        # Above the kubelet, a cluster that is still starting cannot be told from a broken one.
+        while _repair(session, diagnose(session.watch.examiner.examine()), tried, Layer.KUBELET):
+            pass
+        while True:
+            session.fetch_kubeconfig(merge=False)
+            try:
+                session.prove(seconds)
+                break
+            except ClusterError:
+                if not (session.watch.diagnosis and _repair(session, session.watch.diagnosis, tried, Layer.WORKLOAD)):
+                    raise
+        prove_addons(session, seconds)
+
+
+def _repair(session: Session, diagnosis: Diagnosis, tried: set[tuple[str, tuple[str, ...]]], up_to: Layer) -> bool:
+    """One cause at a time, since the next may be only its effect. Returns whether there was one."""
+    due = (
+        found
+        for found in diagnosis.found
+        if found.cause.comes_with_sleep and found.cause.layer <= up_to
+        if (found.cause.code, found.finding.hosts) not in tried
+    )
+    if not (plans := plan_repairs(session, diagnosis, due)[:1]):
+        return False
+    finding = plans[0][0].finding
+    tried.add((finding.code, finding.hosts))
+    apply_repairs(session, plans)
+    session.reporter.record(findings=(), repaired=(*session.reporter.result.repaired, finding))
+    return True
