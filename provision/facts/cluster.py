@@ -152,6 +152,7 @@ def _container(status: Document) -> Container:
         waiting=": ".join(filter(None, (waiting.get("reason"), waiting.get("message")))),
         previous_run_seconds=finished - started if started and finished and last.get("reason") != "Unknown" else None,
         last_crash=_time(ended.get("finishedAt")) if ended.get("reason") in ("Error", "OOMKilled") else None,
+        follows_reboot=last.get("reason") == "Unknown",
     )
 
 

@@ -1,7 +1,7 @@
 """The quickest look that still shows a lab's health: the hosts without their software, and the API, all at once."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -28,7 +28,7 @@ class Glance:
 
 def glance_at(fleet: Fleet, control_planes: Sequence[str]) -> Glance:
     planes, now = [fleet[name] for name in control_planes if name in fleet], time.time()
-    looks: list[Callable[[], Any]] = [partial(_ask_api, planes), partial(_first_expiry, planes)]
+    looks: list[Callable[[], Any]] = [partial(_ask_api, planes), partial(first_expiry, planes)]
     looks += [partial(observe_host, shell, skip_software=True) for shell in fleet.values()]
     seen, expiry, *hosts = in_parallel(lambda look: look(), looks)
     by_name = {host.name: host for host in hosts}
@@ -43,6 +43,6 @@ def _ask_api(planes: Sequence[Shell]) -> ClusterFacts | str:
     return seen
 
 
-def _first_expiry(planes: Sequence[Shell]) -> float | None:
-    found = (parse_certificates(read_sections(shell, "certificates.sh", "read the certificates")) for shell in planes)
-    return min((certificate.not_after for each in found for certificate in each.values()), default=None)
+def first_expiry(shells: Iterable[Shell]) -> float | None:
+    read = in_parallel(lambda shell: read_sections(shell, "certificates.sh", "read the certificates"), shells)
+    return min((one.not_after for sections in read for one in parse_certificates(sections).values()), default=None)

@@ -57,7 +57,7 @@ def rollback(access: Access, reporter: Reporter, name: str, consent: Consent, se
     with reporter.step("Put the machines back"):
         checkpoints.put_back(chosen)
     access.boot(reporter, owner)
-    wake(access, reporter, seconds)
+    wake(access, reporter, seconds, hosts)
 
 
 def _described(checkpoint: Checkpoint) -> str:

@@ -45,7 +45,7 @@ _FIRST_UNPRIVILEGED, _PRIVILEGED_OFFSET = 1024, 8000
 
 
 @dataclass(frozen=True)
-class _Place:
+class _Whereabouts:
     """Where the target is now."""
 
     address: str
@@ -87,7 +87,7 @@ def _spelt_out(target: str) -> str:
     return _API if target == _API else f"{_KINDS[kind.lower() or 'service']}/{name}"
 
 
-def _ports_in(text: str, place: _Place, target: str) -> tuple[int | None, int]:
+def _ports_in(text: str, place: _Whereabouts, target: str) -> tuple[int | None, int]:
     """The local one, if it is given, and the target's."""
     found = re.fullmatch(r"(?a)(?:(\d{0,5}):)?(?:(\d{1,5})|([a-z0-9-]+))", text)
     if not found or any(int(number or 0) > 65535 for number in found.groups()[:2]):
@@ -122,7 +122,7 @@ class _Way:
     session: Session
     target: str
     namespace: str
-    _known: _Place | None = None
+    _known: _Whereabouts | None = None
     _looked: float = 0
     _trouble: str = ""
     _lock: threading.Lock = field(default_factory=threading.Lock)
@@ -135,7 +135,7 @@ class _Way:
                 return shell
         return last
 
-    def place(self) -> _Place:
+    def place(self) -> _Whereabouts:
         with self._lock:
             if not self._known or time.monotonic() - self._looked > _FRESH_SECONDS:
                 try:
@@ -185,10 +185,10 @@ class _Way:
         destination = place.address, place.ports.get(port, port)
         return self.shell().connect().open_channel("direct-tcpip", destination, ("", 0), timeout=_CONNECT_SECONDS)
 
-    def _find(self) -> _Place:
+    def _find(self) -> _Whereabouts:
         if self.target == _API:
             server = urlsplit(self._kubectl("config", "view", "--minify", "--output=jsonpath={..server}"))
-            return _Place(server.hostname or "", {server.port or 443: server.port or 443})
+            return _Whereabouts(server.hostname or "", {server.port or 443: server.port or 443})
         item = json.loads(self._kubectl("get", self.target, "--output=json", "--ignore-not-found") or "null")
         if not item:
             kind, _, name = self.target.partition("/")
@@ -200,18 +200,20 @@ class _Way:
         if dig(pod, "status", "phase") != "Running":
             raise ClusterError(f"{self.target} is not running: it is {dig(pod, 'status', 'phase')}.")
         names, numbers = _tcp_ports(pod)
-        return _Place(pod["status"]["podIP"], {number: number for number in numbers}, names, has_other_ports=True)
+        return _Whereabouts(pod["status"]["podIP"], {number: number for number in numbers}, names, has_other_ports=True)
 
-    def _service(self, service: Document) -> _Place:
+    def _service(self, service: Document) -> _Whereabouts:
         spec = service["spec"]
         ports = [port for port in spec.get("ports", ()) if port["protocol"] == "TCP"]
         names = {port["name"]: port["port"] for port in ports if "name" in port}
         if spec.get("clusterIP", "None") != "None":
-            return _Place(spec["clusterIP"], {port["port"]: port["port"] for port in ports}, names)
+            return _Whereabouts(spec["clusterIP"], {port["port"]: port["port"] for port in ports}, names)
         pod = self._pod_of(spec.get("selector"))
         in_pod = _tcp_ports(pod)[0]
         behind = {port["port"]: in_pod.get(port["targetPort"], port["targetPort"]) for port in ports}
-        return _Place(pod["status"]["podIP"], {port: to for port, to in behind.items() if isinstance(to, int)}, names)
+        return _Whereabouts(
+            pod["status"]["podIP"], {port: to for port, to in behind.items() if isinstance(to, int)}, names
+        )
 
     def _pod_of(self, labels: Mapping[str, str] | None) -> Document:
         selector = ",".join(f"{key}={value}" for key, value in (labels or {}).items())

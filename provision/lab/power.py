@@ -1,10 +1,15 @@
 """stop, start and destroy: the machines as a whole, through the provider that made them."""
 
+import time
+from collections.abc import Collection
 from contextlib import suppress
 
 from provision.doctor.cause import Layer
+from provision.doctor.causes.credentials import WARNING_DAYS
+from provision.doctor.causes.host import SKEW_SECONDS
 from provision.doctor.diagnose import Diagnosis, diagnose
 from provision.engine.reporter import Reporter
+from provision.facts.glance import first_expiry
 from provision.lab.access import Access
 from provision.lab.addons import prove_addons
 from provision.lab.consent import Consent
@@ -14,6 +19,8 @@ from provision.lab.workspace import Workspace
 from provision.machines.checkpoints import Checkpoints
 from provision.machines.owner import MachineOwner
 from provision.model.errors import ClusterError, InputError, TaskError, UnreachableError
+from provision.remote.fleet import in_parallel
+from provision.tasks.cluster.restoring import cut_waits
 
 
 def stop(access: Access, reporter: Reporter) -> None:
@@ -31,8 +38,9 @@ def start(access: Access, reporter: Reporter, seconds: float) -> None:
     )
     owner = access.owner(reporter, "start them", instead)
     require_machines(access, owner)
+    were_off = [name for name, state in owner.states().items() if state != "running"]
     access.boot(reporter, owner)
-    wake(access, reporter, seconds)
+    wake(access, reporter, seconds, were_off)
 
 
 def destroy(access: Access, reporter: Reporter, consent: Consent) -> None:
@@ -67,15 +75,21 @@ def refuse_if_busy(access: Access, reporter: Reporter, owner: MachineOwner) -> N
             pass
 
 
-def wake(access: Access, reporter: Reporter, seconds: float) -> None:
-    """The machines have just started. Repair what time alone has done to their cluster, and prove it."""
+def wake(access: Access, reporter: Reporter, seconds: float, booted: Collection[str] = ()) -> None:
+    """The machines run again. Repair what time alone has done to their cluster, and prove it."""
     with access.joining(reporter, access.inventory.hosts) as everyone:
         session, tried = everyone.with_lead(), set[tuple[str, tuple[str, ...]]]()
         if not session.observer.hosts()[session.inventory.lead.name].kubernetes.control_plane:
             reporter.note(f"The machines run, and hold no cluster. `{access.inventory.command('up')}` builds one.")
             return
+        alone = (
+            [host.name for host in session.inventory.control_planes]
+            if len(session.inventory.control_planes) == 1
+            else []
+        )
+        in_parallel(lambda name: session.fleet[name].run(cut_waits(name in alone)), booted)
         # Above the kubelet, a cluster that is still starting cannot be told from a broken one.
-        while _repair(session, diagnose(session.watch.examiner.examine()), tried, Layer.KUBELET):
+        while _has_aged(session) and _repair(session, diagnose(session.watch.examiner.examine()), tried, Layer.KUBELET):
             pass
         while True:
             session.fetch_kubeconfig(merge=False)
@@ -86,6 +100,13 @@ def wake(access: Access, reporter: Reporter, seconds: float) -> None:
                 if not (session.watch.diagnosis and _repair(session, session.watch.diagnosis, tried, Layer.WORKLOAD)):
                     raise
         prove_addons(session, seconds)
+
+
+def _has_aged(session: Session) -> bool:
+    """Whether an examination is worth it. That takes the processors from a cluster that is starting."""
+    is_off_time = any(abs(host.system.clock_offset) >= SKEW_SECONDS for host in session.observer.hosts().values())
+    expiry = first_expiry(session.fleet.values())
+    return is_off_time or bool(expiry and expiry - time.time() < WARNING_DAYS * 86400)
 
 
 def _repair(session: Session, diagnosis: Diagnosis, tried: set[tuple[str, tuple[str, ...]]], up_to: Layer) -> bool:

@@ -10,6 +10,7 @@ from provision.decide.existing import Existing, existing_cluster
 from provision.decide.membership import choose_lead
 from provision.decide.teardown import all_saves
 from provision.decide.versions import unfinished_upgrade
+from provision.doctor.causes.credentials import WARNING_DAYS
 from provision.engine.reporter import Reporter
 from provision.facts.glance import Glance, glance_at
 from provision.inventory.settings import Inventory
@@ -27,7 +28,6 @@ from provision.model.snapshot import Snapshot
 from provision.verify.convergence import STABILITY, ProofScope, pending, without_the_dead
 
 _MOST_PROBLEMS = 4
-_WARNING_DAYS = 30
 
 
 def look_at(access: Access, reporter: Reporter) -> LabStatus:
@@ -138,6 +138,6 @@ class _Sight:
             return "not healthy", "To find the cause", command("doctor")
         if outside := [host.name for host in self.inventory.nodes if host.name not in existing.members]:
             return "not healthy", f"To join {', '.join(outside)}", command("up")
-        if (expiry := self.glance.certificates_expire) and expiry - time.time() < _WARNING_DAYS * 86400:
+        if (expiry := self.glance.certificates_expire) and expiry - time.time() < WARNING_DAYS * 86400:
             return "running", "Its certificates end soon. To renew them", command("doctor", "--fix")
         return "running", "To use it", command("kubectl", "get", "pods", "-A")

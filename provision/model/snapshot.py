@@ -54,6 +54,8 @@ class Container:
     previous_run_seconds: float | None
     """How long it lasted last time, unless a reboot ended it."""
     last_crash: float | None = None
+    follows_reboot: bool = False
+    """Its last run ended with its machine's, which says nothing against it."""
 
 
 @dataclass(frozen=True)

@@ -180,7 +180,7 @@ def _unsteady(pod: Pod, expected: ProofScope, now: float) -> Iterator[Pending]:
 
 
 def _seconds_to_stay_up(pod: Pod, container: Container) -> float:
-    if container.restarts:
+    if container.restarts and not container.follows_reboot:
         last = container.previous_run_seconds or 0
         return max(_STEADY_SECONDS, last + 10 if last < _SHORT_RUN_SECONDS else 0)
     # The traffic exercises the cluster's own parts. For any other pod, only time can speak.

@@ -8,11 +8,13 @@ import ssl
 import stat
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import yaml
+from everyday import WEB, Desk, fetched
 from loop import assert_healthy, diagnosed, repaired, whole_loop
 from running import changes, eventually, proven, provision_json, sandbox
 
@@ -29,7 +31,7 @@ manifests: [course.yml, lesson.yml]
 control_planes: [cp1]
 workers:
   w1:
-  w2: {cpus: 1, memory: 1024}
+  w2: {cpus: 1, memory: 1024, labels: {size: small}, taints: [slow:PreferNoSchedule]}
 """
 # In an order that kubectl alone would refuse.
 COURSE = f"""\
@@ -190,6 +192,55 @@ def test_kubectl_works_for_the_login_user_and_from_this_computer(built, lab, tmp
     context.load_cert_chain(tmp_path / "user.pem")
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context))
     assert opener.open(f"{cluster['server']}/api/v1/nodes/w1").status == 200
+
+
+def test_status_shows_the_cluster(lab):
+    shown = Desk.below(lab.inventory).json("status")
+    assert [(m["name"], m["node"]) for m in shown["status"]["machines"]] == [(n, "Ready") for n in ("cp1", "w1", "w2")]
+    assert (shown["status"]["state"], shown["cluster"]["cni"], shown["status"]["addons"]) == ("running", "bridge", [])
+    assert (datetime.fromisoformat(shown["status"]["certificates_expire"]) - datetime.now(UTC)).days == 364
+
+
+def test_kubectl_takes_this_computers_files_and_forward_follows_a_pod_behind_a_jump_host(lab):
+    desk, page = Desk.below(lab.inventory), "x" * 2**20
+    desk.write("../base/web.yml", WEB)
+    desk.write("../base/kustomization.yaml", "resources: [web.yml]")
+    desk.write("kustomization.yaml", "resources: [../base]")
+    desk.write("it's a page", page)
+    desk.run("kubectl", "apply", "-k", ".")
+    desk.run("kubectl", "rollout", "status", "-f", "-", input=WEB.partition("---")[0])
+    behind = lab.as_own_machines("behind.yml", jump=f"lab@{lab.address('w2')}")
+    with desk.forwarding(behind.inventory, "deploy/web", ":http") as to_pod, desk.forwarding("web", ":80") as to_service:
+        first = fetched(to_pod, "pod")
+        desk.run("kubectl", "cp", "it's a page", f"{first}:/data/page")
+        assert fetched(to_service, "page") == page
+        desk.run("kubectl", "cp", f"{first}:/data", "copied")
+        assert (desk.folder / "copied/page").read_text() == page
+        desk.run("kubectl", "delete", "pod", first)
+        assert first != fetched(to_pod, "pod") == fetched(to_service, "pod")
+    assert "NotFound" in desk.run("kubectl", "get", "pod", first, expect=1)
+    desk.run("kubectl", "delete", f"--filename={desk.folder.parent / 'base/web.yml'}")
+    assert lab.sh("cp1", "find /var/tmp -name 'provision-*'") == ""
+
+
+def test_up_keeps_labels_and_taints_and_removes_only_its_own(lab):
+    def marks(name):
+        node = lab.get(f"node {name}")
+        labels = {key: value for key, value in node["metadata"]["labels"].items() if "kubernetes.io" not in key}
+        return labels, sorted(f"{taint['key']}={taint.get('value', '')}" for taint in node["spec"].get("taints", ()))
+
+    assert marks("w2") == ({"size": "small"}, ["slow="])
+    lab.sh("cp1", "kubectl label node w1 mine=1 both=1; kubectl label node w2 size-")
+    taints = "taints: [for=db:NoSchedule"
+    marked = lab.variant("marked.yml", "w1:\n", f"w1: {{labels: {{both: 1, disk: 1.10}}, {taints}]}}\n")
+    marked = marked.variant("marked.yml", "taints: [slow", f"{taints}, slow")
+    assert proven(marked.json("up"))  # Though no node now takes an ordinary pod.
+    assert marks("w1") == ({"mine": "1", "both": "1", "disk": "1.10"}, ["for=db"])
+    assert marks("w2") == ({"size": "small"}, ["for=db", "slow="])
+    assert marked.json("doctor", "--no-probe")["findings"] == []
+    lab.sh("cp1", "kubectl taint node w1 mine:PreferNoSchedule")
+    lab.json("up")
+    assert marks("w1") == ({"mine": "1", "both": "1"}, ["mine="])
 
 
 def test_no_token_outlives_the_join_or_reaches_the_log(built, lab):

@@ -1,6 +1,7 @@
 """A student's first day: `provision init`, then `vagrant up`, with no box. The machine is emulated, and slow."""
 
 import json
+import time
 
 import pytest
 import yaml
@@ -47,7 +48,7 @@ def on(computer, lab, host, command):
     return computer.run(lab, "provision", "exec", ".", host, "--", command).strip()
 
 
-def test_init_and_vagrant_up_end_in_a_proven_cluster(computer, lab):
+def test_init_and_vagrant_up_end_in_a_proven_cluster_that_is_rolled_back_stopped_and_started(computer, lab):
     init(computer, lab, workers=[])
     assert "no installed boxes" in computer.run(lab, "vagrant", "box", "list")
     said = computer.run(lab, "vagrant", "up", timeout=HOUR)
@@ -60,6 +61,35 @@ def test_init_and_vagrant_up_end_in_a_proven_cluster(computer, lab):
     verified = json.loads(computer.run(lab, "sh", "-c", "provision verify . --json 2> /dev/null"))
     assert proven(verified)
     assert [node["node_ip"] for node in verified["cluster"]["nodes"]] == ["192.168.56.10"]
+    live_with_it(computer, lab)
+
+
+def live_with_it(computer, lab):
+    def run(*words, **options):
+        return computer.run(lab, "provision", *words, timeout=HOUR, **options)
+
+    run("kubectl", "create", "configmap", "kept")
+    run("ssh", "cp1", "--", "echo kept > mark")
+    assert "returns the machines to this state" in run("checkpoint", "evening")
+    assert "provision-evening-" in computer.run(lab, "vagrant", "snapshot", "list")
+    run("kubectl", "delete", "configmap", "kept")
+    run("exec", "cp1", "--", "rm -rf /home/vagrant/mark /etc/kubernetes; dpkg --purge --force-all kubeadm; sync")
+    assert "The cluster lab works" in run("rollback", "evening", "--yes")
+    assert run("ssh", "cp1", "--", "cat mark; command -v kubeadm").split() == ["kept", "/usr/bin/kubeadm"]
+    run("kubectl", "get", "configmap", "kept")
+
+    run("stop")
+    assert "shutoff" in computer.run(lab, "vagrant", "status")
+    assert "The lab lab is stopped." in run("status")
+    assert "The cluster lab works" in run("start")
+    run("exec", "cp1", "--", "timedatectl set-ntp false || true; date -s '-5 minutes'")  # As after a laptop's sleep.
+    assert "[clock-skew]" in run("start")
+    assert abs(int(run("ssh", "cp1", "--", "date +%s")) - time.time()) < 60
+
+    run("saves", "delete", "evening", "--yes")
+    assert "provision-evening-" not in computer.run(lab, "vagrant", "snapshot", "list")
+    run("destroy", "--yes")
+    assert "not created" in computer.run(lab, "vagrant", "status")
 
 
 def test_machines_of_one_box_differ_and_stay_themselves(computer, lab):

@@ -21,7 +21,7 @@ from provision.tasks.cluster.kubeadm import token_secret
 from provision.tasks.cluster.kubectl import install_kubeconfigs
 
 _DAY = 86400
-_WARNING_DAYS = 30
+WARNING_DAYS = 30
 _KUBEADMS = re.compile(
     r"/etc/kubernetes/((admin|super-admin|controller-manager|scheduler)\.conf|pki/(ca|front-proxy-(ca|client)|"
     r"apiserver(-kubelet-client|-etcd-client)?|etcd/(ca|server|peer|healthcheck-client))\.crt)"
@@ -58,7 +58,7 @@ def _expiry(machine: Machine, path: str) -> str:
 def control_plane_certs_expired(machine: Machine) -> Iterator[Sighting]:
     """kubeadm's certificates last a year, and only an upgrade renews them. An old image never comes back up."""
     own = (path for path in machine.vitals.certificates if _KUBEADMS.fullmatch(path))
-    ending = sorted((p for p in own if _days_left(machine, p) < _WARNING_DAYS), key=lambda p: _days_left(machine, p))
+    ending = sorted((p for p in own if _days_left(machine, p) < WARNING_DAYS), key=lambda p: _days_left(machine, p))
     if not (ending and machine.is_control_plane):
         return
     days = _days_left(machine, ending[0])

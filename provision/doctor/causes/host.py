@@ -15,7 +15,7 @@ from provision.model.runtimes import SOCKETS
 from provision.tasks.node.host import configure_kernel, disable_swap, keep_kernel_settings
 
 FORWARDING, BRIDGE_FILTER = "net.ipv4.ip_forward", "net.bridge.bridge-nf-call-iptables"
-_SKEW_SECONDS = 120
+SKEW_SECONDS = 120
 _BOOT_SECONDS = 300
 _CTR = "ctr --namespace k8s.io containers"
 _NOT_A_SANDBOX = 'labels."io.cri-containerd.kind"==container'
@@ -41,7 +41,7 @@ def host_unreachable(case: Case) -> Iterator[Sighting]:
 def clock_skew(machine: Machine) -> Iterator[Sighting]:
     """A clock is wrong, as after a VM was suspended. Certificates then look expired, or not yet valid."""
     offset, now = machine.facts.system.clock_offset, machine.vitals.now
-    if abs(offset) < _SKEW_SECONDS:
+    if abs(offset) < SKEW_SECONDS:
         return
     broken = [
         f"by that clock, {path} is {'not yet valid' if now < certificate.not_before else 'expired'}"
@@ -52,7 +52,7 @@ def clock_skew(machine: Machine) -> Iterator[Sighting]:
     ]
     others = (other.facts.system.clock_offset for other in machine.case.members)
     # If all agree, this computer may be the one that is wrong, unless they run on it.
-    if broken or machine.case.examination.expected.runs_here or any(abs(other) < _SKEW_SECONDS for other in others):
+    if broken or machine.case.examination.expected.runs_here or any(abs(other) < SKEW_SECONDS for other in others):
         summary = f"its clock is {abs(offset) / 60:.0f} minutes {'ahead' if offset > 0 else 'behind'}"
         says = f"it says {time.strftime('%Y-%m-%d %H:%M', time.gmtime(now))} UTC"
         yield Sighting(summary, [says, *broken, *machine.said("not yet valid")], "error" if broken else "warning")

@@ -26,7 +26,7 @@ from provision.remote.pace import poll
 USER = "lab"
 
 _BOOT_SECONDS = 300
-_SHUTDOWN_SECONDS = 120
+_SHUTDOWN_SECONDS = 15  # systemd would wait 90 s for each pod that ignores its signal, and then kill it too.
 _POWER_OFF, _REBOOT = 4, 5  # systemd takes these as real-time signals.
 
 
@@ -71,7 +71,7 @@ class SandboxNode:
         poll(lambda: self.is_running, lambda running: not running, _BOOT_SECONDS, 0.1)
 
     def shut_down(self) -> None:
-        """It may not succeed: the node may be wrecked, or wait for a program that never ends."""
+        """The caller ends what is left after that."""
         with suppress(TaskError, ProcessLookupError):
             self._tell_systemd(_POWER_OFF, _SHUTDOWN_SECONDS)
 

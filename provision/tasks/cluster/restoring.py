@@ -27,6 +27,12 @@ def integrity_script(save: Save, host: str) -> str:
     return f"cd {SAVES}/{save.name}\ngzip --test {' '.join(archives)}\n{volumes}"
 
 
+def cut_waits(is_only_control_plane: bool) -> str:
+    """A command for a node whose pods are all about to start."""
+    script = script_in("tasks.cluster", "cut_waits.sh", KUBECTL=KUBECTL if is_only_control_plane else "")
+    return f"systemd-run --quiet --collect sh -c {shlex.quote(script)} || true"
+
+
 @task
 def fetch_saved_programs(host: HostFacts, teardown: Teardown) -> Iterator[Change]:
     """Nothing is reset and then found to lack a download."""
@@ -110,8 +116,5 @@ def unpack_save(host: HostFacts, teardown: Teardown) -> Iterator[Change]:
         quoted = shlex.quote(directory)
         lines += [f"mkdir -p -m 700 {quoted}", f"tar --extract --file {source}/etcd.tar.gz --directory {quoted}"]
     lines.append(pod_network(save.cni or "none").resume)
-    cut_waits = script_in(
-        "tasks.cluster", "cut_waits.sh", KUBECTL=KUBECTL if directory and not saves.several_members(save) else ""
-    )
-    lines += ["systemctl restart kubelet", f"systemd-run --quiet --collect sh -c {shlex.quote(cut_waits)} || true"]
+    lines += ["systemctl restart kubelet", cut_waits(bool(directory) and not saves.several_members(save))]
     yield Change("\n".join(lines), f"restore {save.name}", outdates="state")
