@@ -47,14 +47,17 @@ class Turn:
 
 
 def provision(turn: Turn) -> Figures:
-    def run(command: str, *flags: str) -> float:
-        return turn.timed(sys.executable, "-m", "provision", command, "inventory.yml", "--timings", *flags)
+    def run(command: str, *flags: str, inventory: str = "inventory.yml") -> float:
+        return turn.timed(sys.executable, "-m", "provision", command, inventory, "--timings", *flags)
 
     yield "provision, bare", run("up")
     yield "provision, rebuild", run("up", "--rebuild", "--yes")
     yield "provision, no change", run("up")
     yield "provision, doctor", run("doctor", "--no-probe")
+    yield "provision, status", run("status")
     yield "provision, restore", run("restore", "--yes")
+    for command in ("checkpoint", "rollback"):  # Only the sandbox's own inventory can do these.
+        yield f"provision, {command}", run(command, "built", "--yes", inventory="sandbox.yml")
 
 
 def tutorial(turn: Turn) -> Figures:

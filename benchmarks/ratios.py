@@ -7,6 +7,8 @@ from statistics import median
 _TARGETS = {
     ("provision, rebuild", "kubeadm init"): 2.5,
     ("provision, doctor", "kubeadm init"): 0.5,
+    ("provision, status", "kubeadm init"): 0.2,
+    ("provision, rollback", "provision, rebuild"): 1,
     ("provision, first play", "Ansible, first play"): 1 / 3,
     ("provision, second play", "Ansible, second play"): 1 / 3,
     ("provision, empty cache", "Ansible, one line"): 0.5,

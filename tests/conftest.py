@@ -23,6 +23,7 @@ def private_home(tmp_path_factory):
         patch.setenv("VAGRANT_HOME", str(home / "vagrant"))
         patch.setenv("VAGRANT_CHECKPOINT_DISABLE", "1")
         patch.delenv("SSH_AUTH_SOCK", raising=False)
+        patch.delenv("PROVISION_INVENTORY", raising=False)
         seed_manifests()
         yield home
 

@@ -349,11 +349,20 @@ def commands(group, before=()):
 @pytest.mark.parametrize("command", list(commands(provision)))
 def test_every_command_stops_at_two_clusters_and_takes_a_limit(write, command):
     after = {"exec": ["all", "true"], "remove": ["w1"], "save": ["a"], "break": ["--random"]}
-    after |= {"bundle": ["lab.bundle"], "image load": ["app:1"]}
+    after |= {"bundle": ["lab.bundle"], "image load": ["app:1"], "forward": ["web"]}
+    after |= {name: ["a"] for name in ("checkpoint", "rollback", "saves delete", "saves export")}
     words = [*command.split(), *(["prepare.yml"] if command == "run" else []), write(TWO), *after.get(command, [])]
-    status = 255 if command == "exec" else 2
-    assert "--limit prod" in run(*words, expect=status)["error"]["message"]
-    assert "no host or group 'prd'" in run(*words, "--limit", "prd", expect=status)["error"]["message"]
+
+    def refusal(*more):
+        status = 255 if command in ("exec", "ssh") else 2
+        if command not in ("ssh", "ssh-config"):  # These have no --json.
+            return run(*words, *more, expect=status)["error"]["message"]
+        done = CliRunner().invoke(provision, [*map(str, words), *more])
+        assert done.exit_code == status
+        return done.stderr
+
+    assert "--limit prod" in refusal()
+    assert "no host or group 'prd'" in refusal("--limit", "prd")
 
 
 def test_a_command_to_paste_carries_the_limit(tmp_path):

@@ -44,23 +44,20 @@ class LabCommand(click.Command):
         only_options = copy(self)
         only_options.params = [one for one in self.params if isinstance(one, click.Option)]
         _, words, _ = only_options.make_parser(ctx).parse_args(list(args))
-        after_dashes = len(args) - args.index("--") - 1 if "--" in args else 0
-        if not self._starts_with_inventory(words, len(words) - after_dashes):
-            args = [_LEFT_OUT, *args]
-        return super().parse_args(ctx, args)
-
-    def _starts_with_inventory(self, words: list[str], before_dashes: int) -> bool:
         _, *others = (one for one in self.params if isinstance(one, click.Argument))
-        has_list = any(one.nargs < 0 for one in others)
+        if "--" in args and others[-1].name == "words":  # What follows the dashes is a command for a host.
+            dashes = args.index("--")
+            words, others = words[: len(words) - len(args[dashes + 1 :])], others[:-1]
+            if not others[0].required and len(words) == self._starts_with_inventory(words, others):
+                args = [*args[:dashes], "", *args[dashes:]]  # No host is named.
+        return super().parse_args(ctx, args if self._starts_with_inventory(words, others) else [_LEFT_OUT, *args])
+
+    def _starts_with_inventory(self, words: list[str], others: list[click.Argument]) -> bool:
         if not words:
             return False
-        if _is_named_like_inventory(words[0]) or (len(words) > len(others) and not has_list):
+        if _is_named_like_inventory(words[0]) or (len(words) > len(others) and others[-1].nargs == 1):
             return True
-        if len(words) <= sum(one.required for one in others):
-            return False
-        if len(others) == 2 and has_list and 0 < before_dashes < len(words):  # As in: HOSTS -- COMMAND
-            return before_dashes > 1
-        return names_inventory(words[0], self._bare_files)
+        return len(words) > sum(one.required for one in others) and names_inventory(words[0], self._bare_files)
 
 
 def names_inventory(word: str, bare_files: bool = False) -> bool:

@@ -23,7 +23,8 @@ spec:
   accessModes: [ReadWriteOnce]
   hostPath: {{path: {VOLUME}, type: DirectoryOrCreate}}
   nodeAffinity:
-    required: {{nodeSelectorTerms: [{{matchExpressions: [{{key: kubernetes.io/hostname, operator: In, values: [w1]}}]}}]}}
+    required:
+      nodeSelectorTerms: [{{matchExpressions: [{{key: kubernetes.io/hostname, operator: In, values: [w1]}}]}}]
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
@@ -35,7 +36,9 @@ spec: {{accessModes: [ReadWriteOnce], resources: {{requests: {{storage: 1Mi}}}},
 
 @pytest.fixture(scope="module")
 def desk(tmp_path_factory):
-    (inventory,) = provision_json("init", (folder := tmp_path_factory.mktemp("test-day")), "--machines", "sandbox")["files"]
+    (inventory,) = provision_json("init", (folder := tmp_path_factory.mktemp("test-day")), "--machines", "sandbox")[
+        "files"
+    ]
     desk = Desk.below(folder / "inventory.yml")
     try:
         assert desk.json("status")["status"]["state"] == "not created"
@@ -89,7 +92,10 @@ def test_start_renews_the_certificates_that_expired_while_the_lab_was_off(desk):
     desk.json("stop")
     started = desk.json("start")
     assert proven(started)
-    assert {one["code"] for one in started["repaired"]} == {"control-plane-certs-expired", "kubelet-client-cert-expired"}
+    assert {one["code"] for one in started["repaired"]} == {
+        "control-plane-certs-expired",
+        "kubelet-client-cert-expired",
+    }
     assert "web" in desk.run("kubectl", "get", "services")
 
 

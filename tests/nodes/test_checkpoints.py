@@ -1,7 +1,6 @@
 """Checkpoints, stop and start, on machines that hold no cluster."""
 
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -14,10 +13,13 @@ from running import sandbox
 
 STATE = Path("/var/lib/provision-sandbox/test-checkpoints")
 # What a student may leave, and a copy could get wrong.
-BEFORE = """cd /srv; mkdir folder; echo right > same-size; echo linked > one; ln one two; ln -s one link; echo x > folder/file
+BEFORE = """cd /srv; mkdir folder; echo right > same-size; echo linked > one; ln one two
+ln -s one link; echo x > folder/file
 chmod 4750 one; chown lab: folder; truncate -s 1G /var/sparse; rm /usr/bin/yes; echo kept > /var/kept"""
-AFTER = """cd /srv; touch -r same-size /tmp/date; echo wrong > same-size; touch -r /tmp/date same-size; rm -r folder two /var/kept
-ln -s /etc folder; chmod 600 one; echo new > /usr/bin/yes; rm /usr/bin/tac; echo new > /var/locked; chattr +i /var/locked || true
+AFTER = """cd /srv; touch -r same-size /tmp/date; echo wrong > same-size; touch -r /tmp/date same-size
+rm -r folder two /var/kept
+ln -s /etc folder; chmod 600 one; echo new > /usr/bin/yes; rm /usr/bin/tac
+echo new > /var/locked; chattr +i /var/locked || true
 rm /etc/sudoers"""
 LISTING = """cd /srv; find . -mindepth 1 -printf '%p %y %m %u %n %l\\n' | sort; cat same-size /var/kept
 ls /usr/bin/yes /usr/bin/tac /var/locked 2>&1 || true; du /var/sparse"""
@@ -89,7 +91,7 @@ def test_a_stopped_lab_is_shown_copied_and_started(lab, desk):
 
 def test_the_machines_are_not_taken_from_under_another_run(lab, desk, tmp_path):
     with started("run", playbook(tmp_path, "touch /run/busy; sleep 60"), lab.inventory) as other:
-        wait_for_file(lab, "cp1", "/run/busy")
+        wait_for_file(lab, "/run/busy")
         assert desk.json("rollback", "first", "--yes", expect=1)["error"]["kind"] == "hosts-busy"
         other.kill()
     lab.sh("all", "pkill -x sleep || true")
@@ -109,5 +111,5 @@ def test_ssh_gives_a_real_terminal_and_its_config_serves_openssh(desk, tmp_path)
     assert desk.run("ssh", input="hostname") == "cp1"
 
     (tmp_path / "config").write_text(desk.run("ssh-config"))
-    said = subprocess.run(["ssh", "-nF", tmp_path / "config", "w1", "hostname"], capture_output=True, env=os.environ)
+    said = subprocess.run(["ssh", "-nF", tmp_path / "config", "w1", "hostname"], capture_output=True)
     assert (said.stdout, said.stderr) == (b"w1\n", b"")

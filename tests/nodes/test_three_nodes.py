@@ -1,16 +1,17 @@
 """One cluster of a control plane and two workers, from bare machines on."""
 
 import base64
+import http.client
 import json
 import re
 import shlex
 import ssl
 import stat
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import pytest
 import yaml
@@ -183,15 +184,30 @@ def test_each_manifest_is_running_before_the_next_goes_in(lab):
 
 def test_kubectl_works_for_the_login_user_and_from_this_computer(built, lab, tmp_path):
     assert "w2" in lab.sh("cp1", "runuser -l lab -c 'kubectl get nodes'")
-    path = Path(built.up["kubeconfig"])
+    path, desk = Path(built.up["kubeconfig"]), Desk.below(lab.inventory)
+    assert_is_a_private_way_to_the_api(path, tmp_path)
+    path.unlink()
+    assert desk.run("kubeconfig") == str(path)
+    assert_is_a_private_way_to_the_api(path, tmp_path)
+    with desk.forwarding("api") as forwarded:
+        assert f"https://127.0.0.1:{forwarded['local_port']}" in Path(forwarded["kubeconfig"]).read_text()
+        assert_is_a_private_way_to_the_api(Path(forwarded["kubeconfig"]), tmp_path)
+
+
+def assert_is_a_private_way_to_the_api(path, tmp_path):
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     config = yaml.safe_load(path.read_text())
     cluster, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
     (tmp_path / "user.pem").write_bytes(b"".join(base64.b64decode(value) for value in user.values()))
     context = ssl.create_default_context(cadata=base64.b64decode(cluster["certificate-authority-data"]).decode())
     context.load_cert_chain(tmp_path / "user.pem")
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context))
-    assert opener.open(f"{cluster['server']}/api/v1/nodes/w1").status == 200
+    server = urlsplit(cluster["server"])
+    connection = http.client.HTTPConnection(server.hostname, server.port)
+    connection.connect()
+    name = cluster.get("tls-server-name", server.hostname)
+    connection.sock = context.wrap_socket(connection.sock, server_hostname=name)
+    connection.request("GET", "/api/v1/nodes/w1")
+    assert connection.getresponse().status == 200
 
 
 def test_status_shows_the_cluster(lab):
@@ -210,7 +226,10 @@ def test_kubectl_takes_this_computers_files_and_forward_follows_a_pod_behind_a_j
     desk.run("kubectl", "apply", "-k", ".")
     desk.run("kubectl", "rollout", "status", "-f", "-", input=WEB.partition("---")[0])
     behind = lab.as_own_machines("behind.yml", jump=f"lab@{lab.address('w2')}")
-    with desk.forwarding(behind.inventory, "deploy/web", ":http") as to_pod, desk.forwarding("web", ":80") as to_service:
+    with (
+        desk.forwarding(behind.inventory, "deploy/web", ":http") as to_pod,
+        desk.forwarding("web", ":80") as to_service,
+    ):
         first = fetched(to_pod, "pod")
         desk.run("kubectl", "cp", "it's a page", f"{first}:/data/page")
         assert fetched(to_service, "page") == page
