@@ -19,6 +19,7 @@ nav:
       - guides/students.md
       - guides/instructors.md
       - guides/build.md
+      - guides/everyday.md
       - guides/diagnose.md
       - guides/restore.md
       - guides/change.md
@@ -29,6 +30,7 @@ nav:
   - Reference:
       - reference/glossary.md
       - Commands: reference/commands.md
+      - reference/everyday.md
       - reference/output.md
       - reference/inventory.md
       - Inventory keys: reference/keys.md
