@@ -67,7 +67,7 @@ class Desk:
     @contextmanager
     def forwarding(self, *arguments):
         """Yields the first of the forwarded ports, as --json has it."""
-        command = [*PROVISION, "forward", *arguments, "--json"]
+        command = ["env", "--default-signal=INT", *PROVISION, "forward", *arguments, "--json"]
         with subprocess.Popen(command, cwd=self.folder, stdout=subprocess.PIPE, text=True) as process:
             try:
                 printed = ""
