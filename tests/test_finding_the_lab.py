@@ -6,11 +6,14 @@ import tarfile
 import zipfile
 from pathlib import Path
 
+import click
 import pytest
 from running import provision, provision_json
 
 from provision import InputError, Lab
 from provision.cli import provision as commands
+from provision.cli.lab_argument import lab_words
+from provision.lab.finding import find_inventory
 from provision.lab.loading import load_inventory
 from provision.lab.workspace import Workspace
 
@@ -42,6 +45,20 @@ def test_the_variable_wins_over_the_nearest_file_which_wins_over_one_above(here,
         names()
 
 
+def test_an_ansible_inventory_beside_a_vagrantfile_gives_way_as_it_does_for_a_dot(here):
+    (here / "Vagrantfile").touch()
+    (here / "inventory.yml").write_text("all: {hosts: {a: }}")
+    assert find_inventory() == here / "Vagrantfile"
+    (here / "inventory.yml").write_text("control_planes: [a]")
+    assert find_inventory() == here / "inventory.yml"
+
+
+def test_a_command_to_paste_names_the_inventory_so_that_it_is_taken_for_one(here):
+    (here / "hosts").touch()
+    with click.Context(commands):
+        assert [lab_words(path) for path in (None, Path("hosts"), Path("a b.yml"))] == ["", " ./hosts", " 'a b.yml'"]
+
+
 def test_with_no_lab_the_error_says_where_it_looked(tmp_path):
     message = provision_json("status", cwd=tmp_path, expect=2)["error"]["message"]
     assert f"no inventory.yml or Vagrantfile in {tmp_path}" in message
@@ -65,6 +82,8 @@ def test_a_strangers_inventory_above_is_used_only_when_named(here):
         ("save hosts before -y", "hosts", {"name": "before"}),
         ("restore", None, {"name": None}),
         ("restore --timeout 5 before", None, {"name": "before"}),
+        ("restore web", None, {"name": "web"}),
+        ("restore prod", "prod", {"name": None}),
         ("restore hosts", "hosts", {"name": None}),
         ("restore . --yes", ".", {"name": None}),
         ("restore misspelt.yml", "misspelt.yml", {"name": None}),
@@ -98,6 +117,7 @@ def test_a_strangers_inventory_above_is_used_only_when_named(here):
 def test_the_first_word_is_the_inventory_only_where_it_is_meant_so(here, typed, inventory, rest):
     (here / "hosts").write_text("[masters]\nm1\n")
     (here / "web").mkdir()
+    (here / "prod/group_vars").mkdir(parents=True)
     with tarfile.open("app.tar", "w") as image, zipfile.ZipFile("lab.save", "w") as save:
         image.add("hosts")
         save.write("hosts")
@@ -153,7 +173,7 @@ def test_tab_completes_hosts_saves_and_codes(here, line, offered):
 @pytest.mark.parametrize("machines", ["sandbox", "ssh"])
 def test_a_starter_is_a_sound_inventory_named_for_its_folder_and_overwrites_nothing(tmp_path, machines):
     folder = tmp_path / "Test Course 1.10"
-    (file,) = map(Path, provision_json("init", folder, "--machines", machines)["files"])
+    file, _ = map(Path, provision_json("init", folder, "--machines", machines)["files"])
     file.write_text(edited := file.read_text().replace("# labels", "labels").replace("# taints", "taints"))
     provision_json("inventory", "--check", cwd=folder)
     loaded = load_inventory(file, {})

@@ -14,18 +14,21 @@ FILES = {
     "all/b.yaml": "",
     "all/secret.env": "",
     "all/deep/c.json": "",
-    "base/kustomization.yaml": "resources: [d.yml]\nconfigMapGenerator: [{name: x, files: [key=e.txt]}]",
+    "base/kustomization.yaml": "resources: [d.yml]\nconfigMapGenerator: [{files: [k=e.txt], literals: [unused.yml]}]",
     "base/d.yml": "",
     "base/e.txt": "",
     "base/unused.yml": "",
-    "prod/kustomization.yml": "resources: [../base, ../prod]",
+    "prod/kustomization.yml": "resources: [../base, ../prod]\ntransformers: [t.yml]",
+    "prod/t.yml": "path: p.yml",
+    "prod/p.yml": "",
 }
-KUSTOMIZED = "base/d.yml base/e.txt base/kustomization.yaml prod/kustomization.yml"
+KUSTOMIZED = "base/d.yml base/e.txt base/kustomization.yaml prod/kustomization.yml prod/p.yml prod/t.yml"
 
 
 @pytest.fixture(autouse=True)
 def files(write, tmp_path, monkeypatch):
     write("", **FILES)
+    (tmp_path / "all/link").symlink_to("../id_rsa")
     monkeypatch.chdir(tmp_path)
 
 
@@ -68,6 +71,7 @@ def test_a_whole_path_leads_to_the_copy_and_never_to_the_nodes_own_file(tmp_path
     [
         ("apply -f -", True),
         ("apply -f-", True),
+        ("set env deploy/a -e -", True),
         ("exec -it web -- sh", True),
         ("get pods", False),
         ("exec web -- sed -i x", False),
@@ -77,5 +81,8 @@ def test_the_input_is_left_for_the_next_command_unless_kubectl_reads_it(typed, w
     assert KubectlCall(typed.split()).wants_input == wanted
 
 
-def test_a_copy_from_a_pod_names_its_place_here():
-    assert KubectlCall(["cp", "shop/web:/etc/hosts", "all/hosts"]).writes == Path("all/hosts")
+@pytest.mark.parametrize(
+    "typed", ["cp shop/web:/etc/hosts out", "kustomize prod -o out", "cluster-info dump --output-directory=out"]
+)
+def test_what_kubectl_writes_is_brought_here(typed):
+    assert KubectlCall(typed.split()).writes == Path("out")

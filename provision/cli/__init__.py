@@ -17,7 +17,6 @@ from provision.cli.options import OUR_FAILURE, PASS_STATUS_ON, with_login_option
 from provision.cli.output import print_json, report_error, result_json
 from provision.cli.playing import run
 from provision.cli.saving import checkpoint, restore, rollback, save, saves
-from provision.files.finding import VARIABLE
 from provision.model.errors import InputError, ProvisionError
 
 _BY_PURPOSE: dict[str, tuple[click.Command, ...]] = {
@@ -60,7 +59,7 @@ class _Commands(click.Group):
         for command in commands
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    epilog=f"Without INVENTORY, a command takes ${VARIABLE}, or else the nearest inventory.yml or Vagrantfile.",
+    epilog="Without INVENTORY, a command takes $PROVISION_INVENTORY, or else the nearest inventory.yml or Vagrantfile.",
 )
 @click.version_option(package_name="provision-kubeadm", prog_name="provision")
 def provision() -> None:

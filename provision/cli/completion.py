@@ -7,7 +7,6 @@ import click
 from click.shell_completion import CompletionItem, get_completion_class
 
 from provision.cli.options import given_limit
-from provision.files.finding import find_inventory
 from provision.model.errors import ProvisionError
 
 if TYPE_CHECKING:
@@ -34,6 +33,7 @@ def _starting_with(typed: str, names: Iterable[str]) -> list[CompletionItem]:
 
 def _from_lab(names: "Callable[[Inventory], Iterable[str]]") -> Completer:
     def complete(context: click.Context, _: click.Parameter, typed: str) -> list[CompletionItem]:
+        from provision.lab.finding import find_inventory
         from provision.lab.loading import load_inventory
 
         try:

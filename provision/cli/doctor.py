@@ -85,7 +85,7 @@ def doctor(
     def show(result: Result) -> None:
         _print_diagnosis(result)
         if result.repairable and not fix:
-            named = "".join(f" {target}" for target in targets[:-1]) + lab_words(targets[-1] if targets else None)
+            named = lab_words(Path(*targets) if targets else None) if is_inventory else f" {' '.join(targets)}"
             click.echo(printable(f"\nTo repair: provision doctor --fix{named}"))
         if report:
             click.echo(printable(f"The report is in {report}."))
@@ -146,7 +146,7 @@ def _print_table(results: dict[str, Result]) -> None:
     click.echo(f"\n{broken} of {count(len(results), 'report')} with an error. `provision explain CODE` says more.")
 
 
-@lab_command("break", bare_files=True)
+@lab_command("break", takes_plain_word=True)
 @inventory_argument
 @click.argument("code", required=False, shell_complete=complete_fault)
 @click.option("--random", "at_random", is_flag=True, help="Any fault that suits the cluster. Only the log says which.")

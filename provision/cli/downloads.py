@@ -32,7 +32,7 @@ def bundle(inventory: Path | None, file: Path, as_json: bool, **overrides: str |
 
 
 @with_login_options
-@lab_command("load", bare_files=True)
+@lab_command("load", takes_plain_word=True)
 @inventory_argument
 @click.argument("images", nargs=-1, required=True)
 @click.option("--hosts", default="nodes", metavar="PATTERN", shell_complete=complete_pattern, help="Only these nodes.")

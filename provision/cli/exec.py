@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _A_SHELL = re.compile(r"\s*(sudo +)?((\S*/)?((ba|da|z|tc|fi)?sh|su)|sudo)( +-[il]*)*\s*")
 
 
-@lab_command("exec", bare_files=True)
+@lab_command("exec", takes_plain_word=True)
 @inventory_argument
 @click.argument("hosts", shell_complete=complete_pattern)
 @click.argument("words", metavar="-- COMMAND", nargs=-1, required=True)

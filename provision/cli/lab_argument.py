@@ -1,7 +1,6 @@
 """INVENTORY, which comes first and may be left out."""
 
 import os
-import shlex
 import tarfile
 from collections.abc import Callable
 from copy import copy
@@ -12,9 +11,12 @@ import click
 import click.shell_completion
 
 from provision.cli.options import Decorated, given_limit, limit_option
+from provision.model.errors import InputError
+from provision.model.scripts import as_typed
 
 _LEFT_OUT = "\0"  # No typed word holds it.
 _SUFFIXES = (".yml", ".yaml", ".ini")
+_IN_AN_INVENTORY = ("[Vv]agrantfile", "hosts*", "inventory*", "*.ini", "group_vars", "host_vars", "ansible.cfg")
 
 
 def inventory_argument(command: Decorated) -> Decorated:
@@ -29,16 +31,18 @@ def inventory_argument(command: Decorated) -> Decorated:
     return click.argument("inventory", required=False, callback=given, shell_complete=files)(limit_option(command))
 
 
-def lab_command(name: str | None = None, *, bare_files: bool = False) -> Callable[[Callable[..., Any]], click.Command]:
-    return click.command(name, cls=LabCommand, bare_files=bare_files)
+def lab_command(
+    name: str | None = None, *, takes_plain_word: bool = False
+) -> Callable[[Callable[..., Any]], click.Command]:
+    return click.command(name, cls=LabCommand, takes_plain_word=takes_plain_word)
 
 
 class LabCommand(click.Command):
     """Tells whether its first word is INVENTORY, or the argument after it."""
 
-    def __init__(self, *arguments: Any, bare_files: bool, **settings: Any) -> None:
+    def __init__(self, *arguments: Any, takes_plain_word: bool, **settings: Any) -> None:
         super().__init__(*arguments, **settings)
-        self._bare_files = bare_files
+        self._takes_plain_word = takes_plain_word
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         only_options = copy(self)
@@ -57,15 +61,27 @@ class LabCommand(click.Command):
             return False
         if _is_named_like_inventory(words[0]) or (len(words) > len(others) and others[-1].nargs == 1):
             return True
-        return len(words) > sum(one.required for one in others) and names_inventory(words[0], self._bare_files)
+        return len(words) > sum(one.required for one in others) and names_inventory(words[0], self._takes_plain_word)
 
 
-def names_inventory(word: str, bare_files: bool = False) -> bool:
-    """With `bare_files`, so does a plain word that is a file here, such as `hosts`. Otherwise that needs ./hosts."""
+def names_inventory(word: str, takes_plain_word: bool = False) -> bool:
+    """With `takes_plain_word`, so does `hosts`, if that is a file here. Otherwise it has to be written ./hosts."""
     if _is_named_like_inventory(word):
         return True
-    is_path = bare_files or "/" in word or os.sep in word
+    is_path = "/" in word or os.sep in word or (takes_plain_word and not _is_another_folder(word))
     return is_path and os.path.exists(word) and not is_archive(word)  # noqa: PTH110 (it raises for no word)
+
+
+def _is_another_folder(word: str) -> bool:
+    """In a lab, a lesson's folder may well be named like a save, and an application's like its image."""
+    if not os.path.isdir(word) or any(next(Path(word).glob(pattern), None) for pattern in _IN_AN_INVENTORY):  # noqa: PTH112
+        return False
+    from provision.lab.finding import nearest_inventory
+
+    try:
+        return bool(nearest_inventory())
+    except InputError:
+        return False
 
 
 def _is_named_like_inventory(word: str) -> bool:
@@ -80,9 +96,7 @@ def is_archive(word: str) -> bool:
         return file.read(4) == b"PK\x03\x04" or tarfile.is_tarfile(word)
 
 
-def lab_words(inventory: Path | str | None) -> str:
+def lab_words(inventory: Path | None) -> str:
     """To follow a command's name in a command that the user is told to run."""
-    named = [] if inventory is None else [str(inventory)]
-    words = [*(["--limit", limit] if (limit := given_limit()) else []), *named]
-    quote = (lambda word: f'"{word}"' if " " in word else word) if os.name == "nt" else shlex.quote
-    return "".join(f" {quote(word)}" for word in words)
+    named = [] if inventory is None else [str(inventory) if names_inventory(str(inventory)) else f"./{inventory}"]
+    return f" {as_typed(*(['--limit', limit] if (limit := given_limit()) else []), *named)}".rstrip()

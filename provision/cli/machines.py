@@ -1,5 +1,6 @@
 """The commands that list machines, make them, stop them and start them."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,8 +11,8 @@ from provision.cli.lab_argument import inventory_argument, lab_command, lab_word
 from provision.cli.options import given_limit, json_option, timeout_option, yes_option
 from provision.cli.output import SCHEMA, print_awake, print_json, printable, result_json
 from provision.cli.perform import perform
-from provision.files.finding import find_inventory, nearest_inventory
 from provision.files.package import shipped
+from provision.model.errors import InputError
 from provision.model.result import Note, Result
 
 if TYPE_CHECKING:
@@ -97,13 +98,17 @@ def destroy(inventory: Path | None, yes: bool, as_json: bool) -> None:
 def box(inventory: Path | None, provider: str, architecture: str | None, as_json: bool) -> None:
     """Get the Ubuntu box for a Vagrant lab, and print its path.
 
-    `vagrant up` does this by itself. In a lab, it downloads from that lab's mirror.
+    `vagrant up` does this by itself. In a Vagrant lab, it downloads from that lab's mirror.
     """
+    from provision.lab.finding import nearest_inventory
     from provision.lab.loading import load_inventory
     from provision.machines.boxes.cache import default_box, this_architecture
+    from provision.machines.vagrant.project import says_vagrant
     from provision.model.fields import Mirrors
 
-    inventory = inventory or nearest_inventory()
+    with suppress(InputError):  # It needs no lab.
+        if not inventory and (nearest := nearest_inventory()) and says_vagrant(nearest):
+            inventory = nearest
     loaded = load_inventory(inventory, {}, limit=given_limit(), find_machines=False) if inventory else None
     mirrors = loaded.mirrors if loaded else Mirrors()
     found = default_box(provider, architecture or this_architecture(), mirrors.cloud_images, _say)
@@ -126,17 +131,17 @@ def sandbox_up(inventory: Path | None, kubernetes: str | None, as_json: bool) ->
     perform(lambda lab: lab.sandbox_up(), inventory, as_json, kubernetes=kubernetes)
 
 
-@lab_command("down", bare_files=True)
+@lab_command("down", takes_plain_word=True)
 @inventory_argument
 @click.argument("hosts", required=False, shell_complete=complete_pattern)
-@click.option("--yes", "-y", is_flag=True, hidden=True, expose_value=False)
+@click.option("--yes", "-y", is_flag=True, help="Go ahead without asking. It asks only if INVENTORY is left out.")
 @json_option
-def sandbox_down(inventory: Path | None, hosts: str | None, as_json: bool) -> None:
+def sandbox_down(inventory: Path | None, hosts: str | None, yes: bool, as_json: bool) -> None:
     """Remove the machines, or only HOSTS, and their disks. Downloads stay cached."""
-    perform(lambda lab: lab.sandbox_down(hosts), inventory, as_json)
+    perform(lambda lab: lab.sandbox_down(hosts, yes=yes), inventory, as_json)
 
 
-@lab_command("reboot", bare_files=True)
+@lab_command("reboot", takes_plain_word=True)
 @inventory_argument
 @click.argument("hosts", default="all", shell_complete=complete_pattern)
 @json_option
@@ -157,6 +162,7 @@ def sandbox() -> None:
 @json_option
 def inventory(inventory: Path | None, check: bool, form: str | None, as_json: bool) -> None:
     """Show the hosts as understood. Connects to nothing."""
+    from provision.lab.finding import find_inventory
     from provision.lab.lab import Lab
     from provision.lab.loading import check_inventory_file
 

@@ -1,6 +1,5 @@
 """The commands that keep a lab's state and go back to it: saves of the cluster, and checkpoints of whole machines."""
 
-import shlex
 from pathlib import Path
 
 import click
@@ -18,6 +17,7 @@ from provision.cli.options import (
 from provision.cli.output import print_awake, print_proof, print_table, printable
 from provision.cli.perform import perform
 from provision.model.result import Result, SaveKind
+from provision.model.scripts import as_typed
 
 
 @lab_command()
@@ -34,7 +34,7 @@ def save(inventory: Path | None, name: str, yes: bool, as_json: bool) -> None:
     perform(lambda lab: lab.save(name, yes=yes), inventory, as_json, report)
 
 
-@lab_command(bare_files=True)
+@lab_command(takes_plain_word=True)
 @inventory_argument
 @click.argument("name", metavar="[NAME | FILE]", required=False, shell_complete=complete_save)
 @yes_option
@@ -138,8 +138,8 @@ def saves_export(inventory: Path | None, name: str, file: Path | None, yes: bool
     target = file or Path(f"{name}.save")
 
     def report(_: Result) -> None:
-        click.echo(printable(f"\nWrote {target}. It holds the cluster's keys and Secrets, so only you can read it."))
-        click.echo(printable(f"`provision restore{lab_words(inventory)} {shlex.quote(str(target))}` brings it back."))
+        click.echo(printable(f"\nWrote {target}. It holds the cluster's keys and Secrets, so keep it to yourself."))
+        click.echo(printable(f"`provision restore{lab_words(inventory)} {as_typed(str(target))}` brings it back."))
 
     perform(lambda lab: lab.export_save(name, target, yes=yes), inventory, as_json, report)
 

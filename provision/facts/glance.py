@@ -1,8 +1,8 @@
 """The quickest look that still shows a lab's health: the hosts without their software, and the API, all at once."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,8 @@ from provision.facts.cluster import observe_cluster
 from provision.facts.host import observe_host
 from provision.facts.sections import read_sections
 from provision.facts.vitals import parse_certificates
+from provision.model.errors import ProvisionError
+from provision.model.host_facts import HostFacts
 from provision.model.snapshot import ClusterFacts, Snapshot
 from provision.remote.fleet import Fleet, in_parallel
 from provision.remote.kubectl import Kubectl
@@ -24,15 +26,30 @@ class Glance:
     time: float = 0
     certificates_expire: float | None = None
     """When the first of the control planes' does."""
+    unread: Mapping[str, str] = field(default_factory=dict)
+    """Why each host that is not in the snapshot is not."""
 
 
 def glance_at(fleet: Fleet, control_planes: Sequence[str]) -> Glance:
     planes, now = [fleet[name] for name in control_planes if name in fleet], time.time()
     looks: list[Callable[[], Any]] = [partial(_ask_api, planes), partial(first_expiry, planes)]
     looks += [partial(observe_host, shell, skip_software=True) for shell in fleet.values()]
-    seen, expiry, *hosts = in_parallel(lambda look: look(), looks)
-    by_name = {host.name: host for host in hosts}
-    return Glance(Snapshot(by_name, api_error=seen) if isinstance(seen, str) else Snapshot(by_name, seen), now, expiry)
+    seen, expiry, *hosts = in_parallel(_or_why_not, looks)
+    read = {host.name: host for host in hosts if isinstance(host, HostFacts)}
+    return Glance(
+        Snapshot(read, api_error=seen) if isinstance(seen, str) else Snapshot(read, seen),
+        now,
+        certificates_expire=None if isinstance(expiry, str) else expiry,
+        unread={name: why for name, why in zip(fleet, hosts, strict=True) if isinstance(why, str)},
+    )
+
+
+def _or_why_not(look: Callable[[], Any]) -> Any:
+    """One sick host does not hide the others."""
+    try:
+        return look()
+    except ProvisionError as error:
+        return error.message
 
 
 def _ask_api(planes: Sequence[Shell]) -> ClusterFacts | str:

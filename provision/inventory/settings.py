@@ -1,6 +1,5 @@
 """What the user asks for. None means "not said": the cluster's own value, or else a default."""
 
-import shlex
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
@@ -47,6 +46,7 @@ from provision.model.fields import (
 from provision.model.hosts import Host, Role
 from provision.model.result import Note
 from provision.model.runtimes import Runtime
+from provision.model.scripts import as_typed
 from provision.model.upstream import DEFAULT_KUBERNETES
 from provision.model.version import Version
 
@@ -302,7 +302,7 @@ class Inventory(LabSettings):
     def command(self, name: str, *arguments: str) -> str:
         """What the user types to run a command on this lab."""
         path, limit = [] if self.was_found else [str(self.path)], ["--limit", self.limit] if self.limit else []
-        return f"provision {name} {shlex.join([*limit, *path, *arguments])}".rstrip()
+        return f"provision {name} {as_typed(*limit, *path, *arguments)}".rstrip()
 
     def with_logins(self, settings: Mapping[str, Any]) -> Self:
         """These settings for every host, also in place of any that could not be read."""

@@ -1,5 +1,8 @@
 """checkpoint and rollback: whole machines, all from one moment."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from provision.decide.teardown import check_save_name
 from provision.engine.reporter import Reporter
 from provision.lab.access import Access
@@ -24,15 +27,15 @@ def checkpoint(access: Access, reporter: Reporter, name: str, consent: Consent, 
         )
         consent.require(question, old.machines)
     refuse_if_busy(access, reporter, owner)
-    was_healthy = look_at(access, reporter.muted()).state == "running"
+    state = look_at(access, reporter.muted()).state
     with reporter.step("Copy the machines"):
         Checkpoints(owner).make(name)
     access.read_again()
-    if was_healthy:  # The machines were stopped or held still, and the user is about to go on working.
-        try:
+    if state == "running":  # The machines were stopped or held still, and the user is about to go on working.
+        with _although(f"The checkpoint {name} is made."):
             wake(access, reporter, seconds)
-        except ClusterError as error:
-            raise ClusterError(f"The checkpoint {name} is made. {error.message}", error.hosts) from None
+    else:
+        reporter.note(f"The lab is {state}, and is kept as it is.")
 
 
 def rollback(access: Access, reporter: Reporter, name: str, consent: Consent, seconds: float) -> None:
@@ -57,7 +60,17 @@ def rollback(access: Access, reporter: Reporter, name: str, consent: Consent, se
     with reporter.step("Put the machines back"):
         checkpoints.put_back(chosen)
     access.boot(reporter, owner)
-    wake(access, reporter, seconds, hosts)
+    with _although(f"The machines are back at {name}."):
+        wake(access, reporter, seconds, hosts)
+
+
+@contextmanager
+def _although(done: str) -> Iterator[None]:
+    """A cluster that fails its proof may have been kept so on purpose, as an exercise."""
+    try:
+        yield
+    except ClusterError as error:
+        raise ClusterError(f"{done} {error.message}", error.hosts) from None
 
 
 def _described(checkpoint: Checkpoint) -> str:

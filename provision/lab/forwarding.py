@@ -124,24 +124,27 @@ class _Way:
     namespace: str
     _known: _Whereabouts | None = None
     _looked: float = 0
+    _through: str = ""
     _trouble: str = ""
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def shell(self) -> Shell:
-        *others, last = self.session.fleet.values()
+        """The last one that answered goes first, so that a dead one is waited for only once."""
+        *others, last = sorted(self.session.fleet.values(), key=lambda shell: shell.name != self._through)
         for shell in others:
             with suppress(UnreachableError):
                 shell.connect()
-                return shell
-        return last
+                break
+        else:
+            shell = last
+        self._through = shell.name
+        return shell
 
     def place(self) -> _Whereabouts:
         with self._lock:
             if not self._known or time.monotonic() - self._looked > _FRESH_SECONDS:
                 try:
                     self._known = self._find()
-                except UnreachableError:
-                    self._known = self._find()  # A connection that has died shows that only when it is used.
                 except _NoAnswer:
                     if not self._known:  # Otherwise pods may well run on without their API server.
                         raise
@@ -227,7 +230,11 @@ class _Way:
         return dict(ready[0])
 
     def _kubectl(self, *arguments: str) -> str:
-        if not (output := Kubectl(self.shell())(f"--namespace={self.namespace}", *arguments)).ok:
+        try:
+            output = Kubectl(self.shell())(f"--namespace={self.namespace}", *arguments)
+        except UnreachableError:  # A connection that has died shows that only when it is used.
+            output = Kubectl(self.shell())(f"--namespace={self.namespace}", *arguments)
+        if not output.ok:
             raise _NoAnswer(f"The API server does not answer: {output.complaint.rpartition(chr(10))[2]}")
         return output.text
 

@@ -35,6 +35,11 @@ def read_call(words: tuple[str, ...]) -> KubectlCall:
     return call
 
 
+def with_admin_conf(planes: list[Shell]) -> Shell:
+    """Of several control planes, one may be wrecked, or yet to join."""
+    return next((shell for shell in planes[:-1] if shell.run(f"test -e {ADMIN_CONF}", check=False).ok), planes[-1])
+
+
 def run_kubectl(shell: Shell, call: KubectlCall, user: UserEnd) -> int:
     copies = f"/var/tmp/provision-kubectl-{secrets.token_hex(8)}"
     here, remove = shlex.quote(f"{copies}/{place_of(Path())}"), f"rm -rf {copies}"

@@ -1,5 +1,6 @@
 """Which files of this computer a kubectl command reads or writes, and how it names their copies on a node."""
 
+# ruff: noqa: PTH110, PTH112, PTH113 (unlike Path's, these raise for no word, however long)
 import os
 import posixpath
 import re
@@ -7,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from glob import glob
+from itertools import takewhile
+from os.path import exists, isdir, isfile
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -18,11 +21,24 @@ from provision.model.fields import is_url
 
 _MANIFESTS = (".json", ".yaml", ".yml")
 _KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+_PLUGIN_KEYS = ("generators", "transformers", "validators")  # Their files name more files.
+_PATH_KEYS = {
+    *("resources", "bases", "components", "crds", "configurations", "files", "envs", "env"),
+    *("path", "paths", "patches", "patchesStrategicMerge", *_PLUGIN_KEYS),
+}
 _ONE_FILE = {
     *("--cert", "--key", "--patch-file", "--custom", "--kubeconfig", "--template"),
     *("--certificate-authority", "--client-certificate", "--client-key"),
 }
-_FILE_FLAGS = {"--filename", "--kustomize", "--from-file", "--from-env-file", "--output", *_ONE_FILE}
+_FILE_FLAGS = {
+    "--filename",
+    "--kustomize",
+    "--from-file",
+    "--from-env-file",
+    "--output",
+    "--output-directory",
+    *_ONE_FILE,
+}
 # They take the next word, which is so neither the subcommand nor a path.
 _OTHERS_WITH_VALUE = {
     *("--namespace", "--container", "--context", "--cluster", "--user", "--server", "--token", "--as", "--as-group"),
@@ -40,7 +56,6 @@ _SHORT = {
     "R": "--recursive",
     "i": "--stdin",
 }
-_IN_A_POD = re.compile(r"(?![A-Za-z]:[\\/])[^:]+:")  # Not a drive's letter.
 
 
 def place_of(path: Path) -> PurePosixPath:
@@ -64,6 +79,7 @@ class KubectlCall:
 
     def __post_init__(self) -> None:
         rest, operands = iter(self.typed), []
+        self.wants_input = any(one == "-" or one.endswith("=-") for one in takewhile(lambda w: w != "--", self.typed))
         for word in rest:
             if word == "--":
                 self.words += [word, *rest]
@@ -75,7 +91,7 @@ class KubectlCall:
                 self.command = self.command or word
         self._read_operands(operands[1:])
         for path in self._manifests:
-            self._add(path, deep=self._is_recursive, suffixes=_MANIFESTS)
+            self._add(path, deep=self._is_recursive, only_manifests=True)
 
     def _read_flag(self, word: str, rest: Iterator[str]) -> None:
         for flag, start in self._flags_in(word):
@@ -110,9 +126,11 @@ class KubectlCall:
             )
         if flag == "--kustomize":
             return self._kustomization(value)
+        if value != "-" and (flag == "--output-directory" or (flag, self.command) == ("--output", "kustomize")):
+            return self._written(value)
         if flag == "--output" and (form := re.fullmatch(r"([a-z-]+file=)(.+)", value)):
             return form[1] + self._file(form[2])
-        return self._file(value) if flag in _ONE_FILE and os.path.exists(value) else value  # noqa: PTH110
+        return self._file(value) if flag in _ONE_FILE and exists(value) else value
 
     def _read_operands(self, places: list[int]) -> None:
         if self.command == "kustomize" and not places:
@@ -121,18 +139,21 @@ class KubectlCall:
             self.words[places[0]] = self._kustomization(self.words[places[0]])
         elif self.command == "cp" and len(places) == 2:
             source, target = (self.words[place] for place in places)
-            if not _IN_A_POD.match(source):
+            if not _is_in_a_pod(source):
                 self._add(Path(source), deep=True)
                 self.words[places[0]] = _on_the_node(source)
-            elif not _IN_A_POD.match(target):
-                self.writes = Path(target)
-                self.words[places[1]] = _on_the_node(target)
+            elif not _is_in_a_pod(target):
+                self.words[places[1]] = self._written(target)
+
+    def _written(self, target: str) -> str:
+        self.writes = Path(target)
+        return _on_the_node(target)
 
     def _manifest(self, source: str) -> str:
         self.wants_input |= source == "-"
         if source == "-" or is_url(source):
             return source
-        self._manifests += [Path(source)] if os.path.exists(source) else map(Path, glob(source))  # noqa: PTH110, PTH207
+        self._manifests += [Path(source)] if exists(source) else map(Path, glob(source))  # noqa: PTH207
         return _on_the_node(source)
 
     def _file(self, source: str) -> str:
@@ -141,31 +162,46 @@ class KubectlCall:
 
     def _kustomization(self, source: str) -> str:
         """Only what it names goes to the node, and not all that lies beside it."""
-        if not os.path.isdir(source):  # noqa: PTH112
+        if not isdir(source):
             return source  # It may be in a git repository.
         self._follow(Path(source))
         return _on_the_node(source)
 
     def _follow(self, folder: Path) -> None:
         self.reads.add(folder)
-        files = [file for name in _KUSTOMIZATIONS if (file := folder / name).is_file() and file not in self.reads]
-        for file in files:
-            self.reads.add(file)
-            with suppress(yaml.YAMLError, InputError):  # kubectl will say what is wrong with it.
-                for text in _texts_in(yaml.safe_load(read_text(file))):
-                    named = Path(os.path.normpath(folder / text.rpartition("=")[2]))
-                    if os.path.isfile(named):  # noqa: PTH113
-                        self.reads.add(named)
-                    elif os.path.isdir(named):  # noqa: PTH112
-                        self._follow(named)
+        for file in (folder / name for name in _KUSTOMIZATIONS):
+            if file.is_file() and file not in self.reads:
+                self._take_named_in(file, folder)
 
-    def _add(self, path: Path, deep: bool, suffixes: tuple[str, ...] = ("",)) -> None:
-        """One that does not exist is left for kubectl to complain of."""
-        if os.path.exists(path):  # noqa: PTH110
+    def _take_named_in(self, file: Path, folder: Path) -> None:
+        self.reads.add(file)
+        with suppress(yaml.YAMLError, InputError):  # kubectl will say what is wrong with it.
+            for key, text in _texts_in(list(yaml.safe_load_all(read_text(file)))):
+                named = Path(os.path.normpath(folder / (relative := text.rpartition("=")[2])))
+                if key not in _PATH_KEYS or Path(relative).is_absolute() or named in self.reads:
+                    continue
+                if isdir(named):
+                    self._follow(named)
+                elif isfile(named) and key in _PLUGIN_KEYS:
+                    self._take_named_in(named, folder)
+                elif isfile(named):
+                    self.reads.add(named)
+
+    def _add(self, path: Path, deep: bool, only_manifests: bool = False) -> None:
+        """One that does not exist is left for kubectl to complain of. Only among manifests does it follow links."""
+        if exists(path):
             self.reads.add(path)
-        if os.path.isdir(path):  # noqa: PTH112
-            inside = path.rglob("*") if deep else path.iterdir()
-            self.reads.update(one for one in inside if (one.is_file() and one.name.endswith(suffixes)) or one.is_dir())
+        for one in (path.rglob("*") if deep else path.iterdir()) if isdir(path) else ():
+            if only_manifests:
+                is_read = one.is_file() and one.suffix in _MANIFESTS
+            else:
+                is_read = not one.is_symlink() and (one.is_file() or one.is_dir())
+            if is_read:
+                self.reads.add(one)
+
+
+def _is_in_a_pod(operand: str) -> bool:
+    return ":" in os.path.splitdrive(operand)[1]
 
 
 def _on_the_node(source: str) -> str:
@@ -173,9 +209,13 @@ def _on_the_node(source: str) -> str:
     return f"./{relative}" if relative.startswith("-") or ":" in relative else relative
 
 
-def _texts_in(value: Any) -> Iterator[str]:
+def _texts_in(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    """Each with the key that it stands under."""
     if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts_in(item)
+        yield key, value
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            yield from _texts_in(item, name)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts_in(item, key)

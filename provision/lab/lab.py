@@ -19,7 +19,6 @@ from provision.doctor.report import check_report_path
 from provision.engine.playbook import find_playbook
 from provision.engine.reporter import Reporter
 from provision.engine.scope import RunOptions
-from provision.files.finding import find_inventory
 from provision.inventory.hosts import inventory_of
 from provision.inventory.settings import Inventory
 from provision.lab import breaking, building, bundling, checkpointing, power, removing, resetting, saves, upgrading
@@ -29,10 +28,11 @@ from provision.lab.building import Build
 from provision.lab.consent import Consent
 from provision.lab.doctoring import Doctor, prove_with_repairs
 from provision.lab.export import ansible_inventory, ssh_config
+from provision.lab.finding import find_inventory
 from provision.lab.forwarding import forwarding
 from provision.lab.images import load_images
 from provision.lab.kubeconfig import read_user_kubeconfig, user_kubeconfig_path
-from provision.lab.kubectl import read_call, run_kubectl
+from provision.lab.kubectl import read_call, run_kubectl, with_admin_conf
 from provision.lab.loading import load_inventory, with_bundled_manifests
 from provision.lab.playing import Playbooks
 from provision.lab.save_file import SaveFile, check_export_path, export_save
@@ -466,7 +466,7 @@ class Lab:
         """Run kubectl on a control plane, with the files of this computer. Returns its exit status."""
         call = read_call(arguments)
         with self._for_api("kubectl") as session:
-            return run_kubectl(next(iter(session.fleet.values())), call, user)
+            return run_kubectl(with_admin_conf(list(session.fleet.values())), call, user)
 
     @contextmanager
     def forward(self, target: str, *ports: str, namespace: str = "default") -> Iterator[tuple[Forwarded, ...]]:
@@ -481,16 +481,9 @@ class Lab:
             self._access.start_machines(reporter)
         return reporter.result
 
-    def sandbox_down(self, hosts: str | None = None) -> Result:
-        """Remove the local machines, or only some, with their disks. Downloads stay cached."""
-        with self._access.reporting("sandbox") as reporter, reporter.step(f"Remove {hosts or 'the sandbox'}"):
-            sandbox = self._access.sandbox(reporter)
-            if hosts:
-                sandbox.destroy_nodes(self._inventory.select(hosts))
-            else:
-                sandbox.destroy()
-                Workspace.of(self._inventory).forget_cluster()
-        return reporter.result
+    def sandbox_down(self, hosts: str | None = None, *, yes: bool = False) -> Result:
+        """Remove the local machines, or only some, with their disks. It needs consent only for a lab that was found."""
+        return self._run("sandbox", power.sandbox_down, hosts, Consent(yes or not self._inventory.was_found, self._ask))
 
     def sandbox_reboot(self, hosts: str = "all") -> Result:
         """Reboot local machines, and wait until they answer SSH."""

@@ -46,20 +46,42 @@ def start(access: Access, reporter: Reporter, seconds: float) -> None:
 def destroy(access: Access, reporter: Reporter, consent: Consent) -> None:
     inventory = access.inventory
     owner = access.owner(reporter, "destroy them", f"`{inventory.command('reset')}` takes the cluster off them.")
-    if names := [name for name, state in owner.states().items() if state != "not created"]:
-        checkpoints = ", ".join(checkpoint.name for checkpoint in Checkpoints(owner).usable())
-        consent.require(
-            f"This destroys the machines of {inventory.title}: {', '.join(names)}.\n"
-            f"Their disks go too, with every save{f', and the checkpoints {checkpoints}' if checkpoints else ''}. "
-            "`provision saves export` copies a save to this computer.",
-            names,
-        )
+    if had_any := _agree_to_destroy(access, owner, consent):
         refuse_if_busy(access, reporter, owner)
     with reporter.step("Destroy the machines"):
         owner.destroy()
     Workspace.of(inventory).forget_cluster()
-    reporter.note(f"Destroyed {inventory.title}." if names else f"There were no machines of {inventory.title}.")
+    reporter.note(f"Destroyed {inventory.title}." if had_any else f"There were no machines of {inventory.title}.")
     access.read_again()
+
+
+def sandbox_down(access: Access, reporter: Reporter, hosts: str | None, consent: Consent) -> None:
+    """It asks nothing of the nodes, so it works whatever a crash has left."""
+    sandbox, inventory = access.sandbox(reporter), access.inventory
+    if hosts:
+        names = [host.name for host in inventory.select(hosts)]
+        consent.require(f"This destroys {', '.join(names)} of {inventory.title}, with the disks.", names)
+    elif not consent.given:
+        _agree_to_destroy(access, sandbox, consent)
+    with reporter.step(f"Remove {hosts or 'the sandbox'}"):
+        if hosts:
+            sandbox.destroy_nodes(inventory.select(hosts))
+        else:
+            sandbox.destroy()
+            Workspace.of(inventory).forget_cluster()
+
+
+def _agree_to_destroy(access: Access, owner: MachineOwner, consent: Consent) -> bool:
+    """Returns whether there is anything to lose."""
+    machines, checkpoints = owner.at_stake(), [checkpoint.name for checkpoint in Checkpoints(owner).usable()]
+    lines = [f"This destroys {access.inventory.title}:"]
+    if machines:
+        lines.append(f"  the machines {', '.join(machines)}, with their disks and the saves on them")
+    if checkpoints:
+        lines.append(f"  the checkpoints {', '.join(checkpoints)}")
+    if machines or checkpoints:
+        consent.require("\n".join([*lines, "`provision saves export` copies a save to this computer."]), machines)
+    return bool(machines or checkpoints)
 
 
 def require_machines(access: Access, owner: MachineOwner) -> None:

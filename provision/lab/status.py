@@ -37,11 +37,12 @@ def look_at(access: Access, reporter: Reporter) -> LabStatus:
     presumed: dict[str, MachineState] = {host.name: "running" for host in access.inventory.hosts}
     states = owner.states() if owner else presumed
     sight = _Sight(provider.described(), owner, states)
-    if hosts := [host for host in sight.inventory.hosts if states[host.name] == "running" or host.obstacles]:
+    if hosts := [host for host in sight.inventory.hosts if states[host.name] in ("running", "unreachable")]:
         try:
             with access.joining(reporter, hosts, allow_unreachable=True, reads_only=True) as session:
                 planes = [host.name for host in session.inventory.control_planes]
-                sight = replace(sight, glance=glance_at(session.fleet, planes), unreachable=session.unreachable)
+                glance = glance_at(session.fleet, planes)
+                sight = replace(sight, glance=glance, unreachable={**session.unreachable, **glance.unread})
         except UnreachableError as error:
             sight = replace(sight, unreachable=dict.fromkeys(error.hosts, error.message))
     saves = all_saves(sight.glance.snapshot)
@@ -102,7 +103,9 @@ class _Sight:
         problems = list(dict.fromkeys(line for why in self.unreachable.values() for line in why.splitlines()))
         snapshot, expiry = self.glance.snapshot, self.glance.certificates_expire
         if not (existing := self.existing):
-            return problems
+            has_members = any(host.kubernetes.joined for host in snapshot.hosts.values())
+            bare = [host.name for host in self.inventory.control_planes if host.name in snapshot.hosts and has_members]
+            return [*problems, *(f"{name} has no control plane" for name in bare)]
         if expiry and expiry < time.time():
             problems.append("certificates have expired")
         if not snapshot.cluster:

@@ -89,7 +89,8 @@ class Checkpoints:
 
     def _recorded(self) -> list[Checkpoint]:
         read = (Checkpoint.read(file.read_text("utf-8")) for file in self.owner.checkpoint_folder.glob("*.json"))
-        return sorted(filter(None, read), key=lambda one: one.created)
+        ours = (one for one in read if one and self.owner.answers_for(one.machines))
+        return sorted(ours, key=lambda one: one.created)
 
     def _write(self, checkpoint: Checkpoint, **changed: bool) -> None:
         write_private(self._file_of(checkpoint), checkpoint.model_copy(update=changed).text.encode())

@@ -1,6 +1,7 @@
 """A provider that makes its machines, and so can stop, start, destroy and copy them."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from pathlib import Path
 
 from provision.machines.provider import Provider
@@ -26,6 +27,10 @@ class MachineOwner(Provider, ABC):
     @abstractmethod
     def stop(self) -> None: ...
 
+    def at_stake(self) -> list[str]:
+        """The machines that `destroy` would delete."""
+        return [name for name, state in self.states().items() if state != "not created"]
+
     @abstractmethod
     def destroy(self) -> None: ...
 
@@ -37,6 +42,10 @@ class MachineOwner(Provider, ABC):
     def identities(self) -> dict[str, str]:
         """Where a machine's copies go with it: for each host, text that changes when it is made anew."""
         return dict.fromkeys((host.name for host in self._inventory.hosts), "")
+
+    def answers_for(self, hosts: Collection[str]) -> bool:
+        """Whether a checkpoint of these hosts is this inventory's, and not another's that shares the folder."""
+        return any(host.name in hosts for host in self._inventory.hosts)
 
     @abstractmethod
     def copy_machines(self, copy: str) -> None:

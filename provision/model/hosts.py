@@ -88,3 +88,5 @@ class Host(HostSettings):
     """Tried after `key`."""
     absent: str | None = None
     """Why the machine has no address now, and how to start it."""
+    provider_state: str = ""
+    """In the provider's own words, where it was asked when the inventory was read."""

@@ -3,6 +3,8 @@
 import base64
 import re
 import shlex
+import subprocess
+import sys
 from collections.abc import Mapping
 from difflib import SequenceMatcher
 from posixpath import dirname
@@ -54,3 +56,8 @@ def edit(path: str, old: str, new: str) -> str:
 def subshell(script: str) -> str:
     """The shell reads all of it before it runs any, and an error or an `exit` leaves the terminal open."""
     return f"(\nset -e\n{script.strip()}\n)"
+
+
+def as_typed(*words: str) -> str:
+    """For a command that the user is told to run on this computer."""
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)

@@ -36,7 +36,7 @@ spec: {{accessModes: [ReadWriteOnce], resources: {{requests: {{storage: 1Mi}}}},
 
 @pytest.fixture(scope="module")
 def desk(tmp_path_factory):
-    (inventory,) = provision_json("init", (folder := tmp_path_factory.mktemp("test-day")), "--machines", "sandbox")[
+    inventory, _ = provision_json("init", (folder := tmp_path_factory.mktemp("test-day")), "--machines", "sandbox")[
         "files"
     ]
     desk = Desk.below(folder / "inventory.yml")

@@ -97,6 +97,23 @@ def test_the_machines_are_not_taken_from_under_another_run(lab, desk, tmp_path):
     lab.sh("all", "pkill -x sleep || true")
 
 
+def test_nothing_is_destroyed_unasked_under_other_host_names_or_for_a_lab_that_was_only_found(lab, desk):
+    renamed = lab.variant("renamed.yml", "[cp1]\nworkers: [w1]", "[master]")
+    for refused in (renamed.json("destroy", expect=4), desk.json("sandbox", "down", expect=4)):
+        assert "the machines cp1, w1" in refused["error"]["message"]
+        assert "the checkpoints first" in refused["error"]["message"]
+    desk.json("sandbox", "down", "w1", expect=4)
+
+
+def test_status_shows_the_rest_beside_a_host_that_cannot_be_read(lab, desk):
+    lab.put("w1", "/usr/local/bin/nproc", b"#!/bin/sh\nkill -9 0\n")  # It ends the script that reads the facts.
+    try:
+        machines = desk.json("status")["status"]["machines"]
+    finally:
+        lab.sh("w1", "rm /usr/local/bin/nproc")
+    assert [machine["state"] for machine in machines] == ["running", "unreachable"]
+
+
 def test_ssh_gives_a_real_terminal_and_its_config_serves_openssh(desk, tmp_path):
     shell = pexpect.spawn(sys.executable, ["-m", "provision", "ssh", "w1"], cwd=desk.folder, encoding="utf-8")
     shell.expect(r"lab@w1:.*\$ ")

@@ -2,7 +2,7 @@
 
 import shutil
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from ipaddress import IPv4Network
 from pathlib import Path
@@ -106,6 +106,11 @@ class Sandbox(MachineOwner):
         with cache_lock():
             self._stop()
 
+    def at_stake(self) -> list[str]:
+        """Also those that only another inventory of this name lists."""
+        _check_computer()
+        return sorted(path.name for path in self._directory.glob("nodes/*"))
+
     def destroy(self) -> None:
         """Remove it all. Everything is found by name, so this works whatever a crash left."""
         _check_computer()
@@ -128,6 +133,9 @@ class Sandbox(MachineOwner):
     def checkpoint_folder(self) -> Path:
         _check_computer()
         return self._directory / "checkpoints"
+
+    def answers_for(self, hosts: Collection[str]) -> bool:
+        return True  # A sandbox is one lab, whatever its hosts are called today.
 
     def copy_machines(self, copy: str) -> None:
         check_rsync()

@@ -15,6 +15,8 @@ from provision.machines.vagrant.project import INVENTORY_NAMES, is_vagrantfile, 
 from provision.machines.vagrant.roles import guess_roles
 from provision.model.errors import InputError
 
+_EXPORTS = b"*.save\n.*.save.*\n"  # They hold a cluster's keys. The second is one that was cut off.
+
 
 def write_lab(folder: Path, machines: str) -> list[Path]:
     """Write what the folder lacks of a lab on such machines, and return it. Nothing is overwritten."""
@@ -38,7 +40,8 @@ def _inventory_alone(folder: Path, machines: str) -> dict[str, bytes]:
     names = chain([stem], (f"{stem}-{number}" for number in count(2)))
     cluster = next(one for one in names if machines != "sandbox" or not os.path.exists(STATE / one))  # noqa: PTH110
     text = shipped(f"machines/starters/{machines}.yml").read_text(encoding="utf-8")
-    return {name: text.replace("name: lab", f'name: "{cluster}"').encode()}
+    ignored = {} if (folder / ".gitignore").exists() else {".gitignore": _EXPORTS}
+    return {name: text.replace("name: lab", f'name: "{cluster}"').encode(), **ignored}
 
 
 def _for_vagrant(folder: Path) -> dict[str, bytes]:
@@ -55,7 +58,7 @@ def _for_vagrant(folder: Path) -> dict[str, bytes]:
     files = {
         "Vagrantfile": shipped("Vagrantfile").read_bytes(),
         name: shipped("inventories/vagrant.yml").read_bytes(),
-        ".gitignore": b".vagrant/\n*.save\n",  # They hold private keys.
+        ".gitignore": b".vagrant/\n" + _EXPORTS,  # It holds the machines' private keys.
     }
     return {name: content for name, content in files.items() if not (folder / name).exists()}
 

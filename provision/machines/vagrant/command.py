@@ -99,14 +99,10 @@ def state_folder(project: Path) -> Path:
     return project / os.environ.get("VAGRANT_DOTFILE_PATH", ".vagrant")
 
 
-def provider_id(project: Path, name: str) -> bytes:
-    """Empty for a machine that has not been made."""
-    return b"".join(file.read_bytes() for file in sorted((state_folder(project) / "machines" / name).glob("*/id")))
-
-
 def identity(project: Path, name: str) -> str:
     """A name that changes when the machine is destroyed and made again."""
-    return f"vagrant-{hashlib.sha256(name.encode() + provider_id(project, name)).hexdigest()[:8]}"
+    ids = b"".join(file.read_bytes() for file in sorted((state_folder(project) / "machines" / name).glob("*/id")))
+    return f"vagrant-{hashlib.sha256(name.encode() + ids).hexdigest()[:8]}"
 
 
 def has_snapshot(project: Path, machine: str, snapshot: str) -> bool:

@@ -1,7 +1,6 @@
 """A Vagrant project: its machines as hosts, and what can be done with them."""
 
 import re
-import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -18,18 +17,19 @@ from provision.machines.vagrant.command import (
     find_machines,
     has_snapshot,
     identity,
-    provider_id,
     state_folder,
     tell,
     vagrantfile_in,
 )
 from provision.machines.vagrant.roles import guess_roles
 from provision.model.errors import InputError
+from provision.model.hosts import Host
 from provision.model.result import MachineState, Note
 
 # The Vagrantfile that `provision init` writes looks for its inventory in the same way.
 INVENTORY_NAMES = ("inventory.yml", "inventories/vagrant.yml")
 _SAYS_VAGRANT = re.compile(r"""^[^#\n]*\bmachines["']?\s*:\s*["']?vagrant\b""", re.I | re.M)
+_ASLEEP = ("saved", "paused", "suspended")
 
 
 class Vagrant(MachineOwner):
@@ -51,28 +51,22 @@ class Vagrant(MachineOwner):
         return "vagrant up"
 
     def states(self) -> dict[str, MachineState]:
-        return {
-            host.name: "running"
-            if host.address
-            else "stopped"
-            if provider_id(self._project, host.name)
-            else "not created"
-            for host in self._inventory.hosts
-        }
+        return {host.name: _state_of(host) for host in self._inventory.hosts}
 
     def start(self) -> None:
         self._boot(self._names)
 
     def stop(self) -> None:
+        if asleep := [host.name for host in self._inventory.hosts if host.provider_state in _ASLEEP]:
+            self._tell("resume", "--no-provision", *asleep)  # VirtualBox would throw their memory away.
         self._tell("halt", *self._names)
 
     def destroy(self) -> None:
         self._tell("destroy", "--force", *self._names)
-        shutil.rmtree(self.checkpoint_folder, ignore_errors=True)
 
     @property
     def checkpoint_folder(self) -> Path:
-        return state_folder(self._project) / "provision-checkpoints" / self._inventory.cluster.name
+        return state_folder(self._project) / "provision-checkpoints"
 
     def identities(self) -> dict[str, str]:
         return {name: identity(self._project, name) for name in self._names}
@@ -80,7 +74,7 @@ class Vagrant(MachineOwner):
     def copy_machines(self, copy: str) -> None:
         """Vagrant takes one machine after another, so they are of one moment only if all are off."""
         has_snapshot(self._project, self._names[0], copy)  # Nothing is stopped for a provider that has none.
-        running = [name for name, state in self.states().items() if state == "running"]
+        running = [name for name, state in self.states().items() if state != "stopped"]
         self.stop()
         try:
             for name in self._names:
@@ -121,6 +115,11 @@ class Vagrant(MachineOwner):
     def _tell(self, *arguments: str) -> None:
         self._progress(f"vagrant {' '.join(arguments)}")
         tell(self._project, *arguments)
+
+
+def _state_of(host: Host) -> MachineState:
+    known: dict[str, MachineState] = {"": "running", "not created": "not created", "not ready for SSH": "unreachable"}
+    return known.get(host.provider_state, "stopped")
 
 
 def is_vagrantfile(path: Path) -> bool:
@@ -186,7 +185,7 @@ def _completed(entry: Entry, machines: Mapping[str, VagrantMachine], project: Pa
         where = "" if project == Path.cwd().resolve() else f" in {project}"
         verb = "reload" if machine.state == "not ready for SSH" else "up"
         why = f"{machine.name}: Vagrant says that it is {machine.state}. Run `vagrant {verb}{which}`{where}."
-        return replace(entry, inherited={**entry.inherited, "absent": why})
+        return replace(entry, inherited={**entry.inherited, "absent": why, "provider_state": machine.state})
     options = {
         key: value
         for source in (machine.login, entry.inherited, entry.given)
