@@ -125,7 +125,7 @@ def test_ssh_gives_a_real_terminal_and_its_config_serves_openssh(desk, tmp_path)
     shell.sendline("exit 7")
     shell.expect(pexpect.EOF)
     assert shell.wait() == 7
-    assert desk.run("ssh", input="hostname") == "cp1"
+    assert desk.run("ssh", input="hostname").splitlines()[-1] == "cp1"  # After the message of the day.
 
     (tmp_path / "config").write_text(desk.run("ssh-config"))
     said = subprocess.run(["ssh", "-nF", tmp_path / "config", "w1", "hostname"], capture_output=True)
