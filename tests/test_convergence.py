@@ -1,8 +1,10 @@
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import pytest
 from recorded import snapshot
 
+from provision.facts.cluster import parse_pod
 from provision.verify.convergence import (
     ProofScope,
     excused_restarts,
@@ -75,6 +77,15 @@ def test_only_a_static_pod_on_its_first_run_may_be_ready_without_saying_so():
     assert not may_be_stale("etcd", restarts=1)
     assert not may_be_stale("etcd", running_since=None)
     assert not may_be_stale("coredns")
+
+
+@pytest.mark.parametrize(("reason", "waits"), [("Unknown", False), ("Error", True), ("Completed", True)])
+def test_a_container_that_a_reboot_ended_counts_as_new_and_one_that_ended_otherwise_has_to_stay_up(reason, waits):
+    state = {"running": {"startedAt": datetime.fromtimestamp(NOW - 5, UTC).isoformat()}}
+    status = {"name": "coredns", "restartCount": 1, "state": state, "lastState": {"terminated": {"reason": reason}}}
+    read = parse_pod({"metadata": {"namespace": "", "name": "", "uid": ""}, "status": {"containerStatuses": [status]}})
+    pods = tuple(replace(pod, containers=read.containers) if pod is DNS else pod for pod in CLUSTER.pods)
+    assert bool(waiting(replace(CLUSTER, pods=pods))) == waits
 
 
 def test_a_reboot_that_is_yet_to_be_reported_excuses_one_restart_on_that_node():

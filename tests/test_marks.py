@@ -1,6 +1,7 @@
 """Labels and taints as people write them."""
 
 import pytest
+from recorded import decision, snapshot
 
 from provision import InputError
 from provision.lab.loading import check_inventory_file, load_inventory
@@ -48,3 +49,10 @@ def test_what_cannot_work_is_refused_before_connecting(write, keys, more, proble
 def test_coredns_needs_one_node_without_a_taint(write):
     with pytest.raises(InputError, match="CoreDNS could run nowhere"):
         check_inventory_file(write("control_planes: {cp1: {taints: a:NoSchedule}}", "inventory.yml"))
+
+
+def test_a_taint_that_would_evict_the_pod_network_is_refused(tmp_path):
+    hosts = "control_planes: [cp1]\nworkers: {w1: {taints: a:NoExecute}, w2: }\n"
+    assert decision(tmp_path, snapshot("bare"), "cni: calico", hosts).cluster.node("w1").taints
+    with pytest.raises(InputError, match="w1: a NoExecute taint would evict Flannel"):
+        decision(tmp_path, snapshot("bare"), "cni: flannel", hosts)

@@ -168,6 +168,8 @@ def test_an_unknown_cause_names_the_lowest_layer_with_its_own_words():
 def test_a_wrong_clock_on_this_computer_blames_no_host():
     offsets = {f"snapshot|hosts|{name}|system|clock_offset": 3600 for name in ("cp1", "w1", "w2")}
     assert told(with_changes(examination(), offsets)) == []
+    on_this_computer = diagnose(with_changes(examination(), offsets | {"expected|runs_here": True}))
+    assert {finding.code for finding in on_this_computer.findings} == {"clock-skew"}
 
 
 def test_an_expired_ca_gets_advice_and_no_repair(tmp_path):

@@ -265,7 +265,7 @@ class Lab:
         with self._for_file(file) if file else self._on_cluster("restore") as session:
             chosen = name if isinstance(name, str) else None
             if file:
-                chosen, consent = file.put_on_nodes(session, consent, save)
+                chosen, consent = file.put_on_nodes(session, self._own_playbooks()[0], consent, save)
             restored, on_disk = resetting.restore(session, chosen, consent, save)
             session.fetch_kubeconfig(merge_kubeconfig)
             try:

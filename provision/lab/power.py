@@ -101,15 +101,12 @@ def wake(access: Access, reporter: Reporter, seconds: float, booted: Collection[
     """The machines run again. Repair what time alone has done to their cluster, and prove it."""
     with access.joining(reporter, access.inventory.hosts) as everyone:
         session, tried = everyone.with_lead(), set[tuple[str, tuple[str, ...]]]()
-        if not session.observer.hosts()[session.inventory.lead.name].kubernetes.control_plane:
+        if not any(host.kubernetes.joined for host in session.observer.hosts().values()):
+            session.workspace.kubeconfig.unlink(missing_ok=True)
             reporter.note(f"The machines run, and hold no cluster. `{access.inventory.command('up')}` builds one.")
             return
-        alone = (
-            [host.name for host in session.inventory.control_planes]
-            if len(session.inventory.control_planes) == 1
-            else []
-        )
-        in_parallel(lambda name: session.fleet[name].run(cut_waits(name in alone)), booted)
+        planes = [host.name for host in session.inventory.control_planes]
+        in_parallel(lambda name: session.fleet[name].run(cut_waits(planes == [name])), booted)
         # Above the kubelet, a cluster that is still starting cannot be told from a broken one.
         while _has_aged(session) and _repair(session, diagnose(session.watch.examiner.examine()), tried, Layer.KUBELET):
             pass

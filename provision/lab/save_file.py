@@ -19,6 +19,7 @@ from provision.files.text import private_file
 from provision.inventory.settings import CniSettings, Inventory
 from provision.lab import building
 from provision.lab.consent import Consent
+from provision.lab.playing import Playbooks
 from provision.lab.resetting import check_intact
 from provision.lab.saves import saves_on
 from provision.lab.session import Session
@@ -82,13 +83,14 @@ class SaveFile:
             update={"cluster": inventory.cluster.model_copy(update=settings), "hosts": tuple(hosts)}
         )
 
-    def put_on_nodes(self, session: Session, consent: Consent, save: bool) -> tuple[str, Consent]:
+    def put_on_nodes(self, session: Session, before: Playbooks, consent: Consent, save: bool) -> tuple[str, Consent]:
         """Prepare the nodes that need it, and give them the save. Returns its name there, and what is left to ask."""
         snapshot, names = session.survey(0), list(self.save.nodes)
         refuse_restore(self.save, address_misfits(self.save, snapshot))
         teardown = plan_teardown(session.inventory, snapshot, names, save, self.save)
         consent.require_for(teardown, snapshot, f"You asked to restore {self.path}.")
         if not all(snapshot.hosts[name].kubernetes.joined for name in names):
+            before.run_in(session)
             building.prepare(session, refuse_conflicts=False)
         there = saves_on(session)
         ours = self._among(there)

@@ -54,7 +54,7 @@ def delete(access: Access, reporter: Reporter, name: str, kind: SaveKind | None,
             raise InputError(f"Both a save and a checkpoint are named {name}. Choose one with --kind.")
         if (not found or found[0].kind == "save") and kind != "checkpoint" and reporter.result.unchecked:
             raise UnreachableError(
-                f"A save is deleted on all its nodes at once. Not found: {reporter.result.unchecked[0]}."
+                f"To delete a save, all nodes must be running. Not seen: {reporter.result.unchecked[0]}."
             )
         if not found:
             others = ", ".join(f"{entry.name} ({entry.kind})" for entry in everything) or "none"
