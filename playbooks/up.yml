@@ -64,7 +64,7 @@
 - name: Connect pods
   hosts: nodes
   quiet: true
-  tasks: [bridge_network]
+  tasks: [let_first_pods_retry, bridge_network]
 
 - name: Label nodes    # While the first pods start.
   hosts: first_control_plane

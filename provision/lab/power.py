@@ -20,7 +20,7 @@ from provision.machines.checkpoints import Checkpoints
 from provision.machines.owner import MachineOwner
 from provision.model.errors import ClusterError, InputError, TaskError, UnreachableError
 from provision.remote.fleet import in_parallel
-from provision.tasks.cluster.restoring import cut_waits
+from provision.tasks.cluster.cut_waits import cut_waits
 
 
 def stop(access: Access, reporter: Reporter) -> None:

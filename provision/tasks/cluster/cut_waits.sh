@@ -1,4 +1,4 @@
-# Cut two waits short while a restored or booted node starts. It runs in the background, and nothing depends on it.
+# Cut two waits short while a new, restored or booted node starts. It runs in the background, and nothing depends on it.
 for _ in $(seq 30); do
     sleep 0.5
     # A pod that calls the API's Service before kube-proxy is up would keep that dead path until it gives up.

@@ -9,12 +9,13 @@ from provision.engine.task import task
 from provision.files.package import script_in
 from provision.model.change import BACK_UP, Change
 from provision.model.host_facts import HostFacts
-from provision.model.paths import KUBECTL, SAVES
+from provision.model.paths import SAVES
 from provision.model.records import Save
 from provision.model.runtimes import PROGRAMS, SERVICES
 from provision.model.spec import Release, Teardown
 from provision.model.version import Version
 from provision.tasks.cluster import saves
+from provision.tasks.cluster.cut_waits import cut_waits
 from provision.tasks.node.distributions import distribution
 from provision.tasks.node.host import SYSCTL_FILE
 from provision.tasks.node.packages import RESTART_CRIO, fetch_programs, provide_runtime, replace_crio, replace_programs
@@ -25,12 +26,6 @@ def integrity_script(save: Save, host: str) -> str:
     archives = ["files.tar.gz", "etcd.tar.gz" if node.etcd_directory else "", "settings.tar.gz" if node.runtime else ""]
     volumes = f"sha256sum --check --quiet {saves.VOLUMES_FILE}.sha256 >&2" if node.volumes else ""
     return f"cd {SAVES}/{save.name}\ngzip --test {' '.join(archives)}\n{volumes}"
-
-
-def cut_waits(is_only_control_plane: bool) -> str:
-    """A command for a node whose pods are all about to start."""
-    script = script_in("tasks.cluster", "cut_waits.sh", KUBECTL=KUBECTL if is_only_control_plane else "")
-    return f"systemd-run --quiet --collect sh -c {shlex.quote(script)} || true"
 
 
 @task
