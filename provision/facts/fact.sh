@@ -2,6 +2,7 @@
 set +e
 fact() {
     name=$1; shift
+    case " ${ONLY:-$name} " in *" $name "*) ;; *) [ "${name#/}" != "$name" ] || return 0 ;; esac # Files are always read.
     ("$@") 2> /dev/null < /dev/null
     printf '\n%s %s %s\n' "$BOUNDARY" $? "$name"
 }

@@ -1,4 +1,4 @@
-"""The quickest look that still shows a lab's health: the hosts without their software, and the API, all at once."""
+"""The quickest look that still shows a lab's health: a few facts of each host, and the API, all at once."""
 
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -18,6 +18,7 @@ from provision.remote.kubectl import Kubectl
 from provision.remote.shell import Shell
 
 _API_SECONDS = 15
+_FACTS = ("system", "services", "kubelet_certificate", "admin", "cluster_state", "digests", "clock")
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Glance:
 def glance_at(fleet: Fleet, control_planes: Sequence[str]) -> Glance:
     planes, now = [fleet[name] for name in control_planes if name in fleet], time.time()
     looks: list[Callable[[], Any]] = [partial(_ask_api, planes), partial(first_expiry, planes)]
-    looks += [partial(observe_host, shell, skip_software=True) for shell in fleet.values()]
+    looks += [partial(observe_host, shell, only=_FACTS) for shell in fleet.values()]
     seen, expiry, *hosts = in_parallel(_or_why_not, looks)
     read = {host.name: host for host in hosts if isinstance(host, HostFacts)}
     return Glance(

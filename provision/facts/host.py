@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Literal
 
@@ -24,10 +24,13 @@ _X86_64_V2 = ("cx16", "lahf_lm", "pni", "popcnt", "sse4_1", "sse4_2", "ssse3")  
 _PACKAGE_MANAGERS: dict[str, Literal["apt", "dnf"]] = {"apt": "apt", "dnf": "dnf"}
 
 
-def observe_host(shell: Shell, same_software: HostFacts | None = None, skip_software: bool = False) -> HostFacts:
-    """Asking for versions and images takes half of the time, so those may come from earlier facts, or be left out."""
+def observe_host(shell: Shell, same_software: HostFacts | None = None, only: Collection[str] = ()) -> HostFacts:
+    """Asking for versions and images takes half of the time, so those may come from earlier facts.
+
+    With `only`, the other sections of host.sh are not read, and seem empty.
+    """
     settings = {"STATE_PATHS": " ".join(STATE_PATHS), "STATE_FILES": " ".join(STATE_FILES)}
-    settings["SKIP_SOFTWARE"] = "yes" if same_software or skip_software else ""
+    settings |= {"SKIP_SOFTWARE": "yes" if same_software or only else "", "ONLY": " ".join(only)}
     asked = shell.pace.clock.monotonic()
     sections = read_sections(shell, "host.sh", "read the facts", **settings)
     shell.pace.facts_came(asked)
