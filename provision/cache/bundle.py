@@ -5,7 +5,6 @@ It is never unpacked, and no name in it becomes a path on this computer.
 
 import hashlib
 import json
-import os
 import shutil
 import zipfile
 import zlib
@@ -18,6 +17,7 @@ from pydantic import BaseModel, ConfigDict
 
 from provision.cache.blobs import Blob
 from provision.cache.images import StoredImage, sha256_in
+from provision.files.text import check_folder_of
 from provision.model.errors import InputError
 from provision.model.fields import Sha256, shaped, split_credentials
 from provision.model.host_facts import System
@@ -125,8 +125,7 @@ class Bundle:
 
 
 def check_destination(path: Path) -> None:
-    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
-        raise InputError(f"Cannot write {path}: {path.parent} is not a folder that you can write to.")
+    check_folder_of(path)
     if path.exists():
         try:
             Bundle.at(path)

@@ -50,6 +50,12 @@ def _encoding(raw: bytes) -> str:
     return {0: "utf-16-be", 1: "utf-16-le"}.get(raw[:2].find(0), "utf-8")
 
 
+def check_folder_of(path: Path) -> None:
+    """Before long work that ends in writing this file."""
+    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+        raise InputError(f"Cannot write {path}: {path.parent} is not a folder that you can write to.")
+
+
 def write_private(path: Path, content: bytes) -> None:
     with private_file(path) as file:
         file.write(content)

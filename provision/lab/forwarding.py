@@ -41,6 +41,7 @@ _KINDS = {
 }
 _FRESH_SECONDS = 2  # A page's many requests share one look at the cluster.
 _CONNECT_SECONDS = 15
+_NO_CHANNEL = (paramiko.SSHException, OSError, EOFError)
 _FIRST_UNPRIVILEGED, _PRIVILEGED_OFFSET = 1024, 8000
 
 
@@ -154,11 +155,7 @@ class _Way:
     def check_allowed(self, port: int) -> None:
         try:
             self._channel(port).close()
-        except (
-            paramiko.SSHException,
-            OSError,
-            EOFError,
-        ) as error:  # Any other failure may pass: a pod may be starting.
+        except _NO_CHANNEL as error:  # Any other failure may pass: a pod may be starting.
             if getattr(error, "code", None) == OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED:
                 name = self.shell().name
                 raise UnreachableError(
@@ -171,7 +168,7 @@ class _Way:
         except ProvisionError as error:
             self._tell(error.message)
             return None
-        except (paramiko.SSHException, OSError, EOFError):
+        except _NO_CHANNEL:
             self._tell(f"{self.target} does not answer on port {port}.")
             return None
         self._tell("")

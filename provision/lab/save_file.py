@@ -3,7 +3,6 @@
 It is a ZIP archive of `export.json`, and for each node a tar of its part.
 """
 
-import os
 import zipfile
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,7 +14,7 @@ from typing import Self
 from provision.cni.networks import INSTALLABLE
 from provision.decide.restore import address_misfits, member_misfit, refuse_restore
 from provision.decide.teardown import plan_teardown
-from provision.files.text import private_file
+from provision.files.text import check_folder_of, private_file
 from provision.inventory.settings import CniSettings, Inventory
 from provision.lab import building
 from provision.lab.consent import Consent
@@ -120,8 +119,7 @@ class SaveFile:
 
 
 def check_export_path(path: Path, consent: Consent) -> None:
-    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
-        raise InputError(f"Cannot write {path}: {path.parent} is not a folder that you can write to.")
+    check_folder_of(path)
     if path.exists():
         with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
             if _INDEX in archive.namelist():

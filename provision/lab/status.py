@@ -18,7 +18,7 @@ from provision.lab.access import Access
 from provision.lab.saves import listed
 from provision.lab.session import cluster_info
 from provision.lab.workspace import Workspace
-from provision.machines import provider_of
+from provision.machines import checkpoints_of, provider_of
 from provision.machines.checkpoints import Checkpoints
 from provision.machines.owner import MachineOwner
 from provision.model.errors import UnreachableError
@@ -48,7 +48,7 @@ def look_at(access: Access, reporter: Reporter) -> LabStatus:
     saves = all_saves(sight.glance.snapshot)
     if sight.glance.snapshot.hosts:
         Workspace.of(access.inventory).remember_saves(save.name for save in saves)
-    reporter.record(saves=listed(saves, Checkpoints(owner).usable() if owner else []))
+    reporter.record(saves=listed(saves, checkpoints_of(access.inventory)))
     if existing := sight.existing:
         reporter.record(cluster=cluster_info(sight.inventory, existing, existing.cni))
     return sight.status()

@@ -27,6 +27,9 @@ class Checkpoint(Record):
     is_being_put_back: bool = False
     """A rollback has begun and not ended, so the machines may be from different moments."""
 
+    def has_its_machines(self, now: dict[str, str]) -> bool:
+        return all(now.get(host, identity) == identity for host, identity in self.machines.items())
+
 
 @dataclass(frozen=True)
 class Checkpoints:
@@ -34,7 +37,8 @@ class Checkpoints:
 
     def usable(self) -> list[Checkpoint]:
         """Oldest first."""
-        whole = [one for one in self._recorded() if one.is_whole and self._has_its_machines(one)]
+        now = self.owner.identities()
+        whole = [one for one in self._recorded() if one.is_whole and one.has_its_machines(now)]
         return sorted({one.name: one for one in whole}.values(), key=lambda one: one.created)
 
     def named(self, name: str) -> Checkpoint | None:
@@ -82,10 +86,6 @@ class Checkpoints:
         self._write(checkpoint, is_whole=False)
         self.owner.delete_copy(checkpoint.copy_name)
         self._file_of(checkpoint).unlink()
-
-    def _has_its_machines(self, checkpoint: Checkpoint) -> bool:
-        now = self.owner.identities()
-        return all(now.get(host, identity) == identity for host, identity in checkpoint.machines.items())
 
     def _recorded(self) -> list[Checkpoint]:
         read = (Checkpoint.read(file.read_text("utf-8")) for file in self.owner.checkpoint_folder.glob("*.json"))
