@@ -14,9 +14,9 @@ from provision.lab.loading import load_inventory
 from provision.machines import provider_of
 from provision.machines.computer import STATE, architecture, run, write_tree
 from provision.machines.mirror.repositories import sign
-from provision.machines.mirror.server import MIRROR_NAME
 from provision.model.documents import Document, merged
 from provision.model.fields import Mirrors
+from provision.model.upstream import SANDBOX_MIRROR
 
 _SERIES, _KUBERNETES, _PAUSE = "1.34", "1.34.3", "registry.k8s.io/pause:3.10.1"
 _NAME, _LINE = "bench-speed", "50mbit"
@@ -66,9 +66,9 @@ def behind_one_line(folder: Path) -> None:
     sandbox.sandbox_down("all")
     sandbox.sandbox_up()
     found = _located(folder)
-    mirrors = found.mirrors.model_dump_json().replace(MIRROR_NAME, str(found.local_mirror))
+    mirrors = found.mirrors.model_dump_json().replace(SANDBOX_MIRROR, str(found.local_mirror))
     _write_files(folder, found.model_copy(update={"mirrors": Mirrors.model_validate_json(mirrors), "cache": True}))
-    sandbox.exec("all", f"sed -i s/{MIRROR_NAME}/{found.local_mirror}/ /etc/apt/sources.list")
+    sandbox.exec("all", f"sed -i s/{SANDBOX_MIRROR}/{found.local_mirror}/ /etc/apt/sources.list")
     # The peer lists Docker's repository, whichever package it is asked for.
     docker = STATE / _NAME / "mirror/files/docker/dists/trixie"
     write_tree(docker, {f"stable/binary-{architecture()}/Packages": ""})

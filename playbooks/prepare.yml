@@ -20,11 +20,13 @@
     - configure_crictl
     - configure_network_manager
     - shorten_kubectl
+    - install_helm
 
 - name: Pull images
   hosts: nodes
   tasks:
     - pull_images
     - pull_workload_images
+    - pull_chart_images
 
 - import_playbook: balancer.yml

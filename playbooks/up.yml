@@ -71,15 +71,30 @@
   quiet: true
   tasks: [label_workers, label_and_taint]
 
+- name: Install pod network    # If it is a chart, whose pods may need a worker or a label.
+  hosts: first_control_plane
+  quiet: true
+  tasks: [install_network_chart]
+
 - name: Spread CoreDNS
   hosts: first_control_plane
   quiet: true
   tasks: [spread_dns]
 
+- name: Remove charts    # While the add-ons that clean up after them are still there.
+  hosts: first_control_plane
+  quiet: true
+  tasks: [remove_charts]
+
 - name: Install add-ons
   hosts: first_control_plane
   quiet: true
   tasks: [remove_addons, install_addons]
+
+- name: Install charts
+  hosts: first_control_plane
+  quiet: true
+  tasks: [apply_chart_settings, install_charts]
 
 - name: Apply manifests
   hosts: first_control_plane

@@ -42,7 +42,10 @@ def inventory_schema() -> Document:
     cni = models["CniSettings"]["properties"]
     cni["name"] = _either(_any_case(*CNI_NAMES), _EMPTY)
     cni["encapsulation"] = _either(_any_case(*get_args(Encapsulation)), _EMPTY)
-    cluster["cni"] = _either(cni["name"], {"$ref": "#/$defs/CniSettings"})
+    chart = models["ChartSettings"]
+    chart["properties"]["version"] = _SCALAR
+    cni["chart"] = {**chart, "required": ["chart"]}
+    cluster["cni"] = _either(cni["name"], {"$ref": "#/$defs/CniSettings"}, cni["chart"])
     cluster["runtime"] = _either(_any_case(*get_args(Runtime)), _EMPTY)
     cluster["endpoint"] = _either(_TEXT, _EMPTY)
     cluster["untaint"] = _either({"type": "boolean"}, _any_case("auto"), _EMPTY)

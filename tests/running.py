@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from provision import InputError, Lab
-from provision.addons.metrics_server import METRICS_SERVER
+from provision.addons import ADDONS
 from provision.files.downloads import cached_copy, download
 from provision.files.text import write_private
 from provision.lab.loading import load_inventory
@@ -164,15 +164,21 @@ def changes(result):
     return sorted((change["host"], change["task"], change["summary"]) for change in result["changes"])
 
 
-def needs_metrics_server():
-    """Its manifests come in several files, which a folder of copies may lack."""
+def has_manifests(addon):
+    """A folder of copies may lack those that come in several files."""
     try:
-        for release in release_for(METRICS_SERVER.releases, NEWEST_IN_SANDBOX).manifests:
+        for release in release_for(ADDONS[addon].releases, NEWEST_IN_SANDBOX).manifests:
             download(release.url, release.sha256, release.file_name)
     except InputError as error:
         if "Cannot download" not in error.message:
             raise
-        pytest.skip("needs the network, or copies of metrics-server's manifests; see docs/development/testing.md")
+        return False
+    return True
+
+
+def needs_manifests(addon):
+    if not has_manifests(addon):
+        pytest.skip(f"needs the network, or copies of the manifests of {addon}; see docs/development/testing.md")
 
 
 def seed_manifests():

@@ -5,7 +5,7 @@ from ipaddress import IPv4Address, IPv4Network
 
 import pytest
 from recorded import HOSTS, addon_decision, inventory, snapshot, with_host
-from running import needs_metrics_server
+from running import needs_manifests
 
 from provision import InputError
 from provision.addons.base import ADDON_LABEL, AddonFacts
@@ -132,7 +132,7 @@ def test_a_new_addons_images_are_pulled_even_on_a_member(tmp_path):
 
 
 def test_metrics_server_is_put_together_from_its_parts(tmp_path):
-    needs_metrics_server()
+    needs_manifests("metrics-server")
     objects = addon_decision(tmp_path, BARE, "[metrics-server]").cluster.addon_manifests["metrics-server"].objects
     assert images_of(objects) == ["registry.k8s.io/metrics-server/metrics-server:v0.9.0"]
     labels = named(objects, "Deployment", "metrics-server")["spec"]["template"]["metadata"]["labels"]

@@ -4,6 +4,7 @@ from provision.addons.base import ADDON_LABEL, Addon, AddonFacts
 from provision.files.package import table_of
 from provision.model.documents import Document as Document
 from provision.model.snapshot import Snapshot
+from provision.remote.fleet import in_parallel
 from provision.remote.kubectl import Kubectl
 from provision.remote.pace import poll as poll
 from provision.remote.shell import Shell as Shell
@@ -21,5 +22,5 @@ def observe_addons(kubectl: Kubectl) -> AddonFacts:
     labels = {item["metadata"]["labels"][ADDON_LABEL] for item in deployments}
     return AddonFacts(
         ours=tuple(name for name in ADDONS if name in labels),
-        objects={name: kubectl.objects(addon.reads) for name, addon in ADDONS.items() if addon.reads},
+        objects=dict(zip(ADDONS, in_parallel(lambda addon: addon.observe(kubectl), ADDONS.values()), strict=True)),
     )

@@ -93,9 +93,18 @@ class Addon(ABC):
     def owns(self, deployment: Workload) -> bool:
         """Whether this Deployment is the add-on's, whoever installed it. Helm adds a prefix to names."""
 
-    def upstream_objects(self, kubernetes: Version) -> list[Document]:
-        release = release_for(self.releases, kubernetes)
+    def observe(self, kubectl: Kubectl) -> list[Document]:
+        return kubectl.objects(self.reads) if self.reads else []
+
+    def release(self, kubernetes: Version, settings: AddonSettings | None) -> Component:
+        return release_for(self.releases, kubernetes)
+
+    def upstream_objects(self, kubernetes: Version, settings: AddonSettings | None = None) -> list[Document]:
+        release = self.release(kubernetes, settings)
         return self.assembled(read_component(release), release.version)
+
+    def objects_to_remove(self, kubernetes: Version, found: Sequence[Document]) -> list[Document]:
+        return self.upstream_objects(kubernetes)
 
     def assembled(self, objects: list[Document], version: Version) -> list[Document]:
         """For a release whose files are not yet a whole manifest."""
@@ -112,6 +121,10 @@ class Addon(ABC):
     @abstractmethod
     def check(self, trial: AddonTrial) -> Check:
         """Use it as a user would. This is called again until it passes."""
+
+    def directions(self, trial: AddonTrial) -> str:
+        """What the user has to know in order to use it, once its check has passed."""
+        return ""
 
     def losses(self, kubectl: Kubectl, found: Sequence[Document]) -> Iterable[str]:
         """Describe what the user would lose if the add-on were removed."""

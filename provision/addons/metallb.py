@@ -13,7 +13,7 @@ from provision.cni.footprints import is_container_link
 from provision.model.documents import Document, dig
 from provision.model.errors import InputError
 from provision.model.host_facts import HostFacts
-from provision.model.objects import PROBE_PORT, container, identity, named, probe_object, probe_pod
+from provision.model.objects import container, identity, named, serving_probe
 from provision.model.result import Check, Note
 from provision.model.snapshot import Workload
 from provision.model.upstream import one_file
@@ -21,7 +21,6 @@ from provision.remote.kubectl import Kubectl
 
 _NAMESPACE = "metallb-system"
 _POOL = "provision"
-_SERVE = f"trap 'exit 0' TERM; echo ok > /tmp/index.html; httpd -f -p {PROBE_PORT} -h /tmp & wait"
 _RELEASE = one_file(
     "metallb/metallb",
     "0.16.1",
@@ -93,12 +92,9 @@ class MetalLb(Addon):
     def probes(self, name: str, found: Sequence[Document]) -> list[Document] | None:
         if not _our_pool(found):
             return None
-        ports = [{"port": 80, "targetPort": PROBE_PORT}]
-        service = probe_object(
-            "Service", name, {"type": "LoadBalancer", "selector": {"provision-serves": name}, "ports": ports}
-        )
+        service, pod = serving_probe(name, type="LoadBalancer")
         service["metadata"]["annotations"] = {"metallb.io/address-pool": _POOL}
-        return [service, probe_pod(name, _SERVE, {"provision-serves": name})]
+        return [service, pod]
 
     def check(self, trial: AddonTrial) -> Check:
         given = dig(trial.get("service", trial.name), "status", "loadBalancer", "ingress", default=[])

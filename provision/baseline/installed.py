@@ -54,17 +54,17 @@ def _manifests(inventory: Inventory, snapshot: Snapshot, kubectl: Kubectl) -> di
     if not (existing and (version := existing.version)):
         return {}
 
-    def is_kept(releases: tuple[Component, ...]) -> bool:
-        files = release_for(releases, version).manifests if releases else ()
-        return all(cached_copy(file.url, file.file_name).exists() for file in files)
+    def is_kept(release: Component) -> bool:
+        return all(cached_copy(file.url, file.file_name).exists() for file in release.manifests)
 
     as_it_runs = inventory.cluster.model_copy(update={"cni": None, "kubernetes": None})
     decision = choose(inventory.model_copy(update={"manifests": (), "cluster": as_it_runs}), snapshot, [])
     found = observe_addons(kubectl)
     settings = inventory.addons or {}
-    wanted = {name: settings[name] for name in found.ours if name in settings and is_kept(ADDONS[name].releases)}
+    wanted = {n: own for n, own in settings.items() if n in found.ours and is_kept(ADDONS[n].release(version, own))}
     cluster = AddonChooser(decision, wanted, snapshot, found, lambda _: ()).decided().cluster
-    is_users_own = inventory.cluster.cni and inventory.cluster.cni.manifest
-    is_comparable = not is_users_own and is_kept(pod_network(cluster.cni).releases)
+    is_users_own = inventory.cluster.cni and not inventory.cluster.cni.name
+    releases = pod_network(cluster.cni).releases
+    is_comparable = not is_users_own and releases and is_kept(release_for(releases, version))
     manifests = {POD_NETWORK: cni_manifest(cluster, None) if is_comparable else None, **cluster.addon_manifests}
     return {component: manifest.objects for component, manifest in manifests.items() if manifest}

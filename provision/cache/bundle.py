@@ -50,6 +50,8 @@ class BundleIndex(Record):
     """Release files by their path on their site, and keyrings by their path on a node."""
     manifests: dict[str, Sha256]
     """By `manifest_key`."""
+    charts: dict[str, dict[str, Sha256]] = {}
+    """By where each comes from, and then by version."""
     blobs: dict[Sha256, str]
     """What each is, or is a part of."""
 

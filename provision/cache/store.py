@@ -58,6 +58,16 @@ class Store:
             for name, files in sorted(by_name.items())
         ]
 
+    def named(self, prefix: str) -> dict[str, bytes]:
+        """The small files whose names start so, by the rest of the name."""
+        found = {}
+        for file in (file for file in self._files() if not file.suffix):
+            with suppress(OSError):
+                name = file.with_suffix(".name").read_text(encoding="utf-8", errors="replace")
+                if name.startswith(prefix) and checksum(file) == file.name:
+                    found[name.removeprefix(prefix)] = file.read_bytes()
+        return found
+
     def prune(self, unused_for: timedelta) -> int:
         """Returns the bytes freed. A download that is under way stays."""
         freed = 0

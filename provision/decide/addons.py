@@ -54,7 +54,7 @@ class AddonChooser:
     def _manifest(self, name: str, notes: list[Note]) -> Manifest:
         addon, found = ADDONS[name], self.found.objects.get(name, ())
         settings = self.wanted.get(name) if self.wanted else None
-        objects = addon.upstream_objects(self.decision.cluster.kubernetes)
+        objects = addon.upstream_objects(self.decision.cluster.kubernetes, settings)
         setup = AddonSetup(
             self.decision.cluster, self.snapshot, settings, found, self._rebuilding, self.addresses_in_use
         )

@@ -50,7 +50,7 @@ class Decision:
     doubt: str | None = None
     """Why the inventory may not mean the cluster that is there."""
     losses: tuple[str, ...] = ()
-    """What of the user's goes with the add-ons that are removed."""
+    """What of the user's goes with the add-ons and charts that are removed."""
 
 
 def decide(
@@ -129,7 +129,7 @@ def choose(
             *(unlisted_remarks(inventory, snapshot, listed) if live else ()),
             *_without_network(cluster),
         ),
-        conflicts=tuple(_conflicts(cluster, snapshot, live)) if live else (),
+        conflicts=tuple(_conflicts(inventory, cluster, snapshot, live)) if live else (),
         to_reset=tuple(host.name for host in to_reset),
         needs_consent=any(host.kubernetes.others or not is_abandoned(host, snapshot) for host in to_reset),
         replaced=tuple(replaced(nodes, snapshot)) if live else (),
@@ -234,7 +234,7 @@ def _without_network(cluster: ClusterSpec) -> Iterator[Note]:
         yield Note("No pod network is installed, so nodes stay NotReady. Add your own, or use --cni.", True)
 
 
-def _conflicts(cluster: ClusterSpec, snapshot: Snapshot, live: Existing) -> Iterator[str]:
+def _conflicts(inventory: Inventory, cluster: ClusterSpec, snapshot: Snapshot, live: Existing) -> Iterator[str]:
     if not live.is_whole:
         yield f"kubeadm init never finished on {cluster.first_control_plane.host}"
     for node in cluster.nodes:
@@ -255,6 +255,6 @@ def _conflicts(cluster: ClusterSpec, snapshot: Snapshot, live: Existing) -> Iter
     ):
         if has != wants:
             yield f"the cluster's {what} is {has or 'not set'}, not {wants}"
-    yield from cni_conflicts(cluster, live, snapshot)
+    yield from cni_conflicts(cluster, inventory.network_chart, live, snapshot)
     yield from endpoint_conflicts(cluster, live, snapshot)
     yield from lost_quorum(cluster.nodes, snapshot)

@@ -6,6 +6,7 @@ from provision.cni.networks import DEFAULT_CNI, pod_network
 from provision.decide.existing import Existing
 from provision.files.manifests import read_component, read_manifest
 from provision.inventory.settings import CNI_NAMES, CniSettings
+from provision.model.charts import ChartSettings
 from provision.model.errors import InputError
 from provision.model.fields import Encapsulation
 from provision.model.objects import tolerate_control_planes
@@ -23,7 +24,7 @@ def choose_cni(
         if name not in CNI_NAMES and not live:
             raise InputError(
                 f"The cluster's pod network ({name}) is not one that provision can install again. Set cluster.cni: "
-                f"{', '.join(CNI_NAMES)}, or {{manifest: ...}}."
+                f"{', '.join(CNI_NAMES)}, {{manifest: ...}} or {{chart: ...}}."
             )
     elif live and current and not pod_network(current.cni).own_config and wanted.name == "none":
         name = current.cni  # `none` leaves the network to the user, who may have installed one since.
@@ -46,10 +47,16 @@ def cni_manifest(cluster: ClusterSpec, wanted: CniSettings | None) -> Manifest |
     return Manifest(release.manifests[0].file_name, tuple(objects))
 
 
-def cni_conflicts(cluster: ClusterSpec, existing: Existing, snapshot: Snapshot) -> Iterator[str]:
+def cni_conflicts(
+    cluster: ClusterSpec, chart: ChartSettings | None, existing: Existing, snapshot: Snapshot
+) -> Iterator[str]:
     if existing.cni == "none":
         return
-    if cluster.cni == "custom" and cluster.cni_manifest:
+    if chart:
+        release = f"{chart.namespace}/{chart.name}"
+        if snapshot.cluster and not any(workload.release == release for workload in snapshot.cluster.workloads):
+            yield f"the cluster's pod network is {existing.cni}, not the release {release}"
+    elif cluster.cni == "custom" and cluster.cni_manifest:
         theirs = {item["metadata"]["name"] for item in cluster.cni_manifest.objects}
         if snapshot.cluster and not any(workload.name in theirs for workload in snapshot.cluster.workloads):
             yield f"the cluster's pod network is {existing.cni}, not the one in {cluster.cni_manifest.name}"

@@ -124,7 +124,7 @@ class Applier:
             self.reporter.progress(f"{host}: {planned.record.summary}")
         with self.guard.over_change(host) if change.guarded else nullcontext():
             output = self._carry_out(planned)
-            error = None if output.ok else failure(output, f'"{change.summary}"', change.advice)
+            error = None if output.ok else _failure(change, output)
             if error and not change.optional:
                 raise error  # In here, where the guard can put the cause in its place.
         if error:
@@ -164,9 +164,9 @@ class Applier:
             before_sleep=lambda _: self.reporter.progress(f"{host}: {summary} (trying again)"),
             retry_error_callback=lambda state: state.outcome and state.outcome.result(),
         )
-        shell = self.fleet[host]
+        make = partial(self.fleet[host].change, timeout=change.timeout, use_proxy=change.use_proxy)
         try:
-            return retrying(shell.change, script, stdin, summary, timeout=change.timeout, use_proxy=change.use_proxy)
+            return retrying(make, script, stdin, summary, secret=bool(change.explain))
         finally:
             if change.outdates != "nothing":
                 self.facts.outdate(None if change.outdates == "cluster" else host, change.outdates == "host")
@@ -189,3 +189,9 @@ class Applier:
             headline = f"{host}: gave up after {_LATER_SECONDS} s of waiting for {text.name}."
             raise TaskError("\n".join([headline, *self.facts.unread()]).strip(), [host])
         return value
+
+
+def _failure(change: Change, output: Output) -> TaskError:
+    if change.explain:
+        return TaskError(f"{output.host}: {change.explain(output.text)}", [output.host])
+    return failure(output, f'"{change.summary}"', change.advice)

@@ -81,8 +81,8 @@ class AsUser:
     def run(self, script: str, stdin: str = "", **options: Any) -> Output:
         return self.shell.run(*self._wrapped(script, stdin), **options)
 
-    def change(self, script: str, stdin: str, summary: str, *, timeout: float, use_proxy: bool) -> Output:
-        return self.shell.change(*self._wrapped(script, stdin), summary, timeout=timeout, use_proxy=use_proxy)
+    def change(self, script: str, stdin: str, summary: str, **options: Any) -> Output:
+        return self.shell.change(*self._wrapped(script, stdin), summary, **options)
 
     def lacks_its_user(self) -> bool:
         is_named = self.user not in (None, LOGIN_USER)

@@ -15,7 +15,7 @@ from provision.model.change import Change
 from provision.model.result import Output
 
 # A task asks for these by naming a parameter so. Its other parameters come from the playbook.
-PROVIDED = ("host", "node", "cluster", "snapshot", "teardown")
+PROVIDED = ("host", "node", "cluster", "snapshot", "teardown", "download_settings")
 Values = dict[str, Any]
 """What a task returns is what `register` keeps."""
 Work = Generator[Change, Output | None, Values]

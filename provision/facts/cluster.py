@@ -167,4 +167,6 @@ def _workload(item: Document) -> Workload:
     if status.get("observedGeneration", 0) < metadata.get("generation", 0):  # Its controller has not seen it yet.
         wanted, available = max(wanted, 1), 0
     refusal = _condition(item, "ReplicaFailure").get("message", "") if is_system(metadata["namespace"]) else ""
-    return Workload(item["kind"], metadata["namespace"], metadata["name"], wanted, available, refusal)
+    of_helm = (dig(metadata, "annotations", f"meta.helm.sh/release-{key}") for key in ("namespace", "name"))
+    release = "/".join(filter(None, of_helm))
+    return Workload(item["kind"], metadata["namespace"], metadata["name"], wanted, available, refusal, release)

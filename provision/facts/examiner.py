@@ -13,6 +13,7 @@ from provision.cni.networks import NETWORKS
 from provision.facts import admission
 from provision.facts.cluster import is_system, observe_cluster, with_pools
 from provision.facts.host import observe_host
+from provision.facts.releases import LIST_REVISIONS, stuck_releases
 from provision.facts.vitals import Targets, observe_vitals
 from provision.model.documents import Document, dig
 from provision.model.errors import ProvisionError
@@ -140,6 +141,7 @@ def observe_details(kubectl: Kubectl, cluster: ClusterFacts) -> ClusterDetails:
         "agent": ("get", "daemonsets,configmaps", f"--namespace={agent_namespace}", "-o=json"),
         "versions": ("api-versions",),
         "refusal": admission.DRY_RUN,
+        "releases": LIST_REVISIONS,
         "callees": ("get", admission.KINDS, "-A", "-o=json"),
         "tokens": ("get", "secrets", "-n=kube-system", "--field-selector=type=bootstrap.kubernetes.io/token", _TOKENS),
     }
@@ -156,7 +158,8 @@ def observe_details(kubectl: Kubectl, cluster: ClusterFacts) -> ClusterDetails:
 
     warnings = map(_warning, filter(_concerns_the_cluster, items("warnings")))
     agents = (item for item in items("agent") if item["kind"] == "DaemonSet")
-    callees = items("callees")
+    callees, stuck = items("callees"), stuck_releases(answers["releases"].text)
+    is_helm_at_work = stuck and kubectl.shell.run("pgrep -x helm", check=False).ok
     data = {key: text for item in (*items("agent"), *items("dns")) for key, text in item.get("data", {}).items()}
     return ClusterDetails(
         warnings=tuple(sorted(warnings, key=lambda warning: warning.time)[-_WARNINGS_KEPT:]),
@@ -167,6 +170,7 @@ def observe_details(kubectl: Kubectl, cluster: ClusterFacts) -> ClusterDetails:
         refusal=admission.refusal(answers["refusal"]),
         webhooks=tuple(admission.webhooks(callees)),
         api_services=tuple(admission.api_services(callees)),
+        stuck_releases=() if is_helm_at_work else stuck,
     )
 
 

@@ -92,6 +92,7 @@ programs() {
         has $program && echo "$program $(timeout 120 $program --version 2>&1 | grep -m 1 -E '^[^"]*[0-9]+\.[0-9]+\.[0-9]')"
     done
     has kubectl && echo "kubectl $(timeout 120 kubectl version --client 2> /dev/null | head -n 1)"
+    [ ! -x /usr/local/lib/provision/helm/helm ] || echo "helm $(timeout 120 /usr/local/lib/provision/helm/helm version --short)"
     [ -z "$kubeadm_version" ] || echo "kubeadm $kubeadm_version"
 }
 software() { [ -n "$SKIP_SOFTWARE" ] || fact "$@"; }

@@ -90,19 +90,25 @@ def _keys(annotation: Any) -> Iterator[str]:
 
 
 def read_yaml(
-    path: Path, typed_under: Collection[str] | None, *, tags: Tags | None = None, last_wins: bool = False
+    path: Path,
+    typed_under: Collection[str] | None,
+    *,
+    tags: Tags | None = None,
+    last_wins: bool = False,
+    root: Place = (),
 ) -> YamlFile:
     """Scalars stay the text that was written, so 1.30 is not 1.3 and a password 0123 is not 83.
 
     Only below the keys in `typed_under`, where no schema says what a value is, do they get YAML's types; with
     None, everywhere. `tags` makes the values of custom tags. A repeated key is an error, unless `last_wins`.
+    `root` is the place that the whole file stands for.
     """
     file = YamlFile(path)
     text = read_settings(path)
     try:
         loader = Loader(text, SizeCounter(str(path), VALUES))
-        if root := loader.get_single_node():
-            file.data = _Reader(file, loader, typed_under, tags or {}, last_wins).value(root, ())
+        if node := loader.get_single_node():
+            file.data = _Reader(file, loader, typed_under, tags or {}, last_wins).value(node, root)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = str(error.problem)
@@ -138,7 +144,7 @@ class _Reader:
         if (not typed or node.tag in (f"{_TAG}timestamp", f"{_TAG}value")) and node.tag != f"{_TAG}null":
             return node.value
         if node.tag in (f"{_TAG}int", f"{_TAG}float") and (
-            len(node.value) > _LONGEST_NUMBER or _MODE.fullmatch(node.value)
+            len(node.value) > _LONGEST_NUMBER or _MODE.fullmatch(node.value) or self._is_a_pair(node, place)
         ):
             return node.value
         try:
@@ -146,6 +152,10 @@ class _Reader:
         except LookupError:
             raise self.file.error(place, f"this is not a valid {node.tag.removeprefix(_TAG)}") from None
         return node.value if isinstance(value, float) and str(value) != node.value else value
+
+    def _is_a_pair(self, node: yaml.Node, place: Place) -> bool:
+        """To Ansible, 22:22 is a number in base 60. To Helm it is text."""
+        return ":" in node.value and "values" in place
 
     def _mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
         inherited: dict[str, Any] = {}

@@ -31,7 +31,7 @@ class InventoryFile(LabSettings):
 
 
 def read_own(path: Path) -> tuple[YamlFile, InventoryFile]:
-    file = read_yaml(path, typed_under=("kubeadm", "vars"))
+    file = read_yaml(path, typed_under=("kubeadm", "vars", "values"))
     if not isinstance(file.data, dict):
         raise file.error((), "this is not an inventory: it needs `control_planes:` with at least one host")
     return file, file.validate(InventoryFile, _spelt_out(file))
@@ -40,6 +40,8 @@ def read_own(path: Path) -> tuple[YamlFile, InventoryFile]:
 def _spelt_out(file: YamlFile) -> dict[str, Any]:
     """Drop empty sections, and turn the short ways to list hosts into the long one."""
     data = _without_empty(file.data)
+    if "charts" in file.data:  # The key is what is left when its last entry is deleted.
+        data.setdefault("charts", [])
     for section in ("cluster", "ssh", "sandbox", "vagrant", "mirrors", "proxy", "playbooks"):
         if section in data:
             data[section] = _without_empty(data[section])

@@ -1,10 +1,13 @@
 """What the user asks for. None means "not said": the cluster's own value, or else a default."""
 
+import re
+from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     InstanceOf,
@@ -21,6 +24,7 @@ from provision.cni.networks import INSTALLABLE, NETWORKS
 from provision.files.yaml_file import suggestion
 from provision.inventory.ansible.patterns import matching
 from provision.inventory.ansible.sources import Sources
+from provision.model.charts import ChartSettings
 from provision.model.documents import Document
 from provision.model.errors import InputError
 from provision.model.fields import (
@@ -28,6 +32,7 @@ from provision.model.fields import (
     ApiEndpoint,
     AutoBool,
     AutoRange,
+    DownloadSettings,
     DownloadsVia,
     Encapsulation,
     ImageName,
@@ -75,16 +80,25 @@ class CniSettings(Settings):
     """The path or URL of another pod network's manifest, in place of `name`."""
     sha256: Sha256 | None = None
     """The checksum that this manifest must have."""
+    chart: ChartSettings | None = None
+    """A Helm chart, in place of `name`, with the keys of an entry in `charts`. They may stand right under `cni`."""
 
     @model_validator(mode="before")
     @classmethod
-    def _a_bare_name_will_do(cls, value: Any) -> Any:
+    def _spelt_out(cls, value: Any) -> Any:
+        if isinstance(value, dict) and isinstance(value.get("chart"), str):
+            value = {"chart": value}
+        if isinstance(value, dict) and isinstance(chart := value.get("chart"), dict):
+            file = re.split(r"[/\\]", str(chart.get("chart")).rstrip("/\\"))[-1]
+            name = re.match(r"[a-z][a-z0-9]*(-(?!v?\d)[a-z0-9]+)*", file.lower())
+            defaults = {"name": name[0] if name else "cni", "namespace": "kube-system"}
+            value = value | {"chart": defaults | {key: given for key, given in chart.items() if given is not None}}
         return {"name": value} if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _is_one_network(self) -> Self:
-        if bool(self.name) == bool(self.manifest):
-            raise ValueError("give either a name or a manifest")
+        if sum(map(bool, (self.name, self.manifest, self.chart))) != 1:
+            raise ValueError("give either a name or a manifest or a chart")
         having = [name for name, network in NETWORKS.items() if self.encapsulation in network.encapsulations]
         if self.encapsulation and self.name not in having:
             raise ValueError(f"only {' or '.join(having)} has a choice of encapsulation")
@@ -193,6 +207,13 @@ def _addon_settings(name: str, written: Any) -> dict[str, Any] | None:
 Addons = Annotated[dict[str, AddonSettings], PlainValidator(_addons)]
 
 
+def _each_release_once(charts: tuple[ChartSettings, ...]) -> tuple[ChartSettings, ...]:
+    for (name, namespace), times in Counter((chart.name, chart.namespace) for chart in charts).items():
+        if times > 1:
+            raise ValueError(f"{name} is given twice in the namespace {namespace}")
+    return charts
+
+
 Playbooks = Annotated[
     tuple[LocalPath, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 ]
@@ -230,6 +251,8 @@ class LabSettings(Settings):
     """Settings to merge over kubeadm's configuration, under the kind of document that they belong to."""
     addons: Addons | None = None
     """The add-ons to install: a list of names, or each name with its settings."""
+    charts: Annotated[tuple[ChartSettings, ...], AfterValidator(_each_release_once)] | None = None
+    """The Helm charts to install, in order."""
     manifests: tuple[ManifestSource, ...] = ()
     """The paths or URLs of manifests to apply, in order."""
     playbooks: PlaybookSettings = PlaybookSettings()
@@ -272,6 +295,14 @@ class Inventory(LabSettings):
         """None if the hosts download for themselves."""
         uses_cache = not self.local_mirror if self.cache is None else self.cache  # Such a mirror is a cache already.
         return "bundle" if self.bundle else "cache" if uses_cache else None
+
+    @property
+    def download_settings(self) -> DownloadSettings:
+        return DownloadSettings(self.mirrors, self.local_mirror, self.bundle)
+
+    @property
+    def network_chart(self) -> ChartSettings | None:
+        return self.cluster.cni.chart if self.cluster.cni else None
 
     @property
     def control_planes(self) -> tuple[Host, ...]:

@@ -53,7 +53,7 @@ def prove_addons(session: Session, seconds: float) -> None:
 
 def without_addons(kubectl: Kubectl, decision: Decision, names: list[str], found: AddonFacts) -> Decision:
     cluster = decision.cluster
-    retired = {name: Manifest(name, tuple(_to_delete(name, cluster))) for name in names}
+    retired = {name: Manifest(name, tuple(_to_delete(name, cluster, found))) for name in names}
     questions = [
         f"{name} is no longer in `addons`, so it is removed. {' '.join(losses)}"
         for name, manifest in retired.items()
@@ -69,10 +69,10 @@ def without_addons(kubectl: Kubectl, decision: Decision, names: list[str], found
     return replace(decision, cluster=cluster, losses=tuple(questions))
 
 
-def _to_delete(name: str, cluster: ClusterSpec) -> Iterator[Document]:
+def _to_delete(name: str, cluster: ClusterSpec, found: AddonFacts) -> Iterator[Document]:
     """What the user's manifests define stays, and so does a namespace that they use."""
     own = [item for manifest in cluster.manifests for item in manifest.objects]
-    objects = ADDONS[name].upstream_objects(cluster.kubernetes)
+    objects = ADDONS[name].objects_to_remove(cluster.kubernetes, found.objects.get(name, ()))
     if needing := [item for item in own if (api_group(item), item["kind"]) in defined_kinds(objects)]:
         raise InputError(f"`manifests` has a {needing[0]['kind']}, which needs {name} in `addons`.")
     kept, used = set(map(identity, own)), {item["metadata"].get("namespace") for item in own}

@@ -12,6 +12,7 @@ from provision.engine.runner import Runner
 from provision.facts.networking import local_routes
 from provision.inventory.settings import Inventory
 from provision.lab.addons import with_addons
+from provision.lab.charts import with_charts
 from provision.lab.commands import CommandWriter
 from provision.lab.consent import Consent
 from provision.lab.overrides import with_overrides
@@ -51,6 +52,7 @@ class Build:
         elif not rebuild and (begun := unfinished_upgrade(snapshot.hosts[inventory.lead.name])):
             session.reporter.note(f"An upgrade is unfinished. `provision upgrade --kubernetes {begun}` ends it.", True)
         decision = with_addons(session, snapshot, decision, retire=True)
+        decision = with_charts(session, snapshot, decision, retire=True)
         session.announce(decision, snapshot)
         teardown = plan_teardown(inventory, snapshot, decision.to_reset, save)
         return cls(session, snapshot, decision, replace(teardown, departures=decision.replaced), why)
@@ -91,7 +93,7 @@ class Build:
             self.session.reporter.record(commands=tuple(writer.commands(planned)))
 
     def apply(self, patience: float = 600) -> None:
-        self.session.run_with_save("up.yml", self.teardown, self.decision.cluster, patience)
+        self.session.run_with_save("up.yml", self.teardown, replace(self.decision.cluster, patience=patience), patience)
 
 
 def _hint_at_upgrade(inventory: Inventory, snapshot: Snapshot) -> str:
@@ -126,6 +128,7 @@ def _without_resetting(session: Session, refuse_conflicts: bool) -> ClusterSpec:
     if refuse_conflicts:
         decision = with_overrides(session, snapshot, decision)
     decision = with_addons(session, snapshot, decision, retire=refuse_conflicts)
+    decision = with_charts(session, snapshot, decision, retire=refuse_conflicts)
     if decision.losses:
         raise ConsentError("\n".join([*decision.losses, "Nothing was changed. `provision up` asks, and does that."]))
     session.announce(decision, snapshot)

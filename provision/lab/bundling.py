@@ -23,6 +23,7 @@ from provision.files.manifests import read_manifest
 from provision.inventory.settings import Inventory
 from provision.lab.addons import with_addons
 from provision.lab.building import API_SECONDS
+from provision.lab.charts import with_charts
 from provision.lab.images import asks_the_registry
 from provision.lab.session import Session
 from provision.model.errors import InputError, TaskError
@@ -50,7 +51,8 @@ def make_bundle(session: Session, path: Path) -> None:
     """The hosts are prepared, so their apt knows the repositories and their kubeadm the images."""
     snapshot = session.survey(API_SECONDS)
     decision = decide(session.inventory, snapshot, local_routes(), rebuild=True, may_downgrade=False)
-    cluster = with_addons(session, snapshot, decision, retire=False).cluster
+    decision = with_addons(session, snapshot, decision, retire=False)
+    cluster = with_charts(session, snapshot, decision, retire=False).cluster
     cluster = replace(cluster, kubernetes=exact_version(cluster, snapshot), downloads_via="bundle")
     _check_for_secrets(session.inventory)
     bare = Snapshot({name: _as_if_bare(host) for name, host in snapshot.hosts.items()})
@@ -61,6 +63,7 @@ def make_bundle(session: Session, path: Path) -> None:
         for host in bare.hosts.values():
             packer.add_kernel_modules(host)
         packer.add_manifests(cluster)
+        packer.add_charts(cluster)
         newest = Blob.of(f"v{cluster.kubernetes}\n".encode())  # For an inventory that names only the minor.
         packer.add_files({latest_kubernetes(cluster.kubernetes): newest})
     with session.reporter.step("Write the bundle"):
@@ -92,13 +95,18 @@ def _check_for_secrets(inventory: Inventory) -> None:
 
 def _warnings(cluster: ClusterSpec, held: set[str]) -> Iterator[str]:
     """Of the user's own pods that will not start with no network."""
-    specs = pod_specs(item for manifest in cluster.manifests for item in manifest.objects)
+    objects = [item for manifest in cluster.manifests for item in manifest.objects]
+    for release in cluster.charts.wanted if cluster.charts else ():
+        if not (rendered := cluster.charts and cluster.charts.objects_of(release)):
+            yield f"Helm cannot render {release.settings.name} without a cluster. List its images under `images`."
+        objects += rendered or ()
+    specs = pod_specs(objects)
     containers = [entry for spec in specs for entry in containers_of(spec) if "image" in entry]
     for entry in (*containers, *({"image": name} for name in cluster.images)):
         name = stored_as(qualified(entry["image"]))
         policy = entry.get("imagePullPolicy", "Always" if name.endswith(":latest") else "IfNotPresent")
         if name not in held and policy != "Never":
-            yield f"The bundle lacks {name}, which a manifest names. `provision image load` can bring it."
+            yield f"The bundle lacks {name}, which a manifest or a chart names. `provision image load` can bring it."
         elif policy == "Always":
             yield asks_the_registry(name)
 
@@ -118,6 +126,7 @@ class _Packer:
     images: dict[str, dict[str, str]] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
     manifests: dict[str, str] = field(default_factory=dict)
+    charts: dict[str, dict[str, str]] = field(default_factory=dict)
     blobs: dict[Blob, str] = field(default_factory=dict)
     _asked: set[tuple[str, tuple[str, ...]]] = field(default_factory=set)
     _one_apt: Lock = field(default_factory=Lock)
@@ -139,11 +148,19 @@ class _Packer:
 
     def add_manifests(self, cluster: ClusterSpec) -> None:
         copies = {url: cached_copy(url) for url in _own_urls(self.session.inventory)}
-        for releases in (pod_network(cluster.cni).releases, *(ADDONS[n].releases for n in cluster.addon_manifests)):
-            for pinned in release_for(releases, cluster.kubernetes).manifests if releases else ():
-                copies[pinned.url] = cached_copy(pinned.url, pinned.file_name)
+        network, settings = pod_network(cluster.cni), self.session.inventory.addons or {}
+        used = [ADDONS[name].release(cluster.kubernetes, settings.get(name)) for name in cluster.addon_manifests]
+        used += [release_for(network.releases, cluster.kubernetes)] if network.releases else []
+        for pinned in (file for component in used for file in component.manifests):
+            copies[pinned.url] = cached_copy(pinned.url, pinned.file_name)
         for url, copy in copies.items():
             self.manifests[manifest_key(url)] = self._keep(Blob.of_file(copy), file_name_in(url))
+
+    def add_charts(self, cluster: ClusterSpec) -> None:
+        """Their values stay out, and so does a chart that is a folder of the user's."""
+        for archive in (release.archive for release in (cluster.charts.wanted if cluster.charts else ())):
+            for (source, version), content in archive.downloads.items() if archive else ():
+                self.charts.setdefault(source, {})[version] = self._keep(Blob.of(content), f"the chart {source}")
 
     def index(self, cluster: ClusterSpec) -> BundleIndex:
         return BundleIndex(
@@ -152,6 +169,7 @@ class _Packer:
             images=self.images,
             files=self.files,
             manifests=self.manifests,
+            charts=self.charts,
             blobs={blob.sha256: name for blob, name in self.blobs.items()},
         )
 

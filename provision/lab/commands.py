@@ -57,18 +57,24 @@ class CommandWriter:
 
     def _by_hand(self, number: int, planned: Planned) -> tuple[str | None, str]:
         host, change = planned.record.host, planned.change
-        if not isinstance(change, Apply):
+        fed = change.fed_by_hand
+        if isinstance(change, Apply):
+            text = yaml.dump_all(change.objects, Dumper=_Dumper, sort_keys=False)
+            if change.public and text.count("\n") <= _MOST_LINES_TO_PASTE:
+                return host, heredoc(_APPLY, text)
+            fed = ((_APPLY, text.encode()),)
+        if not fed:
             return host, self._on_a_host(change)
-        text = yaml.dump_all(change.objects, Dumper=_Dumper, sort_keys=False)
-        if change.public and text.count("\n") <= _MOST_LINES_TO_PASTE:
-            return host, heredoc(_APPLY, text)
         name = re.sub(r"\W+", "-", change.summary)
-        file = self.folder / f"{number}-{name}.yaml"
-        write_private(file, text.encode())
+        files = [f"{number}-{name}-{part}" for part in range(1, len(fed))] + [f"{number}-{name}.yaml"]
+        return None, "\n".join(self._feeding(host, *one, self.folder / f) for one, f in zip(fed, files, strict=True))
+
+    def _feeding(self, host: str, command: str, content: bytes, file: Path) -> str:
+        write_private(file, content)
         where = f"--limit {shlex.quote(self.limit)} {host}" if self.limit else host
         if sys.platform == "win32":  # PowerShell has no <.
-            return None, f'Get-Content "{file}" | provision exec "{self.inventory}" {where} -- {_APPLY}'
-        return None, f"provision exec {shlex.quote(str(self.inventory))} {where} -- {_APPLY} < {shlex.quote(str(file))}"
+            return f'Get-Content "{file}" | provision exec "{self.inventory}" {where} -- {command}'
+        return f"provision exec {shlex.quote(str(self.inventory))} {where} -- {command} < {shlex.quote(str(file))}"
 
     def _on_a_host(self, change: Change) -> str:
         text = change.by_hand

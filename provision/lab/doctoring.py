@@ -13,6 +13,7 @@ from provision.doctor.symptoms import has_improved
 from provision.engine.apply import Planned
 from provision.facts.applications import observe_applications
 from provision.facts.observer import Observer
+from provision.facts.routes import observe_routes
 from provision.lab.consent import Consent
 from provision.lab.session import Session
 from provision.lab.undo import Undo
@@ -52,12 +53,19 @@ class Doctor:
         if diagnosis.is_in_doubt:
             with reporter.step("Compare with kubeadm's"):
                 diagnosis = self.session.watch.deeper(diagnosis)
-        if namespaces and diagnosis.case.cluster:
-            with reporter.step("Check applications"):
-                kubectl = self._observer(diagnosis.case).kubectl
-                broken = tuple(item for name in namespaces for item in observe_applications(kubectl, name))
-                diagnosis = diagnose(replace(diagnosis.case.examination, applications=broken))
+        if diagnosis.case.cluster:
+            with reporter.step("Check applications", quiet=not namespaces):
+                diagnosis = self._with_applications(diagnosis, namespaces)
         return self._record(diagnosis)
+
+    def _with_applications(self, diagnosis: Diagnosis, namespaces: Iterable[str]) -> Diagnosis:
+        case = diagnosis.case
+        assert case.lead
+        kubectl = self._observer(case).kubectl
+        broken = [item for name in namespaces for item in observe_applications(kubectl, name)]
+        if not any(item.is_error for item in diagnosis.found):  # On a broken cluster, every route leads nowhere.
+            broken += observe_routes(kubectl, case.details.api_versions, case.lead.vitals.now)
+        return diagnose(replace(case.examination, applications=tuple(broken))) if broken else diagnosis
 
     def fix(self, diagnosis: Diagnosis, consent: Consent, seconds: float) -> None:
         """A cure can uncover the next cause, as when the API server answers again. Each is tried once."""

@@ -10,6 +10,7 @@ from provision.cache.bundle import Bundle, manifest_key
 from provision.cni.networks import NETWORKS
 from provision.decide.ranges import Claim, choose_ranges
 from provision.decide.refusals import check_inventory
+from provision.files.charts import check_chart_path, read_values
 from provision.files.downloads import cached_copy
 from provision.files.manifests import read_manifest
 from provision.files.text import write_private
@@ -66,6 +67,10 @@ def check_inventory_file(path: Path, limit: str | None = None) -> None:
     for source in inventory.manifests:
         if not is_url(source):
             read_manifest(source)
+    for chart in filter(None, (inventory.network_chart, *(inventory.charts or ()))):
+        read_values(chart)
+        if chart.is_local:
+            check_chart_path(Path(chart.chart))
 
 
 def with_bundled_manifests(inventory: Inventory) -> Inventory:

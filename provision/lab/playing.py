@@ -126,8 +126,7 @@ class _ClusterVariables:
 
     def _cluster(self, _: str) -> dict[str, Any]:
         cluster = self._decided()
-        texts = {key: str(getattr(cluster, key)) for key in ("name", "kubernetes", "cni", "pod_cidr", "service_cidr")}
-        return {**texts, "nodes": [self._node(node.host) for node in cluster.nodes]}
+        return {**cluster.facts_for_users, "nodes": [self._node(node.host) for node in cluster.nodes]}
 
     def _node(self, host: str) -> Any:
         for node in self._decided().nodes:

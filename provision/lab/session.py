@@ -121,6 +121,7 @@ class Session:
         self, cluster: ClusterSpec | None = None, teardown: Teardown | None = None, patience: float = 600
     ) -> Runner:
         provided = task_parameters(cluster, teardown or Teardown())
+        provided["download_settings"] = lambda _: self.inventory.download_settings
         return Runner(self.applier(patience), RunVariables(self.inventory), provided)
 
     def applier(self, patience: float = 600) -> Applier:

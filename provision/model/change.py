@@ -90,10 +90,14 @@ class Change:
     """The same for what only the script finds out: a pattern for lines of its standard error."""
     advice: str | None = None
     """What to do if it fails."""
+    explain: Callable[[str], str] | None = field(default=None, repr=False)
+    """For a script that may print secrets. Its standard output is not logged, and this makes that into the error."""
     optional: bool = False
     """Its failure is only a warning."""
     by_hand: str | None = field(default=None, repr=False)
     """For `plan --commands`, where the script is not what a person would type. Empty if they need do nothing."""
+    fed_by_hand: tuple[tuple[str, bytes], ...] = field(default=(), repr=False)
+    """In place of `by_hand`: commands, each with an input that is too long to paste, or secret."""
     why: str | None = None
     """For `plan --commands`, where the first line of the task's docstring does not say it."""
     needs: Need | None = None

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from provision.model.charts import StuckRelease
 from provision.model.comparison import Comparison
 from provision.model.result import Check
 from provision.model.snapshot import EtcdMember, Snapshot
@@ -213,7 +214,7 @@ class Callee:
 class BrokenReference:
     """Something that a user's object names, and that is not there."""
 
-    kind: Literal["setting", "claim", "pod", "service", "policy"]
+    kind: Literal["setting", "claim", "pod", "service", "policy", "controller", "backend"]
     summary: str
     evidence: str
 
@@ -231,6 +232,7 @@ class ClusterDetails:
     """Why the API server would not take a probe pod."""
     webhooks: tuple[Callee, ...] = ()
     api_services: tuple[Callee, ...] = ()
+    stuck_releases: tuple[StuckRelease, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,7 @@ def shaped(pattern: str, expected: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _local_path(value: Path, info: ValidationInfo) -> Path:
+def local_path(value: Path, info: ValidationInfo) -> Path:
     if "\0" in str(value):
         raise ValueError("a path cannot hold a NUL character")
     folder: Path = (info.context or {}).get("folder", Path.cwd())
@@ -89,7 +89,7 @@ def _local_path(value: Path, info: ValidationInfo) -> Path:
 
 
 def _source(value: str, info: ValidationInfo) -> str:
-    return value if is_url(value) else str(_local_path(Path(value), info))
+    return value if is_url(value) else str(local_path(Path(value), info))
 
 
 def is_url(source: str) -> bool:
@@ -166,7 +166,7 @@ AutoBool = Annotated[bool | None, BeforeValidator(lambda value: None if _word(va
 ApiEndpoint = Annotated[Endpoint | None, PlainValidator(lambda value: value and Endpoint.parse(value))]
 KubernetesVersion = Annotated[Version | None, PlainValidator(_kubernetes)]
 User = Annotated[str, shaped(r"\w[\w.@\\$+-]*", "a user name")]
-LocalPath = Annotated[Path, AfterValidator(_local_path)]  # Relative to the file that names it.
+LocalPath = Annotated[Path, AfterValidator(local_path)]  # Relative to the file that names it.
 ManifestSource = Annotated[str, AfterValidator(_source)]  # A local path or a URL.
 Name = Annotated[
     str, shaped(rf"(?=.{{1,63}}$){_LABEL}(\.{_LABEL})*", "a name: use up to 63 letters, digits, dots and dashes")
@@ -208,6 +208,8 @@ class Mirrors(Settings):
     """For CRI-O's release files."""
     docker: Url = SITES["docker"]
     """For Docker's rpm repository."""
+    helm: Url = SITES["helm"]
+    """For Helm's release file."""
     cloud_images: Url = CLOUD_IMAGES
     """For the image that a Vagrant lab boots."""
     signing_keys: tuple[Fingerprint, ...] = ()
@@ -218,6 +220,15 @@ class Mirrors(Settings):
     def address(self, site: Site) -> str:
         url: str = getattr(self, site)
         return url.rstrip("/")
+
+
+@dataclass(frozen=True)
+class DownloadSettings:
+    """Where this computer gets what a lab needs."""
+
+    mirrors: Mirrors
+    local_mirror: str | None = None
+    bundle: Path | None = None
 
 
 class Proxy(Settings):

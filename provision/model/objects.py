@@ -7,6 +7,7 @@ from provision.model.upstream import PROBE_IMAGE
 
 # 1.24 sets both.
 CONTROL_PLANE_TAINTS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+GATEWAY_GROUP = "gateway.networking.k8s.io"
 WORKLOADS = ("Deployment", "DaemonSet", "StatefulSet")
 # Every cluster has this namespace, and exercises leave it alone. One of our own would take seconds to delete.
 IN_PROBE_NAMESPACE = "--namespace=kube-public"
@@ -76,7 +77,7 @@ def containers_of(spec: Document) -> list[Document]:
 
 def images_of(objects: Iterable[Document]) -> list[str]:
     containers = (entry for spec in pod_specs(objects) for entry in containers_of(spec))
-    return list(dict.fromkeys(qualified(entry["image"]) for entry in containers if "image" in entry))
+    return list(dict.fromkeys(qualified(entry["image"]) for entry in containers if isinstance(entry.get("image"), str)))
 
 
 def qualified(image: str) -> str:
@@ -87,6 +88,16 @@ def qualified(image: str) -> str:
     if image.startswith("docker.io/") and image.count("/") == 1:
         image = image.replace("/", "/library/")
     return image if ":" in image.rpartition("/")[2] else f"{image}:latest"
+
+
+def serving_probe(name: str, **service: object) -> list[Document]:
+    """A Service on port 80, and a pod behind it that answers with that name."""
+    script = f"trap 'exit 0' TERM; echo {name} > /tmp/index.html; httpd -f -p {PROBE_PORT} -h /tmp & wait"
+    labels, ports = {"provision-serves": name}, [{"port": 80, "targetPort": PROBE_PORT}]
+    return [
+        probe_object("Service", name, {"selector": labels, "ports": ports, **service}),
+        probe_pod(name, script, labels),
+    ]
 
 
 def probe_object(kind: str, name: str, spec: Document, labels: Mapping[str, str] | None = None) -> Document:

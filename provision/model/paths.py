@@ -21,6 +21,8 @@ DOCKER_CONFIG = "/etc/docker/daemon.json"
 CRICTL_CONFIG = "/etc/crictl.yaml"
 SELINUX_CONFIG = "/etc/selinux/config"
 HAPROXY_CONFIG = "/etc/haproxy/haproxy.cfg"
+HELM_FOLDER = "/usr/local/lib/provision/helm"  # Apart, so that a helm of the user's own stays as it is.
+HELM = f"{HELM_FOLDER}/helm"
 
 PROXY_SETTINGS = "/etc/provision/proxy.env"
 INIT_CONFIG = "/etc/provision/kubeadm-init.yaml"

@@ -94,6 +94,8 @@ class Workload:
     """Available and up to date."""
     refusal: str = ""
     """Why the API server does not take the pods of a system workload."""
+    release: str = ""
+    """The Helm release that it is a part of, as namespace/name."""
 
     @property
     def full_name(self) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv4Network
 
+from provision.model.charts import Charts
 from provision.model.documents import Document, dig
 from provision.model.fields import DownloadsVia, Encapsulation, Endpoint, KubeadmKind, Mirrors, Proxy, file_name_in
 from provision.model.host_facts import HostFacts
@@ -130,6 +131,9 @@ class ClusterSpec:
     images: tuple[str, ...] = ()
     """Those that the inventory lists for every node."""
     downloads_via: DownloadsVia = None
+    charts: Charts | None = None
+    patience: float = 600
+    """The seconds that a chart may take to run."""
 
     @property
     def release(self) -> Release:
@@ -148,6 +152,13 @@ class ClusterSpec:
     @property
     def api_port(self) -> int:
         return int(dig(self.kubeadm, "InitConfiguration", "localAPIEndpoint", "bindPort", default=6443))
+
+    @property
+    def facts_for_users(self) -> Document:
+        """What playbooks and the values of charts can name."""
+        api = self.endpoint or Endpoint(str(self.control_planes[0].node_ip), self.api_port)
+        texts = {key: str(getattr(self, key)) for key in ("name", "kubernetes", "cni", "pod_cidr", "service_cidr")}
+        return {**texts, "api_address": api.address, "api_port": api.port, "mtu": self.mtu}
 
     @property
     def mtu(self) -> int:

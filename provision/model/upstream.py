@@ -41,7 +41,7 @@ PROBE_IMAGE = "registry.k8s.io/e2e-test-images/busybox:1.36.1-1"
 
 # Sites, by the key in `mirrors` that can replace each
 
-Site = Literal["packages", "binaries", "github", "cri_o", "cri_o_binaries", "docker"]
+Site = Literal["packages", "binaries", "github", "cri_o", "cri_o_binaries", "docker", "helm"]
 SITES: dict[Site, str] = {
     "packages": "https://pkgs.k8s.io",
     "binaries": "https://dl.k8s.io",
@@ -49,7 +49,10 @@ SITES: dict[Site, str] = {
     "cri_o": "https://download.opensuse.org",
     "cri_o_binaries": "https://storage.googleapis.com",
     "docker": "https://download.docker.com",
+    "helm": "https://get.helm.sh",
 }
+SANDBOX_MIRROR = "mirror.sandbox.test"
+"""The name under which the sandbox answers for them all."""
 
 # Manifests, pinned to the bytes at their release tags
 
@@ -133,6 +136,7 @@ def _by_minor(site: Site, project: str, fingerprint: str, version: Version, kind
 # Release files, for what no package can bring
 
 _CONTAINERD, _RUNC, _CNI_PLUGINS, _CRI_DOCKERD = "2.3.4", "1.4.3", "1.9.1", "0.4.11"
+HELM_VERSION = Version(4, 2, 0)
 _CRI_DOCKERD_SHA256 = {  # Its releases come with no checksums.
     "amd64": "eb8a965169e82da1e57339a2f0a9296fcaff3202455fd7254080cdb53f4d0522",
     "arm64": "3c96b0ab6eaa12135caaa0e1fcf1570b8d058635c25da52d7070b23a87711ac2",
@@ -198,6 +202,11 @@ def crictl(version: Version, architecture: str) -> ReleaseFile:
 def cri_dockerd(architecture: str) -> ReleaseFile:
     path = _asset("Mirantis/cri-dockerd", _CRI_DOCKERD, f"cri-dockerd-{_CRI_DOCKERD}.{architecture}.tgz")
     return ReleaseFile("github", path, sha256=_CRI_DOCKERD_SHA256[architecture])
+
+
+def helm(architecture: str) -> ReleaseFile:
+    path = f"helm-v{HELM_VERSION}-linux-{architecture}.tar.gz"
+    return ReleaseFile("helm", path, f"{path}.sha256sum")
 
 
 def _asset(project: str, version: str, name: str) -> str:

@@ -46,5 +46,7 @@ class LocalShell:
             raise failure(output, log_as or "a script")
         return output
 
-    def change(self, script: str, stdin: str, summary: str, *, timeout: float, use_proxy: bool) -> Output:
-        return self.run(script, stdin, timeout=timeout, check=False)
+    def change(
+        self, script: str, stdin: str, summary: str, *, timeout: float, use_proxy: bool, secret: bool = False
+    ) -> Output:
+        return self.run(script, stdin, timeout=timeout, check=False, log_as=summary if secret else None)

@@ -4,6 +4,7 @@ import shlex
 import threading
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Protocol
 
 import paramiko
@@ -46,7 +47,9 @@ class ScriptRunner(Protocol):
         log_as: str | None = None,
     ) -> Output: ...
 
-    def change(self, script: str, stdin: str, summary: str, *, timeout: float, use_proxy: bool) -> Output: ...
+    def change(
+        self, script: str, stdin: str, summary: str, *, timeout: float, use_proxy: bool, secret: bool = False
+    ) -> Output: ...
 
 
 class Shell:
@@ -122,7 +125,9 @@ class Shell:
             raise failure(output, what)
         return output
 
-    def change(self, script: str, stdin: str, summary: str, *, timeout: float, use_proxy: bool) -> Output:
+    def change(
+        self, script: str, stdin: str, summary: str, *, timeout: float, use_proxy: bool, secret: bool = False
+    ) -> Output:
         """Like `run`, but the script goes on if the connection is lost, and the host itself ends it at the timeout."""
         self._log.write(self.name, f"$ {script}")
         summary = " ".join(redact(summary).split())
@@ -133,10 +138,10 @@ class Shell:
         started = time.monotonic()
         self.unfinished.append(summary)
         with self._log.timeline.timing("change", summary, self.name):
-            output = self._logged(wrapper, lines, f'"{summary}"', timeout + _KILL_SECONDS, secret=False)
+            output = self._logged(wrapper, lines, f'"{summary}"', timeout + _KILL_SECONDS, secret)
         self.unfinished.remove(summary)
         if output.status in (124, 137) and time.monotonic() - started >= timeout:
-            raise _overdue(output, f'"{summary}"', timeout)
+            raise _overdue(replace(output, stdout=b"") if secret else output, f'"{summary}"', timeout)
         if output.complaint.startswith(_OUSTED):
             raise BusyError(f"{self.name}: {output.complaint}.", [self.name])
         return output

@@ -44,7 +44,11 @@ def check_addons(
     try:
         if objects and not (created := kubectl("create", IN_PROBE_NAMESPACE, "-f=-", stdin=manifest)).ok:
             return [Check("addon-probes", False, f"the API server refused the probes: {created.complaint}")]
-        return poll(look, lambda checks: all(check.ok for check in checks), seconds, every=1)
+        checks = poll(look, lambda checks: all(check.ok for check in checks), seconds, every=1)
+        for (addon, trial), check in zip(trials, checks, strict=True):
+            if check.ok and (directions := addon.directions(trial)):
+                reporter.note(directions)
+        return checks
     finally:
         kinds = dict.fromkeys(("Pod", "Service", "PersistentVolumeClaim", *(item["kind"] for item in objects)))
         sweep(kubectl, ",".join(kinds), _LABEL, run, "--timeout=20s")

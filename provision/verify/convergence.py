@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from provision.addons.base import ADDON_LABEL
 from provision.cni.footprints import is_network_pod
 from provision.facts.cluster import is_system
 from provision.model.host_facts import HostFacts
@@ -185,4 +186,5 @@ def _seconds_to_stay_up(pod: Pod, container: Container) -> float:
         return max(_STEADY_SECONDS, last + 10 if last < _SHORT_RUN_SECONDS else 0)
     # The traffic exercises the cluster's own parts. For any other pod, only time can speak.
     exercised = _needs_no_network(pod) or pod.labels.get("k8s-app") == "kube-dns" or is_network_pod(pod)
+    exercised = exercised or ADDON_LABEL in pod.labels  # Its add-on's check sends requests through it.
     return 0 if exercised else _STEADY_SECONDS

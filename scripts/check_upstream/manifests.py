@@ -31,7 +31,7 @@ def _check_component(report: Report, component: Component, addon: Addon | None =
             objects += parse_manifest(manifest.url, web.get_verified(manifest.url, manifest.sha256).decode()).objects
     if report.failed > failed_before:
         return []
-    with report.check(f"list of images in {_project(component)} {component.version}"):
+    with report.check(f"list of images in {addon.name if addon else _project(component)} {component.version}"):
         objects = addon.assembled(objects, component.version) if addon else objects
         if not (images := images_of(objects)):
             raise CheckError("it names none")

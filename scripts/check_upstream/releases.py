@@ -28,6 +28,7 @@ def check(report: Report) -> None:
             upstream.cni_plugins(architecture),
             upstream.crictl(DEFAULT_KUBERNETES, architecture),
             upstream.cri_dockerd(architecture),
+            upstream.helm(architecture),
         ]
         for file in files:
             _check_file(report, file)

@@ -10,8 +10,7 @@ from virtual_machine import FASTER_EMULATION
 
 from provision.machines.computer import run, write_tree
 from provision.machines.mirror.repositories import DEBIAN
-from provision.machines.mirror.server import MIRROR_NAME
-from provision.model.upstream import BOX_SOURCES, CLOUD_IMAGES
+from provision.model.upstream import BOX_SOURCES, CLOUD_IMAGES, SANDBOX_MIRROR
 
 SWAP = "/dev/vda1"
 _SWAP_MB, _ROOT_MB = 256, 1200
@@ -61,7 +60,7 @@ def _install(root):
         "etc/hosts": "127.0.0.1 localhost\n",
         "etc/fstab": f"LABEL=cloudimg-rootfs / ext4 defaults 0 1\n{SWAP} none swap sw 0 0\n",
         "etc/cloud/cloud.cfg.d/90_stand_in.cfg": _CLOUD_INIT,
-        "etc/apt/sources.list": f"deb http://{MIRROR_NAME}/debian ./\n",
+        "etc/apt/sources.list": f"deb http://{SANDBOX_MIRROR}/debian ./\n",
         "etc/apt/trusted.gpg.d/sandbox.asc": (DEBIAN / "Release.key").read_text(),
     }
     write_tree(root, files)

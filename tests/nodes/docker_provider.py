@@ -12,10 +12,10 @@ from provision.files.package import script_in
 from provision.machines.computer import CACHE, STATE, building, write_tree
 from provision.machines.mirror.debian import NEWEST
 from provision.machines.mirror.repositories import DEBIAN
-from provision.machines.mirror.server import MIRROR_NAME
 from provision.machines.sandbox.container import runtime_config
 from provision.machines.sandbox.switch import MIRROR_ADDRESS
 from provision.model.hosts import Host, Role
+from provision.model.upstream import SANDBOX_MIRROR
 
 NAME = "test-vagrant"
 CGROUP = f"provision-{NAME}@docker"
@@ -77,7 +77,7 @@ def _start_daemon(computer):
 def _import_disk(computer, home):
     (key,) = Path("/usr/share").glob("rubygems-integration/all/gems/vagrant-*/keys/vagrant.pub")
     files = {
-        "etc/apt/sources.list": f"deb http://{MIRROR_NAME}/debian ./\n",
+        "etc/apt/sources.list": f"deb http://{SANDBOX_MIRROR}/debian ./\n",
         "etc/apt/trusted.gpg.d/sandbox.asc": (DEBIAN / "Release.key").read_text(),
         "usr/local/lib/sandbox-init": script_in("machines.sandbox", "init.sh"),
         "usr/local/lib/vagrant-boot": (SCRIPTS / "boot.sh").read_text(),

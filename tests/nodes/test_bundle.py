@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pytest
+from charts import publish
 from registry import docker_archive, published_image
 from running import proven, provision, sandbox
 
@@ -22,12 +23,6 @@ images: [quay.io/course/app:1]
 control_planes: [cp1]
 workers: [w1]
 """
-
-
-def publish(folder, files):
-    for path, content in files.items():
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / path).write_bytes(content)
 
 
 @contextmanager

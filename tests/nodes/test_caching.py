@@ -9,11 +9,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from charts import publish
 from interrupting import Relay, started
 from registry import docker_archive, published_image, server, sha256
 from running import eventually, hand_built, proven, provision, sandbox
 from systems import REMOVE_APT, up_as_planned
-from test_bundle import publish
 from test_containerd_2 import UNIT
 from test_distributions import ALT
 from test_runtimes import WITHIN_LIMITS, crio_files, docker_files, with_own_cri_dockerd  # noqa: F401

@@ -143,7 +143,18 @@ def test_all_passes_while_upstream_is_as_the_table_says(runs):
     for image in ("kube-apiserver:v", "etcd:", "coredns/coredns:", "pause:", "metrics-server/metrics-server:v"):
         assert f"image registry.k8s.io/{image}" in said
     assert "image ghcr.io/flannel-io/flannel:v" in said
-    for program in ("kubeadm", "kubelet", "kubectl", "cri-o", "containerd", "runc", "cni", "crictl", "cri-dockerd"):
+    for program in (
+        "kubeadm",
+        "kubelet",
+        "kubectl",
+        "cri-o",
+        "containerd",
+        "runc",
+        "cni",
+        "crictl",
+        "cri-dockerd",
+        "helm",
+    ):
         files = [line for line in runs.sound.passed if re.fullmatch(rf"release file \S+/{program}[^/]*", line)]
         assert ["arm64" in line for line in files] == [False, True], program
 

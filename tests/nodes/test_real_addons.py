@@ -5,7 +5,7 @@ from ipaddress import IPv4Address
 from types import SimpleNamespace
 
 import pytest
-from running import changes, eventually, hand_built, needs_metrics_server, proven, sandbox
+from running import changes, eventually, hand_built, needs_manifests, proven, sandbox
 
 from provision.model.upstream import PROBE_IMAGE
 
@@ -47,7 +47,7 @@ CHECKS = {"metrics", "load-balancer", "storage"}
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    needs_metrics_server()
+    needs_manifests("metrics-server")
     with sandbox(tmp_path_factory.mktemp("addons"), INVENTORY.format(images=hand_built("addon-images"))) as lab:
         subnet = lab.address("cp1").rpartition(".")[0]
         # A machine that is in no inventory, and answers no ping.

@@ -3,14 +3,14 @@
 import shutil
 
 import pytest
-from running import hand_built, needs_metrics_server, proven
+from running import hand_built, needs_manifests, proven
 from test_bundle import INVENTORY, offline_with_a_bundle
 
 pytestmark = pytest.mark.long
 
 
 def test_calico_and_the_addons_are_built_and_rebuilt_with_no_network(tmp_path):
-    needs_metrics_server()
+    needs_manifests("metrics-server")
     (tmp_path / "images").mkdir()
     for archive in (*hand_built("images").iterdir(), *hand_built("addon-images").iterdir()):
         shutil.copy2(archive, tmp_path / "images")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 from recorded import addon_decision, decision, snapshot
-from running import Machines, changes, eventually, needs_metrics_server, proven, sandbox
+from running import Machines, changes, eventually, needs_manifests, proven, sandbox
 
 from provision import ConsentError, Lab, diagnose_report
 
@@ -260,7 +260,7 @@ def test_a_real_api_server_takes_the_manifest_and_schedules_its_pods(lab, tmp_pa
 @pytest.mark.parametrize("addon", ["metrics-server", "metallb", "local-path"])
 def test_a_real_api_server_takes_an_addon_and_then_finds_no_difference(lab, tmp_path, addon):
     if addon == "metrics-server":
-        needs_metrics_server()
+        needs_manifests("metrics-server")
     objects = addon_decision(tmp_path, snapshot("bare"), f"[{addon}]").cluster.addon_manifests[addon].objects
     # With no image to run, a webhook would refuse the pool, and an APIService would slow every kubectl.
     needing_pods = [item for item in objects if item["kind"] in ("ValidatingWebhookConfiguration", "APIService")]

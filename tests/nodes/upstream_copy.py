@@ -16,6 +16,7 @@ from check_upstream.images import ARCHITECTURES
 from recorded import ROOT
 
 from provision.addons import metrics_server
+from provision.addons.ingress import INGRESS, TRAEFIK_IMAGE
 from provision.addons.local_path import LOCAL_PATH
 from provision.addons.metallb import METALLB
 from provision.addons.metrics_server import METRICS_SERVER
@@ -90,7 +91,7 @@ class UpstreamCopy:
             for file in (file for file in programs if not (REPOSITORIES / file.checksums).exists()):
                 self.put(file.checksums, self.put(file.path, file.path))  # Bare, as dl.k8s.io has it.
             others = (upstream.containerd(one), upstream.runc(one), upstream.cni_plugins(one))
-            for file in (*others, upstream.crictl(DEFAULT, one), upstream.crio(crio, one)):
+            for file in (*others, upstream.crictl(DEFAULT, one), upstream.crio(crio, one), upstream.helm(one)):
                 self.put_with_sum(file.path, file.checksums)
             self.pins[upstream.cri_dockerd(one).sha256] = self.put(upstream.cri_dockerd(one).path, one)
         for source in BOX_SOURCES.values():
@@ -104,7 +105,9 @@ class UpstreamCopy:
             (manifest,) = component.manifests
             self.pins[manifest.sha256] = self.put(manifest.url, json.dumps(workload("agent", CALICO_IMAGE)))
         service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "metrics-server"}, "spec": {}}
-        for manifest in (manifest for release in METRICS_SERVER.releases for manifest in release.manifests):
+        for manifest in (
+            manifest for release in (*METRICS_SERVER.releases, *INGRESS.releases) for manifest in release.manifests
+        ):
             item = workload("metrics-server", "to-be-replaced") if "deployment" in manifest.url else service
             self.pins[manifest.sha256] = self.put(manifest.url, json.dumps(item))
 
@@ -114,7 +117,7 @@ class UpstreamCopy:
         listed = subprocess.check_output([*kubeadm, f"--kubernetes-version=v{version}"], text=True).split()
         metrics = [f"{metrics_server.IMAGE}:v{release.version}" for release in METRICS_SERVER.releases]
         flannel = images_of(read_component(FLANNEL.releases[0]))
-        for name in (*listed, *metrics, *flannel, CALICO_IMAGE, upstream.PROBE_IMAGE):
+        for name in (*listed, *metrics, *flannel, CALICO_IMAGE, TRAEFIK_IMAGE, upstream.PROBE_IMAGE):
             self.put_image(name)
 
     def write_provision(self, folder):

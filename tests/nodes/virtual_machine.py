@@ -12,8 +12,8 @@ from provision import Lab, ProvisionError
 from provision.machines.computer import CACHE, run, write_tree
 from provision.machines.mirror.debian import BUILT
 from provision.machines.mirror.repositories import DEBIAN
-from provision.machines.mirror.server import MIRROR_NAME
 from provision.machines.sandbox.switch import MIRROR_ADDRESS
+from provision.model.upstream import SANDBOX_MIRROR
 
 NAME = "test-vm"
 BOOT_SECONDS = 900
@@ -62,7 +62,7 @@ def build_disks(folder, machines):
         "etc/systemd/network/eth0.network": _CARD.format("eth0", "10.0.2.15")
         + f"Gateway=10.0.2.2\nDNS={MIRROR_ADDRESS}\n",
         "etc/systemd/network/eth1.network": _CARD.format("eth1", host.address),
-        "etc/apt/sources.list": f"deb http://{MIRROR_NAME}/debian ./\n",
+        "etc/apt/sources.list": f"deb http://{SANDBOX_MIRROR}/debian ./\n",
         "etc/apt/trusted.gpg.d/sandbox.asc": (DEBIAN / "Release.key").read_text(),
         "root/key.pub": host.key.with_suffix(".pub").read_text(),
         "usr/local/bin/provision": '#!/bin/sh\nPYTHONPATH=/opt/provision exec python3 -m provision "$@"\n',

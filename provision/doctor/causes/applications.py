@@ -1,9 +1,14 @@
-"""The user's own applications, in the namespaces that `doctor` was asked to look at. They are only ever warned of."""
+"""The user's own applications. They are only ever warned of.
+
+Routes and releases are looked at everywhere, and the rest in the namespaces that `doctor` was asked about.
+"""
 
 from collections.abc import Iterator
 
 from provision.doctor.case import Case
-from provision.doctor.cause import Layer, Sighting, cluster_cause
+from provision.doctor.cause import Layer, RepairContext, Sighting, cluster_cause
+from provision.model.change import Change
+from provision.tasks.cluster.helm import ending_the_unfinished, has_helm
 
 
 def _sightings(case: Case, kind: str) -> Iterator[Sighting]:
@@ -42,3 +47,45 @@ def app_policy_blocks(case: Case) -> Iterator[Sighting]:
     """Once a NetworkPolicy selects a pod, only what some policy allows passes. That holds on pod networks which
     enforce policies."""
     yield from _sightings(case, "policy")
+
+
+@cluster_cause(
+    "route-not-taken", Layer.WORKLOAD, "Name a class or a Gateway that exists, or install the add-on ingress."
+)
+def route_not_taken(case: Case) -> Iterator[Sighting]:
+    """An Ingress or an HTTPRoute is only a wish, which a controller has to carry out. None has taken this one, so
+    requests for it get 404, or no connection."""
+    yield from _sightings(case, "controller")
+
+
+@cluster_cause("route-has-no-backend", Layer.WORKLOAD, "Correct the Service's name or port, or get its pods ready.")
+def route_has_no_backend(case: Case) -> Iterator[Sighting]:
+    """An Ingress or an HTTPRoute leads to a Service that does not exist, lacks that port, or has no ready pod.
+    Requests for it get 404, 500 or 503."""
+    yield from _sightings(case, "backend")
+
+
+@cluster_cause("release-stuck", Layer.WORKLOAD, "Unless a helm is still at work on it, roll it back.")
+def release_stuck(case: Case) -> Iterator[Sighting]:
+    """Helm notes that it has begun on a release, and was cut off before it could note the end. It now refuses every
+    upgrade with "another operation is in progress"."""
+    for release in case.details.stuck_releases if case.lead else ():
+        verb = "uninstall --no-hooks" if release.status == "uninstalling" else "rollback"
+        revision = f" {release.revision}" if release.status == "pending-install" else ""
+        command = f"helm {verb} {release.name}{revision} --namespace {release.namespace}"
+        yield Sighting(
+            f"the Helm release {release.namespace}/{release.name} is stuck in {release.status}",
+            [f"revision {release.revision} never ended"],
+            "warning",
+            subject=release,
+            advice=""
+            if case.lead and has_helm(case.lead.facts)
+            else f"Unless a helm is still at work on it: {command}",
+            host=case.host_of(None),
+        )
+
+
+@release_stuck.repair()
+def end_the_unfinished_operation(context: RepairContext) -> Iterator[Change]:
+    release = context.sighting.subject
+    yield ending_the_unfinished(release.name, release.namespace, context.sighting.host)

@@ -224,6 +224,8 @@ def install_pod_network(context: RepairContext) -> Iterator[Change]:
     if case.cni != "none":
         yield from write_config(context.machine)
         return
+    if wanted and wanted.chart:  # Only `up` installs one.
+        return
     traces = (config.owner for machine in case.members for config in cni_configs(machine.facts))
     name = wanted.name or "custom" if wanted else next(filter(None, traces), DEFAULT_CNI)
     network, machine = pod_network(name), context.machine

@@ -1,4 +1,4 @@
-"""Kubernetes and CoreDNS programs from conda-forge."""
+"""Kubernetes, CoreDNS, Helm and Traefik from conda-forge."""
 
 import asyncio
 import shutil
@@ -44,6 +44,13 @@ def coredns_program() -> Path:
     if not directory.exists():
         _unpack(_records("coredns"), directory)
     return directory / "coredns"
+
+
+def program_of(package: str, name: str, version: Version) -> Path:
+    directory = _PROGRAMS / f"{name}-{version}"
+    if not directory.exists():
+        _unpack([record for record in _records(package) if str(record.version) == str(version)], directory)
+    return directory / name
 
 
 def _newest(wanted: Version, versions: list[Version]) -> Version | None:

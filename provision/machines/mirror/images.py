@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from provision.addons.ingress import TRAEFIK_IMAGE, TRAEFIK_VERSION
 from provision.machines.computer import architecture, run
-from provision.machines.mirror.conda import coredns_program, kubernetes_programs
+from provision.machines.mirror.conda import coredns_program, kubernetes_programs, program_of
 from provision.machines.mirror.debian import BUILT, in_toolbox
 from provision.model.upstream import PROBE_IMAGE
 from provision.model.version import Version
@@ -62,8 +63,11 @@ def etcd_tag() -> str:
     return f"{Version.find(in_toolbox('etcd --version'))}-0"
 
 
-def images_for(version: Version) -> Iterator[Image]:
+def images_for(version: Version, with_traefik: bool = False) -> Iterator[Image]:
     programs = kubernetes_programs(version)
+    if with_traefik:  # It is as large as all the rest.
+        traefik = program_of("traefik", "traefik", TRAEFIK_VERSION)
+        yield Image(TRAEFIK_IMAGE, f"add {traefik} usr/local/bin/traefik; loader", entrypoint=("traefik",))
     yield Image(PROBE_IMAGE, _BUSYBOX, command=("sh",))
     yield Image(f"registry.k8s.io/etcd:{etcd_tag()}", _ETCD, command=("etcd",))
     for name in run(programs / "kubeadm", "config", "images", "list", f"--kubernetes-version=v{version}").split():

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from provision.machines.computer import architecture, building, run, write_tree
-from provision.machines.mirror.conda import kubernetes_programs
+from provision.machines.mirror.conda import kubernetes_programs, program_of
 from provision.machines.mirror.debian import BUILT, NEWEST, TOOLBOX, Debian, in_toolbox
 from provision.model import upstream
 from provision.model.upstream import ReleaseFile
@@ -173,6 +173,15 @@ def add_releases(version: Version) -> None:
     _publish(upstream.cni_plugins(architecture()), TOOLBOX / "usr/lib/cni", ".")
     for name in _KUBERNETES:
         _publish(upstream.kubernetes(name, f"v{version}", architecture()), kubernetes_programs(version) / name)
+
+
+def has_helm() -> bool:
+    return (REPOSITORIES / upstream.helm(architecture()).checksums).exists()
+
+
+def add_helm() -> None:
+    folder = program_of("kubernetes-helm", "helm", upstream.HELM_VERSION).parent
+    _publish(upstream.helm(architecture()), folder.parent, folder.name)
 
 
 def _publish(release: ReleaseFile, source: Path, member: str | None = None) -> None:

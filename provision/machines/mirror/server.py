@@ -9,18 +9,17 @@ from ipaddress import IPv4Address
 from pathlib import Path
 from string import Template
 
-from provision.inventory.settings import SandboxSettings
+from provision.inventory.settings import Inventory
 from provision.machines.computer import run, runs_in, spawn, write_tree
 from provision.machines.mirror import conda, debian, images, repositories
 from provision.machines.mirror.archives import ArchivedImage
 from provision.machines.mirror.debian import BUILT, toolbox_command
 from provision.machines.mirror.repositories import REPOSITORIES
 from provision.model.errors import TaskError
-from provision.model.upstream import SITES
+from provision.model.upstream import SANDBOX_MIRROR, SITES
 from provision.model.version import Version
 from provision.remote.pace import poll
 
-MIRROR_NAME = "mirror.sandbox.test"
 REGISTRIES = ("registry.k8s.io", "docker.io", "ghcr.io", "quay.io")
 
 _UPSTREAM_NAMES = (
@@ -52,7 +51,7 @@ class Mirror:
             directory=self.directory,
             address=self.address,
             repositories=REPOSITORIES,
-            name=MIRROR_NAME,
+            name=SANDBOX_MIRROR,
             upstream_names=" ".join(_UPSTREAM_NAMES),
         )
         registry = {
@@ -70,7 +69,7 @@ class Mirror:
             env={
                 "DIRECTORY": str(self.directory),
                 "ADDRESS": str(self.address),
-                "NAMES": " ".join((MIRROR_NAME, *_UPSTREAM_NAMES)),
+                "NAMES": " ".join((SANDBOX_MIRROR, *_UPSTREAM_NAMES)),
             },
         )
         if not poll(self._is_listening, bool, seconds=120, every=0.1):
@@ -88,7 +87,9 @@ class Mirror:
         if folder:
             shutil.copytree(folder, self.directory / "files")
 
-    def serve(self, version: Version, archived: list[ArchivedImage], progress: Callable[[str], None]) -> None:
+    def serve(
+        self, version: Version, with_traefik: bool, archived: list[ArchivedImage], progress: Callable[[str], None]
+    ) -> None:
         """Put in the registry what it lacks. An archive takes the place of a built image of the same name."""
         for archive in archived:
             if _stamp(archive.name) != archive.stamp:
@@ -96,7 +97,7 @@ class Mirror:
                 source = f"{archive.transport}:/mnt/{archive.file.name}:{archive.reference}".removesuffix(":")
                 self._push(source, archive.name, archive.stamp, archive.file.parent)
         given = {_path(archive.name) for archive in archived}
-        for image in images.images_for(version):
+        for image in images.images_for(version, with_traefik):
             if _path(image.name) not in given and _stamp(image.name) != image.stamp:
                 progress(f"packing {image.name}")
                 with images.packed(image) as file:
@@ -110,9 +111,10 @@ class Mirror:
 
 
 def stock(
-    wanted: Version, releases: set[debian.Debian], settings: SandboxSettings, progress: Callable[[str], None]
+    wanted: Version, releases: set[debian.Debian], inventory: Inventory, progress: Callable[[str], None]
 ) -> Version:
     """Download and build what the cache lacks. Returns the version that it has."""
+    settings, uses_helm = inventory.sandbox, inventory.charts is not None or inventory.network_chart
     if not (version := conda.cached_kubernetes(wanted)):
         progress(f"downloading Kubernetes {wanted}, once")
         version = conda.download_kubernetes(wanted)
@@ -126,6 +128,13 @@ def stock(
     if not repositories.has_kubernetes(version):
         progress(f"packaging Kubernetes {version}")
         repositories.add_kubernetes(version)
+    if not repositories.has_helm():
+        progress("downloading Helm, once")
+        try:
+            repositories.add_helm()
+        except TaskError:  # conda-forge may lack it for this processor, and most labs never ask for it.
+            if uses_helm:
+                raise
     if settings.binaries and not repositories.has_releases(version):
         progress(f"packing the release files of Kubernetes {version} and containerd")
         repositories.add_releases(version)

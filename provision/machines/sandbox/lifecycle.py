@@ -14,7 +14,7 @@ from provision.machines.computer import STATE, cache_lock, can_run_sandbox, chec
 from provision.machines.mirror import debian, repositories
 from provision.machines.mirror.archives import archived_images
 from provision.machines.mirror.images import etcd_tag
-from provision.machines.mirror.server import MIRROR_NAME, REGISTRIES, Mirror, stock
+from provision.machines.mirror.server import REGISTRIES, Mirror, stock
 from provision.machines.owner import MachineOwner
 from provision.machines.sandbox.container import end_containers, kill
 from provision.machines.sandbox.disks import check_rsync, copy_disks, delete_disks, put_disk_back
@@ -26,7 +26,7 @@ from provision.model.fields import Mirrors
 from provision.model.hosts import Host
 from provision.model.records import Record
 from provision.model.result import MachineState
-from provision.model.upstream import NEWEST_IN_SANDBOX, SITES
+from provision.model.upstream import NEWEST_IN_SANDBOX, SANDBOX_MIRROR, SITES
 from provision.model.version import Version
 from provision.remote.fleet import in_parallel
 from provision.remote.pace import poll
@@ -76,7 +76,7 @@ class Sandbox(MachineOwner):
             releases = self._releases()
             wanted = self._inventory.cluster.kubernetes or (old.kubernetes if old else NEWEST_IN_SANDBOX)
             systems = {debian.NEWEST, *(debian.RELEASES[n] for n in releases.values())}
-            version = stock(wanted, systems, self._inventory.sandbox, self._progress)
+            version = stock(wanted, systems, self._inventory, self._progress)
             record = self._write_record(old, version, releases)
             if not self._switch.is_up:
                 self._stop()
@@ -89,7 +89,7 @@ class Sandbox(MachineOwner):
             mirror = Mirror(self._directory / "mirror", self._switch.namespace, MIRROR_ADDRESS)
             mirror.start()
             mirror.serve_files(files)
-            mirror.serve(version, archived, self._progress)
+            mirror.serve(version, "ingress" in (self._inventory.addons or ()), archived, self._progress)
             self._boot(self._nodes(record, self._inventory.hosts), mirror)
 
     start = up
@@ -168,7 +168,7 @@ class Sandbox(MachineOwner):
         """The inventory with the machines' addresses and the mirror filled in. These hosts must be running."""
         record, _ = self._running(hosts)
         inventory = self._inventory
-        url = f"http://{MIRROR_NAME}"
+        url = f"http://{SANDBOX_MIRROR}"
         everything = dict.fromkeys(SITES, url) | {"registries": dict.fromkeys(REGISTRIES, url)}
         ours = {} if inventory.sandbox.upstream_urls else everything
         mirrors = merged(ours, inventory.mirrors.model_dump(exclude_unset=True))

@@ -16,11 +16,11 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from provision.machines.computer import building, run, runs_in, spawn, write_tree
 from provision.machines.mirror.debian import TOOLBOX, Debian
 from provision.machines.mirror.repositories import DEBIAN
-from provision.machines.mirror.server import MIRROR_NAME
 from provision.machines.sandbox.container import end_containers, runtime_config
 from provision.machines.sandbox.switch import MIRROR_ADDRESS, OUTSIDE, Switch
 from provision.model.errors import TaskError, UnreachableError
 from provision.model.hosts import Host
+from provision.model.upstream import SANDBOX_MIRROR
 from provision.remote.pace import poll
 
 USER = "lab"
@@ -98,7 +98,7 @@ class SandboxNode:
             "etc/systemd/network/10-eth0.network": card.format("eth0", "10.0.2.15")
             + "Gateway=10.0.2.2\nDNS=10.0.2.3\n",
             "etc/systemd/network/10-eth1.network": card.format("eth1", self.address),
-            "etc/apt/sources.list": f"deb http://{MIRROR_NAME}/{self.debian.repository} ./\n",
+            "etc/apt/sources.list": f"deb http://{SANDBOX_MIRROR}/{self.debian.repository} ./\n",
             "etc/apt/trusted.gpg.d/sandbox.asc": (DEBIAN / "Release.key").read_text(),
             "usr/local/share/ca-certificates/sandbox.crt": authority,
             "usr/local/lib/sandbox-init": Path(__file__).with_name("init.sh").read_text(),

@@ -144,6 +144,18 @@ def install_addons(cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Change]
 
 
 @task
+def apply_chart_settings(cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Change]:
+    """A chart may need a Secret, a ConfigMap or a volume from your manifests, so those go in first."""
+    own = (item for manifest in cluster.manifests for item in manifest.objects)
+    if early := {identity(item): item for item in own if _is_for_charts(item, cluster)}:
+        used = sorted({namespace for _, namespace, _ in early} - {"default"})
+        bare: list[Document] = [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}} for name in used]
+        objects = {identity(item): item for item in bare} | early
+        in_order = sorted(objects.values(), key=lambda item: _ORDER.get(item["kind"], 0))
+        yield applying(in_order, "apply what the charts may need", cluster, snapshot)
+
+
+@task
 def apply_manifests(cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Change]:
     """Your own manifests, in the order given."""
     for manifest in _each_object_once(cluster)[len(cluster.addon_manifests) :]:
@@ -169,6 +181,15 @@ def _is_system_setting(item: Document) -> bool:
     return identity(item)[:2] == ("ConfigMap", "kube-system")
 
 
+def _is_for_charts(item: Document, cluster: ClusterSpec) -> bool:
+    releases = cluster.charts.wanted if cluster.charts else ()
+    namespaces = {release.settings.namespace for release in releases if release.owner == "charts"}
+    kind, namespace, name = identity(item)
+    if kind in ("Secret", "ConfigMap", "PersistentVolumeClaim"):
+        return namespace in namespaces and not _is_system_setting(item)
+    return name in namespaces if kind == "Namespace" else kind == "PersistentVolume" and bool(namespaces)
+
+
 def _each_object_once(cluster: ClusterSpec) -> list[Manifest]:
     """The add-ons, then the manifests. An object's last definition takes the place of its first.
 
@@ -180,6 +201,8 @@ def _each_object_once(cluster: ClusterSpec) -> list[Manifest]:
 
     manifests = [*cluster.addon_manifests.values(), *cluster.manifests]
     last = {key(item): item for manifest in manifests for item in manifest.objects if not _is_system_setting(item)}
+    for item in (item for manifest in cluster.manifests for item in manifest.objects if _is_for_charts(item, cluster)):
+        last.pop(key(item), None)
     return [
         replace(
             manifest,

@@ -93,16 +93,38 @@ def pull_workload_images(
 ) -> Iterator[Change]:
     """With the images of your manifests on every node, their pods need no download."""
     objects = _to_come(cluster.manifests, snapshot, teardown.spares(host))
-    objects = [item for item in objects if not any(map(_is_the_kubelets_to_pull, pod_specs([item])))]
+    if images := _not_yet_pulled(objects, host, cluster, _beyond_kubeadm(cluster, snapshot, teardown.spares(host))):
+        yield _trying_to_pull(host, cluster, images, "pull the manifests' images")
+
+
+@task
+def pull_chart_images(
+    host: HostFacts, cluster: ClusterSpec, snapshot: Snapshot, teardown: Teardown
+) -> Iterator[Change]:
+    """With the images of your charts on every node, their pods need no download."""
+    if not (charts := cluster.charts):
+        return
+    is_member = teardown.spares(host)
+    releases = [release for release in charts.wanted if release.archive or not is_member]
+    objects = [item for release in releases for item in charts.objects_of(release)]
+    images = _not_yet_pulled(objects, host, cluster, _beyond_kubeadm(cluster, snapshot, is_member))
+    if images or (releases and charts.awaits_helm):  # A plan cannot tell yet, and lists what `up` will.
+        yield replace(_trying_to_pull(host, cluster, images, "pull the charts' images"), by_hand="")
+
+
+def _not_yet_pulled(objects: list[Document], host: HostFacts, cluster: ClusterSpec, earlier: list[str]) -> list[str]:
+    ours = [item for item in objects if not any(map(_is_the_kubelets_to_pull, pod_specs([item])))]
     stored = host.images_in(cluster.node(host.name).runtime)
-    pulled_before = _beyond_kubeadm(cluster, snapshot, teardown.spares(host))
-    if images := [i for i in map(stored_as, images_of(objects)) if i not in (*stored, *pulled_before)]:
-        yield replace(
-            _pulling(host, cluster, images),
-            summary="pull the manifests' images",
-            optional=True,  # Their registry may be one that only the finished cluster can reach.
-            advice="The kubelet tries again when a pod needs the image.",
-        )
+    return [image for image in map(stored_as, images_of(ours)) if image not in (*stored, *earlier)]
+
+
+def _trying_to_pull(host: HostFacts, cluster: ClusterSpec, images: list[str], summary: str) -> Change:
+    return replace(
+        _pulling(host, cluster, images) if images else Change("true", summary, outdates="nothing"),
+        summary=summary,
+        optional=True,  # Their registry may be one that only the finished cluster can reach.
+        advice="The kubelet tries again when a pod needs the image.",
+    )
 
 
 def _pulling(host: HostFacts, cluster: ClusterSpec, images: Sequence[str], to_come: tuple[str, ...] = ()) -> Change:
