@@ -3,7 +3,7 @@ BIN := .venv/bin
 export PATH := $(PATH):/usr/sbin:/sbin
 
 .PHONY: bench demo demo-down test test-long test-faults test-unit test-vagrant test-vm lint sandbox-tools
-.PHONY: check-upstream docs recording reference test-ansible test-mutations
+.PHONY: check-upstream docs recording reference test-ansible test-exercises test-mutations
 
 demo: sandbox-tools .venv/installed
 	$(BIN)/provision up inventories/sandbox.yml
@@ -27,6 +27,9 @@ test-faults: sandbox-tools .venv/installed
 
 test-ansible: sandbox-tools .venv/ansible
 	$(BIN)/pytest -m ansible $(PYTEST_ARGS)
+
+test-exercises: sandbox-tools .venv/installed
+	$(BIN)/pytest -m exercises $(PYTEST_ARGS)
 
 test-mutations: sandbox-tools .venv/installed
 	$(BIN)/pytest -m mutations --capture=no $(PYTEST_ARGS)

@@ -17,6 +17,9 @@ from provision.model.errors import TaskError as TaskError
 from provision.model.errors import UnreachableError as UnreachableError
 from provision.model.host_facts import HostFacts as HostFacts
 from provision.model.hosts import Host as Host
+from provision.model.practice import ExamInfo as ExamInfo
+from provision.model.practice import ExerciseInfo as ExerciseInfo
+from provision.model.practice import GradedCheck as GradedCheck
 from provision.model.result import Changed as Changed
 from provision.model.result import ChangeRecord as ChangeRecord
 from provision.model.result import Check as Check

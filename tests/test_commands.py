@@ -92,3 +92,20 @@ def test_no_password_is_printed(tmp_path):
     assert "hunter2" not in text and "dXNlcjpodW50ZXIy" not in text
     assert all("in place of ***" in step.why for step in steps if "***" in step.script)
     assert "proxy.env; set +a\napt-get update" in text
+
+
+def test_a_plain_lab_gets_what_a_course_teaches(tmp_path):
+    steps = commands(tmp_path, BARE, cluster="cni: calico")
+    for host in ("cp1", "w1"):
+        assert sum(2 + step.script.count("\n") for step in steps if host in (step.hosts or ("cp1",))) <= 65
+    text = "\n".join(step.script for step in steps)
+    assert "--apiserver-advertise-address 192.168.208.10" in text and "--node-ip=192.168.208.11" in text
+    assert [word for word in ("--config", "kube-api-qps", "ECDSA", "--skip-token-print") if word in text] == []
+    assert text.count("--print-join-command") == 1
+
+
+def test_only_what_no_flag_can_say_goes_into_a_file(tmp_path):
+    extra = "kubeadm: {KubeletConfiguration: {maxPods: 50}, JoinConfiguration: {skipPhases: [preflight]}}\n"
+    text = "\n".join(step.script for step in commands(tmp_path, BARE, extra=extra))
+    assert "maxPods: 50" in text and "kubeadm init --config" in text and "--skip-phases preflight" in text
+    assert [word for word in ("KubeProxyConfiguration", "JoinConfiguration", "kube-api-qps") if word in text] == []

@@ -12,6 +12,7 @@ from provision.cli.doctor import break_, doctor, explain
 from provision.cli.downloads import bundle, cache, image
 from provision.cli.everyday import forward, kubeconfig, ssh_config, status
 from provision.cli.exec import exec_, kubectl, ssh
+from provision.cli.exercises import exercise
 from provision.cli.machines import box, destroy, init, inventory, sandbox, schema, start, stop
 from provision.cli.options import OUR_FAILURE, PASS_STATUS_ON, with_login_options
 from provision.cli.output import print_json, report_error, result_json
@@ -25,6 +26,7 @@ _BY_PURPOSE: dict[str, tuple[click.Command, ...]] = {
     "Stop and start it": (stop, start, destroy),
     "Keep it, and go back": (checkpoint, rollback, save, restore, saves),
     "Find and repair faults": (verify, doctor, explain, break_),
+    "Practise": (exercise,),
     "Change the cluster": (upgrade, remove, reset),
     "Downloads": (bundle, cache, box),
     "Other": (inventory, schema, sandbox, completion),

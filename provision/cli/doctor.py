@@ -169,6 +169,8 @@ def break_(
     def report(result: Result) -> None:
         where = f"The answer is in {result.log}" if at_random else f"It is on {result.changes[0].host}"
         click.echo(printable(f"\nThe fault is planted. {where}.\n`provision doctor{lab_words(inventory)}` names it."))
+        if at_random:
+            click.echo("The exercise random-fault does the same with hints, a grade and a way back.")
 
     perform(lambda lab: lab.plant_fault(code, host=host, yes=yes), inventory, as_json, report)
 

@@ -61,6 +61,8 @@ def result_json(result: Result, error: ProvisionError | None = None) -> Document
         "commands": [asdict(command) for command in result.commands],
         "tasks": [asdict(record) for record in result.tasks],
         "recap": result.recap,
+        "exercises": [asdict(exercise) for exercise in result.exercises],
+        "exam": result.exam and asdict(result.exam),
     }
 
 

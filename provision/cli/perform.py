@@ -47,11 +47,13 @@ def perform(
     inventory: "Path | Callable[..., Lab] | None",
     as_json: bool,
     report: Callable[[Result], None] = lambda _: None,
+    judge: Callable[[Result], ProvisionError | None] = verdict,
+    /,
     **overrides: str | None,
 ) -> None:
     """Run the action, then print its result or its error. `report` is the result for people.
 
-    `inventory` may be a function that makes the Lab.
+    `inventory` may be a function that makes the Lab. `judge` says whether the result is a failure to a script.
     """
     from provision.cli.progress import Display  # These two are slow to import, and --help needs neither.
     from provision.lab.lab import Lab
@@ -72,7 +74,7 @@ def perform(
         raise ProvisionError(f"On this computer: {error}") from error
     finally:
         print_timings(display.timeline)
-    failure = verdict(result)
+    failure = judge(result)
     if as_json:
         print_json(result_json(result, failure))
     else:

@@ -92,6 +92,7 @@ class PodNetwork:
     uses_bridge = False
     """Its pods sit on cni0, with addresses from their node's share of kubeadm's pod range."""
     needs_one_subnet = False
+    enforces_policies = False
     tolerates_no_execute = True
     """Its pods stay on a node that has a taint with that effect."""
 

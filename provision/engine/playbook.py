@@ -54,7 +54,8 @@ class PlaybookReader:
 
     def read(self, *paths: Path) -> list[Play]:
         """One InputError lists all the mistakes."""
-        plays = [play for path in paths for play in self._plays(path, Surroundings())]
+        around = Surroundings(keywords=(Inherited(environment=dict(self.variables.options.environment)),))
+        plays = [play for path in paths for play in self._plays(path, around)]
         Rehearsal(self.variables, self._problems, self.misfit).run(plays)
         self._problems.raise_any()
         return plays

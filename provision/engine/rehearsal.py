@@ -147,7 +147,7 @@ class Rehearsal:
                 with suppress(NotKnownYet):
                     step.rendered(key, scope)
             arguments = step.arguments(scope)
-            if (name := step.task.target_parameter) and not step.task.is_users:
+            if (name := step.task.target_parameter) and not (step.task.is_users or step.task.needs):
                 # Up to its first look at the host. That checks how its arguments go together, and its template.
                 target = Target(host, _NoHost(), scope, step.around.folders, check_mode=True)
                 with suppress(NotKnownYet):

@@ -34,6 +34,8 @@ class RunOptions:
     tags: frozenset[str] = frozenset()
     skip_tags: frozenset[str] = frozenset()
     verbosity: int = 0
+    environment: Mapping[str, str] = field(default_factory=dict)
+    """For every task, under its own."""
 
     def takes(self, around: Surroundings) -> bool:
         """As `--tags` and `--skip-tags` choose, with their special words."""

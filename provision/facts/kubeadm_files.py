@@ -32,6 +32,7 @@ def parse_kubernetes(sections: Sections, digests: Mapping[str, str]) -> Kubernet
         cgroup_driver=driver[1] if driver else None,
         control_plane=_control_plane(sections, server),
         current_kubeconfigs=tuple(kubeconfigs),
+        has_extra_kubelet_flags=bool(re.search(r"(?m)^KUBELET_EXTRA_ARGS=.?--", kubelet_flags)),
         has_files="files" in state,
         has_etcd_data="etcd" in state,
         init_finished="finished" in state,

@@ -11,9 +11,10 @@ from typing import TypeVar
 Defined = TypeVar("Defined")
 
 
-def shipped(name: str) -> Path:
+def shipped(name: str, in_a_wheel: str | None = None) -> Path:
     package = Path(str(files("provision")))
-    return package / name if (package / name).exists() else package.parent / name  # The second is a checkout.
+    installed = package / (in_a_wheel or name)
+    return installed if installed.exists() else package.parent / name  # The second is a checkout.
 
 
 def script_in(package: str, *names: str, **settings: str) -> str:

@@ -10,6 +10,7 @@ from provision.delivery.from_bundle import BundleCourier
 from provision.delivery.from_cache import CacheCourier
 from provision.engine.reporter import Reporter
 from provision.inventory.settings import Inventory
+from provision.lab import secrecy
 from provision.lab.session import Session
 from provision.lab.workspace import Workspace
 from provision.machines import provider_of
@@ -75,13 +76,19 @@ class Access:
 
     @contextmanager
     def reporting(self, command: str) -> Iterator[Reporter]:
-        log = Workspace.of(self.inventory).new_log(command)
+        workspace = Workspace.of(self.inventory)
+        log = workspace.new_log(command)
         log.timeline = self.timeline or log.timeline
-        reporter = Reporter(self.on_event, log, command)
+        if is_secret := command in secrecy.MAY_TELL and workspace.progress.keeps_a_secret:
+            log.end(secrecy.NO_LOG)
+            log.timeline = Timeline()  # It names what was waited for.
+        reporter = Reporter(secrecy.without_progress(self.on_event) if is_secret else self.on_event, log, command)
         try:
             if self.inventory.was_found:
                 reporter.note(f"This is {self.inventory.title}.")
             yield reporter
+            if is_secret:
+                reporter.result = secrecy.without_causes(reporter.result)
         except ProvisionError as error:
             reporter.log.write("-", f"{error.kind}: {error.message}")
             error.result = reporter.result
@@ -90,6 +97,8 @@ class Access:
                 late = TaskError(error.message, error.hosts)
                 late.result = reporter.result
                 raise late from error
+            if is_secret:
+                raise secrecy.reticent(error, command) from None
             raise
 
     @contextmanager

@@ -15,11 +15,11 @@ from provision.files.text import write_private
 from provision.model.change import Apply, Change, Later
 from provision.model.paths import KUBECTL, PROXY_SETTINGS
 from provision.model.result import Command
-from provision.model.scripts import heredoc, subshell
+from provision.model.scripts import as_typed, heredoc, subshell
 from provision.model.secrets import redact
 
 _APPLY = "kubectl apply --server-side --force-conflicts -f -"
-_MOST_LINES_TO_PASTE = 300
+_MOST_LINES_TO_PASTE = 30
 _MORE_SECRETS = r"(?<=Basic )[\w+/=]+|(?<=certificateKey: )[^$\s]\S*"
 _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
@@ -47,16 +47,20 @@ class CommandWriter:
             steps_of: dict[str | None, list[tuple[str, str]]] = {}
             for number, planned in group:
                 host, text = self._by_hand(number, planned)
+                step = _without_secrets(planned.why, text)
+                if not text or (host is None and steps_of.get(None) == [step]):  # One playbook serves all hosts.
+                    continue
                 if host != planned.record.host or None in steps_of:  # Work on this computer keeps its place.
                     yield from _shared(task, steps_of)
                     steps_of = {}
-                step = _without_secrets(planned.why, text)
-                if text and step not in steps_of.setdefault(host, [])[-1:]:
+                if step not in steps_of.setdefault(host, [])[-1:]:
                     steps_of[host].append(step)
             yield from _shared(task, steps_of)
 
     def _by_hand(self, number: int, planned: Planned) -> tuple[str | None, str]:
         host, change = planned.record.host, planned.change
+        if change.by_playbook:
+            return None, f"provision run {as_typed(*self._limit, str(self.inventory), change.by_playbook)}"
         fed = change.fed_by_hand
         if isinstance(change, Apply):
             text = yaml.dump_all(change.objects, Dumper=_Dumper, sort_keys=False)
@@ -69,9 +73,13 @@ class CommandWriter:
         files = [f"{number}-{name}-{part}" for part in range(1, len(fed))] + [f"{number}-{name}.yaml"]
         return None, "\n".join(self._feeding(host, *one, self.folder / f) for one, f in zip(fed, files, strict=True))
 
+    @property
+    def _limit(self) -> list[str]:
+        return ["--limit", self.limit] if self.limit else []
+
     def _feeding(self, host: str, command: str, content: bytes, file: Path) -> str:
         write_private(file, content)
-        where = f"--limit {shlex.quote(self.limit)} {host}" if self.limit else host
+        where = shlex.join([*self._limit, host])
         if sys.platform == "win32":  # PowerShell has no <.
             return f'Get-Content "{file}" | provision exec "{self.inventory}" {where} -- {command}'
         return f"provision exec {shlex.quote(str(self.inventory))} {where} -- {command} < {shlex.quote(str(file))}"

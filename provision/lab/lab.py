@@ -21,12 +21,24 @@ from provision.engine.reporter import Reporter
 from provision.engine.scope import RunOptions
 from provision.inventory.hosts import inventory_of
 from provision.inventory.settings import Inventory
-from provision.lab import breaking, building, bundling, checkpointing, power, removing, resetting, saves, upgrading
+from provision.lab import (
+    breaking,
+    building,
+    bundling,
+    checkpointing,
+    power,
+    removing,
+    resetting,
+    saves,
+    secrecy,
+    upgrading,
+)
 from provision.lab.access import Access
 from provision.lab.addons import prove_addons
 from provision.lab.building import Build
 from provision.lab.consent import Consent
 from provision.lab.doctoring import Doctor, prove_with_repairs
+from provision.lab.exercises.practice import Exercises
 from provision.lab.export import ansible_inventory, ssh_config
 from provision.lab.finding import find_inventory
 from provision.lab.forwarding import forwarding
@@ -150,6 +162,10 @@ class Lab:
         """What was guessed or skipped in reading the inventory."""
         return self._inventory.notes
 
+    @property
+    def exercises(self) -> Exercises:
+        return Exercises(self._access, self._ask)
+
     def hosts(self, pattern: str = "all") -> tuple[Host, ...]:
         """The hosts as understood. Connects to nothing."""
         return provider_of(self._inventory, _ignore).described().select(pattern)
@@ -169,6 +185,9 @@ class Lab:
         """
         self._check(merge_kubeconfig)
         before, after = self._own_playbooks()
+        secrecy.ask_before_telling(
+            self._inventory, Consent(yes, self._ask), "`up` may undo it, or give its answer away"
+        )
         ask = self._ask and cache(self._ask)  # It may decide twice, and asks nothing twice.
         with self._for_building(
             "up", start=True, allow_unreachable=self._tolerates_lost_control_plane and not rebuild
@@ -387,6 +406,7 @@ class Lab:
         path = Path(report) if report else None
         if path:
             check_report_path(path)
+        secrecy.ask_before_telling(self._inventory, Consent(yes, self._ask), "`doctor` may give its answer away")
         command = "repair" if fix else "doctor"
         with self._access.session(
             command, self._inventory.hosts, allow_unreachable=True, reads_only=not fix

@@ -13,6 +13,7 @@ from provision.decide.refusals import check_inventory
 from provision.engine.rehearsal import includes_in
 from provision.engine.scope import RunOptions, RunVariables
 from provision.engine.steps import Play, Step
+from provision.engine.task import TaskTable
 from provision.facts.networking import local_routes
 from provision.files.jinja_filters import NoValue
 from provision.inventory.settings import GROUP_NAMES
@@ -23,6 +24,7 @@ from provision.machines import provider_of
 from provision.model.result import Result
 from provision.model.spec import ClusterSpec
 from provision.remote.local import THIS_COMPUTER
+from provision.tasks import TASKS
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,15 @@ class Playbooks:
     paths: Sequence[Path]
     options: RunOptions
     plays: Sequence[Play]
+    tasks: TaskTable
 
     @classmethod
-    def checked(cls, access: Access, paths: Sequence[Path], options: RunOptions) -> "Playbooks":
+    def checked(
+        cls, access: Access, paths: Sequence[Path], options: RunOptions, tasks: TaskTable = TASKS
+    ) -> "Playbooks":
         inventory = provider_of(access.inventory, lambda _: None).described() if paths else access.inventory
         variables = RunVariables(inventory, options, _ClusterVariables(access).by_name)
-        return cls(access, paths, options, read_plays(variables, *paths))
+        return cls(access, paths, options, read_plays(variables, *paths, tasks=tasks), tasks)
 
     def run(self) -> Result:
         with self._session() as session:
@@ -60,7 +65,7 @@ class Playbooks:
         if has_includes:  # The facts settle which files are included, so those can be checked too.
             runner.run(replace(play, items=play.items[:1], quiet=True) for play in plays if _gathers(play))
         if has_includes or session.inventory.groups() != self.access.inventory.groups():
-            plays = read_plays(variables, *self.paths)
+            plays = read_plays(variables, *self.paths, tasks=self.tasks)
         runner.run(plays)
         return session.reporter.result.changed > changes_before
 

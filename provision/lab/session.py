@@ -20,7 +20,7 @@ from provision.engine.reporter import Reporter
 from provision.engine.runner import Runner
 from provision.engine.scope import RunVariables
 from provision.engine.steps import Play
-from provision.engine.task import Task
+from provision.engine.task import Task, TaskTable
 from provision.facts.etcd import observe_etcd
 from provision.facts.examiner import Examiner
 from provision.facts.networking import local_routes
@@ -46,7 +46,7 @@ from provision.verify.convergence import ProofScope
 from provision.verify.proof import Proof
 
 
-def read_plays(variables: RunVariables, *paths: Path) -> list[Play]:
+def read_plays(variables: RunVariables, *paths: Path, tasks: TaskTable = TASKS) -> list[Play]:
     balancers = [host.name for host in variables.inventory.load_balancers]
 
     def misfit(task: Task, host: str) -> str | None:
@@ -56,7 +56,7 @@ def read_plays(variables: RunVariables, *paths: Path) -> list[Play]:
             f"{task.name} is for nodes, and {host} is not one" if "node" in task.needs and host in balancers else None
         )
 
-    return PlaybookReader(variables, TASKS, misfit).read(*paths)
+    return PlaybookReader(variables, tasks, misfit).read(*paths)
 
 
 def task_parameters(cluster: ClusterSpec | None, teardown: Teardown) -> dict[str, Callable[[str], object]]:

@@ -1,14 +1,16 @@
-"""What this computer keeps for one inventory: a kubeconfig, host keys and logs. None of it decides anything."""
+"""What this computer keeps for one inventory: a kubeconfig, host keys, logs, and a student's progress."""
 
 import hashlib
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
 from platformdirs import user_state_path
 
+from provision.exercises.progress import ProgressFile
 from provision.inventory.settings import Inventory
 from provision.model.errors import InputError
 from provision.remote.log import RunLog
@@ -38,6 +40,10 @@ class Workspace:
     def forwarded_kubeconfig(self) -> Path:
         return self.directory / "kubeconfig-forwarded"
 
+    @property
+    def progress(self) -> ProgressFile:
+        return ProgressFile(self.directory / "exercises.json")
+
     def known_saves(self) -> list[str]:
         """As the nodes last showed them, for the Tab key."""
         return self._saves.read_text("utf-8").split() if self._saves.exists() else []
@@ -48,6 +54,9 @@ class Workspace:
     def forget_cluster(self) -> None:
         for file in (self.kubeconfig, self.forwarded_kubeconfig, self._saves):
             file.unlink(missing_ok=True)
+        with suppress(InputError):
+            if self.progress.sitting:  # Its scene has gone with the machines. The results stay.
+                self.progress.sit(None)
 
     @property
     def _saves(self) -> Path:

@@ -98,6 +98,8 @@ class Change:
     """For `plan --commands`, where the script is not what a person would type. Empty if they need do nothing."""
     fed_by_hand: tuple[tuple[str, bytes], ...] = field(default=(), repr=False)
     """In place of `by_hand`: commands, each with an input that is too long to paste, or secret."""
+    by_playbook: str | None = None
+    """In place of `by_hand`, for what is provision's own and teaches nothing: a built-in playbook that does it."""
     why: str | None = None
     """For `plan --commands`, where the first line of the task's docstring does not say it."""
     needs: Need | None = None

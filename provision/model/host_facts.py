@@ -157,6 +157,7 @@ class Kubernetes:
     control_plane: ControlPlane | None = None
     current_kubeconfigs: tuple[str, ...] = ()
     """The users' kubeconfigs that hold this cluster's admin certificate."""
+    has_extra_kubelet_flags: bool = False
     has_files: bool = False
     """There are certificates, kubeconfigs or static pods, however far kubeadm got."""
     has_etcd_data: bool = False

@@ -8,6 +8,8 @@ from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+from provision.model.practice import ExamInfo, ExerciseInfo
+
 Severity = Literal["error", "warning", "info"]
 MachineState = Literal["running", "stopped", "not created", "unreachable"]
 LabState = Literal["running", "not healthy", "without a cluster", "stopped", "not created", "unreachable"]
@@ -148,6 +150,8 @@ class Result:
     tasks: tuple[TaskRecord, ...] = ()
     saves: tuple[SaveInfo, ...] = ()
     status: LabStatus | None = None
+    exercises: tuple[ExerciseInfo, ...] = ()
+    exam: ExamInfo | None = None
 
     @property
     def changed(self) -> int:

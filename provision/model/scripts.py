@@ -12,6 +12,15 @@ from posixpath import dirname
 # A script arrives as one line of standard input, so no login shell can misread it and no process list shows it; the
 # rest of the input is the script's own. A line that a lost connection cut short is not run.
 READ_AND_RUN = 'read -r script && eval "$(echo "$script" | base64 -d)"'
+_ALWAYS_THERE = (
+    "/etc",
+    "/etc/default",
+    "/etc/sysctl.d",
+    "/etc/modules-load.d",
+    "/etc/systemd/system",
+    "/etc/apt/sources.list.d",
+)
+_LONGEST_IN_A_LINE = 110
 
 
 def as_line(script: str) -> bytes:
@@ -31,10 +40,18 @@ def heredoc(command: str, text: str, fill: Mapping[str, str] | None = None) -> s
     return f"{command} <<{end}\n{text}\n{end}"
 
 
-def write(path: str, text: str, mode: int | None = None, fill: Mapping[str, str] | None = None) -> str:
-    quoted = shlex.quote(path)
-    make = f"install -D -m {mode:o} /dev/null {quoted}" if mode else f"mkdir -p {shlex.quote(dirname(path))}"
-    return f"{make}\n" + heredoc(f"cat > {quoted}", text, fill)
+def write(
+    path: str, text: str, mode: int | None = None, fill: Mapping[str, str] | None = None, append: bool = False
+) -> str:
+    quoted, folder, lines = shlex.quote(path), dirname(path), text.removesuffix("\n").split("\n")
+    if mode and (mode != 0o644 or folder not in _ALWAYS_THERE):
+        first = f"install -D -m {mode:o} /dev/null {quoted}\n"
+    else:
+        first = "" if folder in _ALWAYS_THERE else f"mkdir -p {shlex.quote(folder)}\n"
+    into = f"{'>>' if append else '>'} {quoted}"
+    if fill or re.search(r"[\\']|^-", text) or (len(lines) > 1 and len(text) > _LONGEST_IN_A_LINE):
+        return first + heredoc(f"cat {into}", text, fill)
+    return first + ("echo" if len(lines) == 1 else "printf '%s\\n'") + f" {shlex.join(lines)} {into}"
 
 
 def edit(path: str, old: str, new: str) -> str:

@@ -44,6 +44,7 @@ class RunLog:
         self.timeline = Timeline()
         self._lock = threading.Lock()
         self._muted: set[int] = set()
+        self._is_ended = False
         os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
 
     @contextmanager
@@ -55,8 +56,13 @@ class RunLog:
         finally:
             self._muted.discard(threading.get_ident())
 
+    def end(self, why: str) -> None:
+        """Drop all that any thread writes from now on."""
+        self.write("-", why)
+        self._is_ended = True
+
     def write(self, source: str, text: str) -> None:
-        if threading.get_ident() in self._muted:
+        if self._is_ended or threading.get_ident() in self._muted:
             return
         prefix = f"{datetime.now():%H:%M:%S.%f}"[:-3] + f" {source} "
         lines = "".join(f"{prefix}{line}\n" for line in redact(text)[-_LONGEST_ENTRY:].splitlines())

@@ -22,8 +22,8 @@ SECRET = "{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {p
 
 
 def paste(lab, printed):
-    """As on a terminal, the commands and the answer to a prompt arrive on one input."""
-    clipboard = ""
+    """As on a terminal, the commands and the answer to a prompt arrive on one input. Returns all that was said."""
+    clipboard = said = ""
     for place, block in re.findall(r"^#### On (.*)\n((?:(?!#### ).*\n)*)", printed, re.MULTILINE):
         if place == "this computer":
             path = f"PATH={Path(sys.executable).parent}:$PATH"
@@ -40,6 +40,8 @@ def paste(lab, printed):
             assert (status, err.endswith(b"reached the end\n")) == (0, True), (host, block, out[-2000:], err[-2000:])
             if "Copy the" in block:
                 clipboard = out.decode().splitlines()[-1]
+            said += out.decode()
+    return said
 
 
 def test_the_commands_build_a_cluster_that_verify_passes_and_up_would_leave_alone(tmp_path):
@@ -49,7 +51,12 @@ def test_the_commands_build_a_cluster_that_verify_passes_and_up_would_leave_alon
         printed = provision("plan", lab.inventory, "--commands")
         assert printed.returncode == 0, printed.stderr
         assert not re.search(r"hunter2|\t|\b[a-z0-9]{6}\.[a-z0-9]{16}\b", printed.stdout)
-        paste(lab, printed.stdout)
+        assert len([line for line in printed.stdout.splitlines() if line]) < 2 * 65
+        said = paste(lab, printed.stdout)
+        assert len(re.findall(r"(?m)^\s*kubeadm join ", said)) == 1
         assert proven(lab.json("verify", "--timeout", "60"))
         assert lab.get("secret login")["data"] == {"password": "aHVudGVyMg=="}
-        assert lab.json("plan")["changes"] == []
+        comforts = {"shorten_kubectl", "retire_mirrors", "reconfigure"}
+        assert {change["task"] for change in lab.json("plan")["changes"]} <= comforts
+        kubelets = lab.sh("all", "pgrep -x kubelet")
+        assert proven(lab.json("up")) and lab.sh("all", "pgrep -x kubelet") == kubelets

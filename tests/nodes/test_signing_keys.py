@@ -106,10 +106,13 @@ def test_a_repository_that_the_user_listed_gets_the_same_care(tmp_path, extended
 
 
 @pytest.mark.long
-def test_the_printed_commands_take_the_same_care(tmp_path):
+def test_the_printed_commands_stop_at_a_refused_key_and_name_the_way_on(tmp_path):
     with bare_nodes(tmp_path) as (lab, files):
         expire(files, repository("1.34"))
         lab.json("sandbox up")
+        with pytest.raises(AssertionError, match=r"(?s)`provision prepare` knows another way.*not signed"):
+            build_by_hand(lab)
+        lab.json("prepare")
         build_by_hand(lab)
         assert kubelets(lab) == [RELEASE_FILE, PACKAGE]
 

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Mapping
 from ipaddress import IPv4Address, IPv4Network
 
 from provision.cni.base import Footprint, PodNetwork, cni_state
-from provision.model.change import Change, Later, NotYetError, ensure_file, now_or_later
+from provision.model.change import Change, NotYetError, ensure_file, now_or_later
 from provision.model.host_facts import HostFacts
 from provision.model.paths import CNI_CONFIGS
-from provision.model.scripts import subshell, write
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, NodeSpec
 
@@ -42,9 +41,6 @@ REMOVE = (
     f"systemctl stop {SERVICE}; rm -f {_WANTS}/{SERVICE}.service {UNIT}; "
     f'[ "$(systemctl show --property=LoadState --value {SERVICE})" = not-found ] || systemctl daemon-reload'
 )
-_START_BY_HAND = f"systemctl enable {SERVICE}\nsystemctl restart {SERVICE}"
-_READ_RANGES = 'until echo "$ranges" | grep -q "^[^#]*=.*/"; do read -r ranges; done'  # A comment may come first.
-_PRINT_RANGES = "kubectl get nodes -o jsonpath='{range .items[*]}{.metadata.name}={.spec.podCIDR} {end}'"
 
 
 class Bridge(PodNetwork):
@@ -86,13 +82,11 @@ class Bridge(PodNetwork):
             return self.node_config(_share(node, now)[0], cluster.mtu)
 
         routes = now_or_later("each node's pod range", routes_now, snapshot)
-        # If the pod ranges are not assigned yet, `plan --commands` prints one script for all these steps.
-        whole, covered = (_by_hand(node, cluster, snapshot), "") if isinstance(routes, Later) else (None, None)
         own = now_or_later(f"the pod range of {node.name}", config_now, snapshot)
         # As with any pod network, the host goes on changing by itself from here, so its facts are not read again.
         writes = [
-            *ensure_file(host, PROGRAM, routes, mode=0o755, by_hand=whole, outdates="nothing"),
-            *ensure_file(host, UNIT, _UNIT_TEXT, by_hand=covered, outdates="nothing"),
+            *ensure_file(host, PROGRAM, routes, mode=0o755, by_hand="", outdates="nothing"),
+            *ensure_file(host, UNIT, _UNIT_TEXT, by_hand="", outdates="nothing"),
         ]
         yield from writes
         service = host.service(SERVICE)
@@ -100,10 +94,9 @@ class Bridge(PodNetwork):
         if writes or not (service.enabled and service.active and has_rules):
             reload = ["systemctl daemon-reload"] if service.exists else []
             start = "\n".join([_ENABLE, *reload, f"systemctl restart {SERVICE}"])
-            by_hand = _START_BY_HAND if covered is None else covered
-            yield Change(start, "start routing to the other nodes' pods", by_hand=by_hand, outdates="nothing")
+            yield Change(start, "start routing to the other nodes' pods", by_playbook="bridge.yml", outdates="nothing")
         # Last, since pods start as soon as this file is there.
-        yield from ensure_file(host, CONFIG, own, by_hand=covered, outdates="cluster")
+        yield from ensure_file(host, CONFIG, own, by_hand="" if writes else None, outdates="cluster")
 
 
 BRIDGE = Bridge("bridge")
@@ -139,28 +132,6 @@ else
     ip -4 monitor route | {{ routes; while read -r event; do routes; done; }}
 fi
 """
-
-
-def _by_hand(node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot) -> str:
-    """Only the control plane may read every node's range, so it prints them for the others."""
-    addresses = {name: address for name, (_, address) in _known_shares(snapshot).items()}
-    addresses |= {member.name: member.node_ip for member in cluster.nodes}
-    stand_ins = dict(zip(addresses, IPv4Network("240.0.0.0/8").subnets(new_prefix=24), strict=False))
-    others = {stand_ins[name]: address for name, address in addresses.items() if name != node.name}
-    fill = {str(stand_in): f"$(range_of {name})" for name, stand_in in stand_ins.items()}
-    first = cluster.first_control_plane
-    ask = f"echo 'Paste the pod ranges that {first.host} printed:'\n{_READ_RANGES}"
-    lines = [
-        f"ranges=$({_PRINT_RANGES})" if node is first else ask,
-        """range_of() { printf '%s\\n' $ranges | sed -n "s/^$1=//p" | grep /; }""",
-        f'for name in {" ".join(addresses)}; do range_of $name || {{ echo "$name has no range yet"; exit 1; }}; done',
-        write(PROGRAM, _program(cluster.pod_cidr, others), 0o755, fill),
-        write(UNIT, _UNIT_TEXT),
-        _START_BY_HAND,
-        write(CONFIG, BRIDGE.node_config(stand_ins[node.name], cluster.mtu), fill=fill),
-        'echo "Copy the next line for the other nodes:"; echo "$ranges"' if node is first else "",
-    ]
-    return subshell("\n".join(lines))
 
 
 def _share(node: NodeSpec, snapshot: Snapshot) -> tuple[IPv4Network, IPv4Address]:

@@ -31,6 +31,7 @@ _RELEASES = tuple(
 
 
 class Calico(PodNetwork):
+    enforces_policies = True
     releases = _RELEASES
     namespaces = ("calico-system", "calico-apiserver", "tigera-operator")
     encapsulations = ("vxlan", "ipip")

@@ -4,6 +4,7 @@ from provision.cni.base import HEX, Footprint, PodNetwork, Tunnel, cni_state, pr
 
 
 class Cilium(PodNetwork):
+    enforces_policies = True
     namespaces = ("cilium", "cilium-system")
     tunnels = {"cilium_vxlan": Tunnel(8472, overhead=50)}
     footprint = Footprint(
@@ -36,6 +37,7 @@ class Cilium(PodNetwork):
 
 
 class Weave(PodNetwork):
+    enforces_policies = True
     footprint = Footprint(
         daemon_sets=("weave-net",),
         plugins=("weave-net",),

@@ -14,25 +14,21 @@ from provision.model.change import API_IS_STARTING, Change, Later, NotYetError, 
 from provision.model.host_facts import HostFacts
 from provision.model.hosts import Role
 from provision.model.objects import CONTROL_PLANE_TAINTS
-from provision.model.paths import INIT_CONFIG, KUBECTL, UNFINISHED_KUBEADM
-from provision.model.scripts import subshell, write
+from provision.model.paths import INIT_CONFIG, JOIN_CONFIG, KUBECTL, UNFINISHED_KUBEADM
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, NodeSpec
-from provision.model.version import Version
 from provision.remote.kubectl import SHORT_LIVED
+from provision.tasks.cluster.kubeadm_by_hand import init_by_hand, join_by_hand
 from provision.tasks.cluster.kubeadm_config import (
     DISCOVERY_FILE,
-    INSTALLED_VERSION,
     TOKEN_MINUTES,
     exact_version,
     init_config,
     join_config,
-    join_config_with,
     upload_config,
 )
 from provision.tasks.cluster.kubeadm_patches import PATCHES, write_patches
 
-_JOIN_CONFIG = "/etc/provision/kubeadm-join.yaml"
 _TAINTS = tuple(f"{key}:NoSchedule" for key in CONTROL_PLANE_TAINTS)
 _IN_SYSTEM = f"{SHORT_LIVED} {KUBECTL} --namespace kube-system"
 _PRINT_JOIN_COMMAND = "kubeadm token create --ttl 1h --print-join-command"
@@ -61,10 +57,10 @@ def _finished_by_hand(host: HostFacts) -> Iterator[Change]:
         yield Run("rm", "-f", UNFINISHED_KUBEADM, summary="note that kubeadm did finish")
 
 
-def _config_file(path: str, config: Text, cluster: ClusterSpec, by_hand: str = "") -> Change:
+def _config_file(path: str, config: Text, cluster: ClusterSpec) -> Change:
     # init and join only warn of a misspelt override. This command refuses it, and came with 1.28.
     validate = "kubeadm config validate --config" if cluster.kubernetes.series >= (1, 28) else None
-    return WriteFile(path, config, mode=0o600, validate=validate, compare=False, by_hand=by_hand, outdates="nothing")
+    return WriteFile(path, config, mode=0o600, validate=validate, compare=False, by_hand="", outdates="nothing")
 
 
 @task
@@ -74,17 +70,11 @@ def kubeadm_init(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Itera
         yield from _finished_by_hand(host)
     else:
         text = Later("kubeadm's version", lambda now: init_config(cluster, node, exact_version(cluster, now), PATCHES))
-        yield _config_file(INIT_CONFIG, text, cluster, _init_config_by_hand(node, cluster))
+        yield _config_file(INIT_CONFIG, text, cluster)
         yield Change(write_patches(cluster), "write kubeadm's patches", by_hand="", outdates="nothing")
         init = f"kubeadm init --config {INIT_CONFIG} --skip-token-print"
-        yield Change(_marked(init), "kubeadm init", timeout=1800, guarded=True, by_hand=init, outdates="state")
-
-
-def _init_config_by_hand(node: NodeSpec, cluster: ClusterSpec) -> str:
-    if cluster.kubernetes.patch is not None:
-        return write(INIT_CONFIG, init_config(cluster, node, cluster.kubernetes), 0o600)
-    stand_in = Version(*cluster.kubernetes.series, 999)
-    return write(INIT_CONFIG, init_config(cluster, node, stand_in), 0o600, {f"v{stand_in}": INSTALLED_VERSION})
+        by_hand = init_by_hand(host, node, cluster)
+        yield Change(_marked(init), "kubeadm init", timeout=1800, guarded=True, by_hand=by_hand, outdates="state")
 
 
 @task
@@ -111,30 +101,15 @@ def kubeadm_join(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Itera
     discovery = Later("the cluster's CA", lambda now: _discovery(now.hosts[first]))
     yield WriteFile(DISCOVERY_FILE, discovery, by_hand="", outdates="nothing")
     config = join_config(cluster, node, cluster.kubernetes, f"{token_id}.{secret}", key)
-    yield _config_file(_JOIN_CONFIG, config, cluster)
-    join = f"trap 'rm -f {_JOIN_CONFIG} {DISCOVERY_FILE}' EXIT\n" + _marked(f"kubeadm join --config {_JOIN_CONFIG}")
-    why = "Join with that line's token, from a file that also gives the node its name and its own address."
-    by_hand = _join_by_hand(node, cluster)
+    yield _config_file(JOIN_CONFIG, config, cluster)
+    join = f"trap 'rm -f {JOIN_CONFIG} {DISCOVERY_FILE}' EXIT\n" + _marked(f"kubeadm join --config {JOIN_CONFIG}")
+    why = "Run that line, for a node with this name and this address."
+    by_hand = join_by_hand(host, node, cluster)
     yield Change(join, "kubeadm join", timeout=1800, guarded=True, by_hand=by_hand, why=why, outdates="state")
     delete = f"{_IN_SYSTEM} delete secret bootstrap-token-{token_id} --ignore-not-found --wait=false"
     yield on_first(delete, f"delete the join token of {node.name}")
     if is_control_plane:
         yield on_first(_DELETE_CERTIFICATES, f"delete the certificates uploaded for {node.name}")
-
-
-def _join_by_hand(node: NodeSpec, cluster: ClusterSpec) -> str:
-    """The token is pasted at a prompt, which keeps it out of the plan and the shell's history."""
-    fill = {"PASTED-SERVER": "$server", "PASTED-TOKEN": "$token", "PASTED-HASH": "$hash", "PASTED-KEY": "$key"}
-    server, token, hashed, key = fill
-    discovery = {"bootstrapToken": {"apiServerEndpoint": server, "token": token, "caCertHashes": [hashed]}}
-    config = join_config_with(discovery, cluster, node, cluster.kubernetes, key)
-    words = "program _ server _ token _ hash" + (" _ _ key" if node.role is Role.CONTROL_PLANE else "")
-    return subshell(
-        f"echo 'Paste the line that {cluster.first_control_plane.host} printed:'\n"
-        f'until [ "$program" = kubeadm ]; do read -r {words}; done\n'
-        f"{write(_JOIN_CONFIG, config, 0o600, fill)}\n"
-        f"kubeadm join --config {_JOIN_CONFIG}\nrm {_JOIN_CONFIG}"
-    )
 
 
 def token_secret(token_id: str, secret: str, control_plane: HostFacts) -> str:

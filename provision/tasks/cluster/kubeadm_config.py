@@ -26,6 +26,7 @@ _REGISTRY = "registry.k8s.io"
 _FLAG_KEYS = ("extraArgs", "kubeletExtraArgs")
 # No node can join before the controller manager works. Left alone, it takes up to 4 s to lead and 5 s to start.
 _QUICK_START = {"leader-elect-retry-period": "1s", "kube-api-qps": 200, "kube-api-burst": 300}
+_NEEDED_IN_STOCK = ("kubernetesVersion", "networking", "controlPlaneEndpoint")
 _COMPONENT_APIS = {
     "KubeletConfiguration": "kubelet.config.k8s.io/v1beta1",
     "KubeProxyConfiguration": "kubeproxy.config.k8s.io/v1alpha1",
@@ -42,7 +43,8 @@ def exact_version(cluster: ClusterSpec, snapshot: Snapshot) -> Version:
     return installed if cluster.kubernetes.patch is None else cluster.kubernetes
 
 
-def cluster_configuration(cluster: ClusterSpec, version: Version) -> Document:
+def cluster_configuration(cluster: ClusterSpec, version: Version, stock: bool = False) -> Document:
+    """`stock` leaves out what only makes a build quicker or more patient, and what is kubeadm's default."""
     overrides = cluster.kubeadm.get("ClusterConfiguration", {})
     # kubeadm adds CoreDNS's extra path only to its own default registry, which for 1.24 is another.
     own_registry = overrides.get("imageRepository", _REGISTRY) != _REGISTRY
@@ -59,6 +61,9 @@ def cluster_configuration(cluster: ClusterSpec, version: Version) -> Document:
         config["encryptionAlgorithm"] = "ECDSA-P256"  # RSA keys take seconds to make.
     else:
         config["apiServer"] = {"timeoutForControlPlane": f"{START_SECONDS}s"}
+    if stock:
+        needed = _NEEDED_IN_STOCK if version.series >= (1, 25) else (*_NEEDED_IN_STOCK, "imageRepository", "dns")
+        config = {key: value for key, value in config.items() if key in needed}
     document = _document("ClusterConfiguration", config, cluster, version)
     has_docker = any(node.runtime == "docker" for node in cluster.nodes)
     if has_docker and needs_docker_gate(version):
@@ -81,14 +86,25 @@ def init_config(cluster: ClusterSpec, node: NodeSpec, version: Version, patches:
     return yaml.safe_dump_all(documents, sort_keys=False)
 
 
-def shared_documents(cluster: ClusterSpec, version: Version) -> dict[KubeadmKind, Document]:
+def stock_init_documents(cluster: ClusterSpec, node: NodeSpec, version: Version) -> list[Document]:
+    """Only what this cluster cannot do without."""
+    init = {"localAPIEndpoint": {"advertiseAddress": str(node.node_ip)}, "nodeRegistration": _registration(node)}
+    documents = [
+        _document("InitConfiguration", init, cluster, version),
+        *shared_documents(cluster, version, True).values(),
+    ]
+    return [document for document in documents if document.keys() - {"apiVersion", "kind"}]
+
+
+def shared_documents(cluster: ClusterSpec, version: Version, stock: bool = False) -> dict[KubeadmKind, Document]:
     """Those that the cluster stores, for all of its nodes."""
     strict_arp = any(ADDONS[name].needs_strict_arp for name in cluster.addons)
     ipvs = strict_arp and dig(cluster.kubeadm, "KubeProxyConfiguration", "mode") == "ipvs"
-    proxy = {"iptables": {"minSyncPeriod": "100ms"}, **({"ipvs": {"strictARP": True}} if ipvs else {})}
-    kubelet = {"cgroupDriver": cluster.cgroup_driver}
+    proxy: Document = {} if stock else {"iptables": {"minSyncPeriod": "100ms"}}
+    proxy |= {"ipvs": {"strictARP": True}} if ipvs else {}
+    kubelet = {} if stock and cluster.cgroup_driver == "systemd" else {"cgroupDriver": cluster.cgroup_driver}
     return {
-        "ClusterConfiguration": cluster_configuration(cluster, version),
+        "ClusterConfiguration": cluster_configuration(cluster, version, stock),
         "KubeletConfiguration": _document("KubeletConfiguration", kubelet, cluster, version),
         "KubeProxyConfiguration": _document("KubeProxyConfiguration", proxy, cluster, version),
     }
@@ -124,7 +140,7 @@ def join_config(cluster: ClusterSpec, node: NodeSpec, version: Version, token: s
 
 def join_config_with(discovery: Document, cluster: ClusterSpec, node: NodeSpec, version: Version, key: str) -> str:
     """A control plane needs the `key` to the certificates that were uploaded for it."""
-    registration = _registration(node, _own_resolvers(cluster, node))
+    registration = _registration(node, own_resolvers(cluster, node))
     join = {"discovery": discovery, "nodeRegistration": registration}
     if node.role is Role.CONTROL_PLANE:
         api = {"advertiseAddress": str(node.node_ip), "bindPort": cluster.api_port}
@@ -152,7 +168,7 @@ def _registration(node: NodeSpec, flags: Document | None = None) -> Document:
     return {"name": node.name, "criSocket": SOCKETS[node.runtime], "kubeletExtraArgs": flags}
 
 
-def _own_resolvers(cluster: ClusterSpec, node: NodeSpec) -> Document:
+def own_resolvers(cluster: ClusterSpec, node: NodeSpec) -> Document:
     """Many patches of kubeadm hand every node the path of systemd-resolved's file, if the control plane runs that."""
     may_leak = cluster.first_control_plane.has_systemd_resolved and cluster.kubernetes.series <= (1, 37)
     is_the_users = dig(cluster.kubeadm, "KubeletConfiguration", "resolvConf") is not None

@@ -43,5 +43,5 @@ def install_kubeconfigs(host: HostFacts) -> Iterator[Change]:
 def shorten_kubectl(host: HostFacts, node: NodeSpec) -> Iterator[Change]:
     """Less typing: k is kubectl, and Tab completes both from your next login on."""
     if node.role is Role.CONTROL_PLANE:
-        yield Change(_SHORT_NAME, "make k a short name for kubectl", unless="command -v k")
-        yield from ensure_file(host, "/etc/bash_completion.d/provision", _COMPLETION)
+        yield Change(_SHORT_NAME, "make k a short name for kubectl", unless="command -v k", by_hand="")
+        yield from ensure_file(host, "/etc/bash_completion.d/provision", _COMPLETION, by_hand="")

@@ -66,9 +66,11 @@ def applied_on(host: HostFacts, lead: HostFacts) -> AppliedOverrides:
     return AppliedOverrides(ran_init=host is lead, kubeadm=kubeadm if given else {})
 
 
-def note_overrides(record: AppliedOverrides) -> Change:
+def note_overrides(record: AppliedOverrides, by_hand: str | None = None) -> Change:
     summary = "note which overrides it has"
-    return WriteFile(APPLIED_OVERRIDES, record.text, mode=0o600, summary=summary, compare=False, outdates="nothing")
+    return WriteFile(
+        APPLIED_OVERRIDES, record.text, mode=0o600, summary=summary, compare=False, by_hand=by_hand, outdates="nothing"
+    )
 
 
 def can_change_in_place(kind: KubeadmKind, path: str) -> bool:

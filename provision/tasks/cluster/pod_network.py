@@ -62,6 +62,8 @@ def configure_network_manager(host: HostFacts) -> Iterator[Change]:
 
 
 @task
-def bridge_network(host: HostFacts, node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[Change]:
+def bridge_network(
+    host: HostFacts, node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot, name: str | None = None
+) -> Iterator[Change]:
     """Pods sit on a bridge, and each node has a route to every other node's pods."""
-    yield from pod_network(cluster.cni).set_up_node(host, node, cluster, snapshot)
+    yield from pod_network(name or cluster.cni).set_up_node(host, node, cluster, snapshot)

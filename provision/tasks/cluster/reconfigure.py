@@ -27,7 +27,7 @@ _ELECTION_SECONDS = 20  # Most of their flags are first used once they lead.
 def record_overrides(node: NodeSpec, cluster: ClusterSpec) -> Iterator[Change]:
     """With this note, provision can take back an override that you later delete from the inventory."""
     if node.joining:
-        yield note_overrides(record_of(cluster, ran_init=node is cluster.first_control_plane))
+        yield note_overrides(record_of(cluster, ran_init=node is cluster.first_control_plane), by_hand="")
 
 
 @task

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Mapping
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
@@ -57,11 +58,9 @@ def shell(
 ) -> Work:
     """Run a script, unless `creates` exists, `removes` does not, or the script `unless` succeeds."""
     guards = _guards(creates, removes) + ([f"(\n{unless.code}\n)"] if unless and unless.code else [])
-    values = cmd.values | (unless.values if unless else {})
-    given = stdin + ("\n" if stdin and stdin_add_newline else "")
-    if values:
-        given = as_line("\n".join(f"{name}={shlex.quote(text)}" for name, text in values.items())).decode() + given
-    start = _start(chdir, given if stdin else "") + (_READ_VALUES if values else "")
+    read_values, values = with_values("", cmd.values | (unless.values if unless else {}))
+    given = values + stdin + ("\n" if stdin and stdin_add_newline else "")
+    start = _start(chdir, given if stdin else "") + read_values
 
     def whole(script: str) -> str:
         return f"exec {shlex.quote(executable)} -ec {shlex.quote(start + script)}" if executable else start + script
@@ -104,6 +103,14 @@ def command(
         use_proxy=True,
     )
     return (yield from _run(target, change, words))
+
+
+def with_values(script: str, values: Mapping[str, str]) -> tuple[str, str]:
+    """The script that first reads these variables, and the line of input that has them."""
+    if not values:
+        return script, ""
+    assignments = "\n".join(f"{name}={shlex.quote(text)}" for name, text in values.items())
+    return _READ_VALUES + script, as_line(assignments).decode()
 
 
 def _run(target: Target, change: Change, shown: object) -> Work:

@@ -66,6 +66,8 @@ def pull_images(
         if not (images := missing(_wanted(node, cluster, snapshot, is_member))):
             return
         pull = _pulling(host, cluster, images)
+        if not is_member:
+            pull = replace(pull, by_hand=_pull_by_hand(host, node, cluster, snapshot, is_member))
     except NotYetError:
         known = missing(_beyond_kubeadm(cluster, snapshot, is_member))
         pull = replace(
@@ -211,9 +213,9 @@ def _pull_each_line(host: HostFacts, cluster: ClusterSpec) -> str:
 
 
 def _pull_by_hand(host: HostFacts, node: NodeSpec, cluster: ClusterSpec, snapshot: Snapshot, is_member: bool) -> str:
-    """kubeadm pulls the images that only it can name, unless that would pass the mirrors by."""
+    """kubeadm and the kubelet pull what they need, unless that would pass the mirrors by."""
     if node.runtime != "docker" or not cluster.mirrors.registries:
-        return _pull(host, cluster, _beyond_kubeadm(cluster, snapshot, is_member))
+        return _pull(host, cluster, [stored_as(qualified(name)) for name in cluster.images]) if cluster.images else ""
     stand_in = Version(*cluster.kubernetes.series, 999)
     config = yaml.safe_dump(cluster_configuration(cluster, stand_in))
     listing = heredoc("kubeadm config images list --config /dev/stdin", config, {f"v{stand_in}": INSTALLED_VERSION})

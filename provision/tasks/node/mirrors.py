@@ -33,7 +33,7 @@ def retire_mirrors(host: HostFacts, node: NodeSpec, cluster: ClusterSpec) -> Ite
     )
     if set(ours) != set(record.entries):
         text, summary = AppliedMirrors(entries=ours).text, "note which mirrors it has"
-        yield WriteFile(APPLIED_MIRRORS, text, summary=summary, compare=False, outdates="nothing")
+        yield WriteFile(APPLIED_MIRRORS, text, summary=summary, compare=False, by_hand="", outdates="nothing")
 
 
 def _entries(host: HostFacts, node: NodeSpec, mirrors: Mapping[str, str]) -> Iterator[tuple[MirrorEntry, str | None]]:

@@ -122,9 +122,10 @@ def _with_pause_image(
 def _fill_in_pause(path: str, cluster: ClusterSpec) -> str:
     """Only the kubeadm that is still to come knows its pause image."""
     registry = shlex.quote(cluster_configuration(cluster, cluster.kubernetes)["imageRepository"])
+    is_default = registry == "registry.k8s.io" and cluster.kubernetes.series >= (1, 25)
+    own_registry = "" if is_default else f" --image-repository {registry}"
     return (
-        f"pause=$(kubeadm config images list --image-repository {registry} \\\n"
-        f'    --kubernetes-version "{INSTALLED_VERSION}" | grep /pause:)\n'
+        f'pause=$(kubeadm config images list{own_registry} --kubernetes-version "{INSTALLED_VERSION}" | grep /pause:)\n'
         f'sed -i "s|{_PAUSE}|$pause|" {path}'
     )
 
@@ -145,7 +146,7 @@ def _config(host: HostFacts, cluster: ClusterSpec, snapshot: Snapshot, teardown:
 def _by_hand(host: HostFacts, config: Text, cluster: ClusterSpec, teardown: Teardown) -> str:
     def put(text: str) -> str:
         old = host.files.get(CONTAINERD_CONFIG)
-        return edit(CONTAINERD_CONFIG, old, text) if old else write(CONTAINERD_CONFIG, text)
+        return edit(CONTAINERD_CONFIG, old, text) if old else write(CONTAINERD_CONFIG, re.sub("\n+", "\n", text))
 
     if isinstance(config, str):
         return put(config)

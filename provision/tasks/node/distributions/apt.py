@@ -85,14 +85,15 @@ class Apt(WithRepositories):
         packages += [] if names else ["kubernetes-cni", _if_any("cri-tools")]
         if fetch_only:
             return self._install(summary, "--download-only", *packages)
-        install = self._install(summary, *packages)
-        return replace(install, script=f"{install.script} &&\n    apt-mark hold {' '.join(names or KUBERNETES)}")
+        install, hold = self._install(summary, *packages), f"apt-mark hold {' '.join(names or KUBERNETES)}"
+        return replace(install, script=f"{install.script} &&\n    {hold}", by_hand=f"{install.by_hand}\n{hold}")
 
     def install_crio_package(self, release: Release, fetch_only: bool) -> Change:
         minor, options = release.kubernetes.without_patch, ["--download-only"] if fetch_only else []
         install = self._install(base.crio_summary(release, fetch_only), *options, f"cri-o={minor}.*")
         is_held = "cri-o" in self.host.packages and self.host.packages["cri-o"].held
-        return replace(install, script=f"{install.script} && apt-mark hold cri-o") if is_held else install
+        held = {key: f"{getattr(install, key)} && apt-mark hold cri-o" for key in ("script", "by_hand")}
+        return replace(install, script=held["script"], by_hand=held["by_hand"]) if is_held else install
 
     def reinstall(self, names: Sequence[str]) -> Iterator[Change]:
         packages = (f"{name}={self.host.packages[name].version}" for name in names)
@@ -137,10 +138,13 @@ class Apt(WithRepositories):
 
     def _install(self, summary: str, *arguments: str) -> Change:
         # Without an input of its own, apt would swallow the lines that are pasted after it.
+        is_there = any(word.partition("=")[0] in self.host.packages for word in arguments)
+        options = (
+            "--allow-downgrades --allow-change-held-packages -o Dpkg::Options::=--force-confold " if is_there else ""
+        )
         by_hand = (
             "apt-get update < /dev/null\n"
-            "DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends --allow-downgrades \\\n"
-            f"    --allow-change-held-packages -o Dpkg::Options::=--force-confold {shlex.join(arguments)} < /dev/null"
+            f"apt-get install --yes --no-install-recommends {options}\\\n    {shlex.join(arguments)} < /dev/null"
         )
         return Change(
             f"{GET_READY}\n{install_command(*arguments)}",

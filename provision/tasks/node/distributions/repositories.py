@@ -4,10 +4,12 @@ Only a key with a known fingerprint is trusted. Where a signature is refused all
 upstream's checksummed release files. Verification is never turned off.
 """
 
+import re
 import shlex
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from posixpath import dirname
 from typing import ClassVar
 
 from provision.files.package import script_in
@@ -24,6 +26,7 @@ from provision.tasks.node.distributions.binaries import Binaries
 from provision.tasks.node.downloads import NETWORK_HICCUP
 
 _DONE = "'The packages are there.'"
+_WHY_A_KEY = "Packages are signed, so trust their key. If that is refused, `provision prepare` knows another way."
 _INSTEAD = "comes from upstream's checksummed release files."
 
 
@@ -124,6 +127,8 @@ class WithRepositories(Distribution):
             retry_on=NETWORK_HICCUP,
             advice=f"That repository has to exist, and the node has to reach it. See `mirrors.{repository.site}`.",
             needs=SigningKey(source.keyring),
+            by_hand=None if source.renew_copies else _key_by_hand(source, fingerprints.split()),
+            why=_WHY_A_KEY,
             outdates="nothing",
         )
         yield from self._list(source)
@@ -156,8 +161,25 @@ class WithRepositories(Distribution):
         if isinstance(packages.needs, Packages) and isinstance(files.needs, ReleaseFiles):
             packages = replace(packages, needs=replace(packages.needs, instead=files.needs, refusal=source.refusal))
         return replace(
-            packages, script=script, stdin=files.stdin, advice=files.advice, by_hand=None, note_lines=f".* {_INSTEAD}"
+            packages,
+            script=script,
+            stdin=files.stdin,
+            advice=files.advice,
+            note_lines=f".* {_INSTEAD}",
+            by_hand=packages.by_hand or str(packages.script),
         )
+
+
+def _key_by_hand(source: Source, fingerprints: list[str]) -> str:
+    """gpg merges the copies, of which a newer minor's may last longer, and gives back only the key asked for."""
+    copies = source.repository.key_copies
+    minors = re.findall(r"/v1\.(\d+)/", " ".join(copies))
+    path = copies[0].replace(f"/v1.{minors[0]}/", f"/v1.[{minors[0]}-{minors[-1]}]/") if minors else copies[0]
+    url = shlex.quote(f"{source.mirrors.address(source.repository.site)}/{path}")
+    return (
+        f"mkdir -p {dirname(source.keyring)}\ncurl -fsL {url} | gpg --import --no-autostart\n"
+        f"gpg --armor --export {' '.join(fingerprints)} > {source.keyring}"
+    )
 
 
 def _all(*tests: str | None) -> str:

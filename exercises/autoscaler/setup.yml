@@ -1,0 +1,5 @@
+- hosts: "{{ control_plane }}"
+  tasks:
+    - shell: |
+        kubectl -n {{ namespace }} create deployment web --image {{ image }} -- \
+            sh -c 'echo web > /tmp/index.html; exec httpd -f -p 8080 -h /tmp'

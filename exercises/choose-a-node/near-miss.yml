@@ -1,0 +1,5 @@
+- hosts: "{{ control_plane }}"
+  tasks:
+    - shell: |
+        kubectl label node {{ worker_node }} exercise/disk={{ disk }}
+        kubectl -n {{ namespace }} patch deployment web -p '{"spec": {"template": {"spec": {"nodeName": "{{ worker_node }}"}}}}'

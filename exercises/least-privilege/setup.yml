@@ -1,0 +1,2 @@
+- hosts: "{{ control_plane }}"
+  tasks: []    # The empty namespace is the whole scene.

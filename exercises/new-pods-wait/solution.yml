@@ -1,0 +1,4 @@
+- hosts: "{{ control_plane }}"
+  tasks:
+    - shell: |
+        sed -i 's|{{ fault.wrong }}|{{ fault.right }}|' /etc/kubernetes/manifests/kube-scheduler.yaml

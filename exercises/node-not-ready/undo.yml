@@ -1,0 +1,4 @@
+- hosts: "{{ worker }}"
+  tasks:
+    - shell: |
+        systemctl restart kubelet

@@ -1,0 +1,15 @@
+- hosts: "{{ control_plane }}"
+  tasks:
+    - name: The pod of web is ready
+      check:
+        run: |
+          kubectl -n {{ namespace }} get deployment web -o jsonpath='{.status.readyReplicas}'
+        matches: "[1-9][0-9]*"
+        expected: "1"
+    - name: It takes its port from a ConfigMap
+      check:
+        run: |
+          spec=$(kubectl -n {{ namespace }} get deployment web -o jsonpath='{.spec.template.spec.containers}')
+          case $spec in *configMapKeyRef* | *configMapRef*) echo it does ;; *) echo it does not ;; esac
+        expect: "it does"
+        weight: 0

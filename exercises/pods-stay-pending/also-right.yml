@@ -1,0 +1,6 @@
+- hosts: "{{ control_plane }}"
+  tasks:
+    - shell: |
+        kubectl -n {{ namespace }} delete deployment web
+        kubectl -n {{ namespace }} create deployment web --image {{ image }} --replicas 2 -- \
+            sh -c 'echo web > /tmp/index.html; exec httpd -f -p 8080 -h /tmp'

@@ -1,0 +1,4 @@
+- hosts: "{{ control_plane }}"
+  tasks:
+    - name: The cluster works
+      check_cluster:

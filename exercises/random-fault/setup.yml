@@ -1,0 +1,3 @@
+- hosts: "{{ control_plane }}"
+  tasks:
+    - plant_fault: {code: "{{ fault.code }}", where: "{{ worker }}"}

@@ -1,0 +1,3 @@
+- hosts: "{{ control_plane }}"
+  tasks:
+    - repair_cluster:

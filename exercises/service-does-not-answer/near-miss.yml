@@ -1,0 +1,4 @@
+- hosts: "{{ control_plane }}"
+  tasks:
+    - shell: |
+        kubectl -n {{ namespace }} delete service web

@@ -1,0 +1,2 @@
+- hosts: "{{ control_plane }}"
+  tasks: []    # The cluster as it is, is the scene.

@@ -1,0 +1,49 @@
+"""While an exercise runs, the commands that diagnose on the side keep what they find to themselves."""
+
+from dataclasses import replace
+
+from provision.inventory.settings import Inventory
+from provision.lab.consent import Consent
+from provision.lab.workspace import Workspace
+from provision.model.errors import ClusterError, ProvisionError
+from provision.model.result import Event, Listener, Progress, Result
+
+MAY_TELL = ("up", "verify", "status", "start", "checkpoint", "rollback", "restore", "upgrade", "remove", "exercise")
+"""Those commands, by the names of their logs."""
+NO_LOG = "An exercise is running, so nothing more is logged."
+_WITHHELD = "not shown while an exercise runs"
+
+
+def ask_before_telling(inventory: Inventory, consent: Consent, harm: str) -> None:
+    progress = Workspace.of(inventory).progress
+    if progress.keeps_a_secret and (sitting := progress.sitting):
+        consent.require(f"An {sitting.kind} is running, and {harm}.", ())
+        progress.sit(sitting.but(told=sitting.ids))
+
+
+def without_progress(listener: Listener) -> Listener:
+    """A proof says what it waits for, and quotes the pods."""
+
+    def listen(event: Event) -> None:
+        if not isinstance(event, Progress):
+            listener(event)
+
+    return listen
+
+
+def without_causes(result: Result) -> Result:
+    checks = tuple(one if one.ok else replace(one, detail=_WITHHELD, hosts=()) for one in result.checks)
+    status = result.status and replace(result.status, problems=(_WITHHELD,) if result.status.problems else ())
+    return replace(result, findings=(), checks=checks, status=status)
+
+
+def reticent(error: ProvisionError, command: str) -> ProvisionError:
+    """The exercise commands word their own errors."""
+    result = without_causes(error.result)
+    if isinstance(error, ClusterError) and command != "exercise":
+        error = ClusterError(
+            "The cluster fails its proof. An exercise is running, so the cause is not shown.\n"
+            "`provision exercise check` grades it, and `provision exercise stop` ends it."
+        )
+    error.result = result
+    return error
