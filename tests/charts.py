@@ -52,7 +52,7 @@ def sha256(content):
 def repository(*versions):
     archives = {f"hello-{version}.tgz": hello_archive(version) for version in versions}
     entries = [
-        {"version": version, "urls": [name], "digest": sha256(content)}
+        {"name": "hello", "version": version, "urls": [name], "digest": sha256(content)}
         for version, (name, content) in zip(versions, archives.items(), strict=True)
     ]
     files = archives | {"index.yaml": yaml.safe_dump({"apiVersion": "v1", "entries": {"hello": entries}}).encode()}

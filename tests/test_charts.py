@@ -5,6 +5,7 @@ import io
 import json
 import shutil
 import tarfile
+from dataclasses import replace
 
 import pytest
 from charts import HELLO, hello_archive, registry, repository
@@ -22,6 +23,7 @@ from provision.lab.loading import check_inventory_file
 from provision.model.charts import OWNER_LABEL, SOURCE_LABEL, ChartSettings, InstalledRelease, WantedRelease
 from provision.model.fields import DownloadSettings, Mirrors
 from provision.model.objects import named
+from provision.model.snapshot import Workload
 from provision.tasks.cluster.helm_failure import explain
 
 DIRECT = DownloadSettings(Mirrors())
@@ -273,3 +275,14 @@ def test_ingress_leaves_another_default_class_alone(tmp_path):
 def test_an_old_kubernetes_gets_ingresses_alone(tmp_path, no_network):
     decided = addon_decision(tmp_path, snapshot("bare"), "[ingress]", cluster="cni: bridge, kubernetes: '1.30'")
     assert "The Gateway API needs Kubernetes 1.31, so Traefik serves only Ingresses." in [n.text for n in decided.notes]
+
+
+@pytest.mark.parametrize(
+    ("others", "ours", "kind"), [(", metallb", (), "LoadBalancer"), ("", ("metallb",), "NodePort")]
+)
+def test_ingress_uses_a_metallb_that_comes_in_the_same_run_and_not_one_that_goes(tmp_path, others, ours, kind):
+    seen, wanted = snapshot("running"), f"[{{ingress: {{gateway_api: false}}}}{others}]"
+    running = tuple(Workload("Deployment", "metallb-system", "controller", 1, 1) for _ in ours)
+    seen = replace(seen, cluster=replace(seen.cluster, workloads=seen.cluster.workloads + running))
+    objects = addon_decision(tmp_path, seen, wanted, AddonFacts(ours)).cluster.addon_manifests["ingress"].objects
+    assert named(objects, "Service", "traefik")["spec"]["type"] == kind

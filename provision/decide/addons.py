@@ -9,7 +9,7 @@ from provision.inventory.settings import Addons
 from provision.model.objects import tolerate_control_planes
 from provision.model.result import Note
 from provision.model.snapshot import Snapshot
-from provision.model.spec import Manifest
+from provision.model.spec import ClusterSpec, Manifest
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,9 @@ class AddonChooser:
         notes = [
             Note(f"The cluster has a {name} that provision did not install. It is left as it is.") for name in foreign
         ]
-        manifests = {name: self._manifest(name, notes) for name in names if name not in foreign}
+        leaving = () if self.wanted is None else set(self.found.ours) - set(names)
+        beside = replace(cluster, addons=tuple(name for name in (*cluster.addons, *names) if name not in leaving))
+        manifests = {name: self._manifest(name, beside, notes) for name in names if name not in foreign}
         cluster = replace(cluster, addons=tuple(dict.fromkeys((*cluster.addons, *names))), addon_manifests=manifests)
         return replace(self.decision, cluster=cluster, notes=(*self.decision.notes, *notes))
 
@@ -51,13 +53,12 @@ class AddonChooser:
         kept = (*(self.found.ours if self._rebuilding else ()), *(unfinished.addons if unfinished else ()))
         return [name for name in ADDONS if name in (kept if self.wanted is None else self.wanted)]
 
-    def _manifest(self, name: str, notes: list[Note]) -> Manifest:
+    def _manifest(self, name: str, cluster: ClusterSpec, notes: list[Note]) -> Manifest:
+        """`cluster` lists the add-ons that it will have, since one may be set up to suit another."""
         addon, found = ADDONS[name], self.found.objects.get(name, ())
         settings = self.wanted.get(name) if self.wanted else None
-        objects = addon.upstream_objects(self.decision.cluster.kubernetes, settings)
-        setup = AddonSetup(
-            self.decision.cluster, self.snapshot, settings, found, self._rebuilding, self.addresses_in_use
-        )
+        objects = addon.upstream_objects(cluster.kubernetes, settings)
+        setup = AddonSetup(cluster, self.snapshot, settings, found, self._rebuilding, self.addresses_in_use)
         notes += addon.configure(objects, setup)
         tolerate_control_planes(objects)  # There may be no other node.
         for deployment in (item for item in objects if item["kind"] == "Deployment"):

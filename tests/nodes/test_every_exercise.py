@@ -46,7 +46,8 @@ def settings(folder):
     lab = {
         "cluster": {"name": "test-exercises", "cni": "bridge", "kubernetes": "1.33"},
         "addons": {"ingress": {"gateway_api": has_manifests("ingress")}},
-        "control_planes": ["cp1"], "workers": ["w1"],
+        "control_planes": ["cp1"],
+        "workers": ["w1"],
     }
     if (images := hand_built("kube-router-image", or_else=Path("/nonexistent"))).exists():
         (folder / "policies.yml").write_text(POLICIES)

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 from homelab import GREETING, SECRET, edited, in_the_sandbox, page, url_in, with_values
 from recorded import REPORTS
-from running import changes, eventually, hand_built, needs_manifests, proven, sandbox
+from running import changes, eventually, hand_built, needs_manifests, proven, provision_json, sandbox
 
 from provision.model.upstream import PROBE_IMAGE
 
@@ -205,12 +205,15 @@ def test_the_task_installs_from_a_registry_once_and_removes(built, tmp_path):
         values: {ingressHost: extra.test, routeHost: extra.test, greeting: "{{ cluster.pod_cidr }}"}
 """
     )
-    assert (built.lab.json("run", play, "--check")["changed"], helm(built.lab, "list")) == (1, [])
-    assert [built.lab.json("run", play)["changed"] for _ in range(2)] == [1, 0]
+    assert (provision_json("run", play, built.lab.inventory, "--check")["changed"], helm(built.lab, "list")) == (1, [])
+    assert [provision_json("run", play, built.lab.inventory)["changed"] for _ in range(2)] == [1, 0]
     assert [one["chart"] for one in helm(built.lab, "list")] == ["hello-2.0.0"]
     assert helm(built.lab, "get values extra")["greeting"] == built.up["cluster"]["pod_cidr"]
     assert built.lab.json("plan")["changes"] == []  # It is not the inventory's to remove.
-    assert [built.lab.json("run", play, "-e", "state=absent")["changed"] for _ in range(2)] == [1, 0]
+    assert [provision_json("run", play, built.lab.inventory, "-e", "state=absent")["changed"] for _ in range(2)] == [
+        1,
+        0,
+    ]
 
 
 @pytest.mark.long
