@@ -24,6 +24,9 @@ nav:
       - guides/restore.md
       - guides/change.md
       - guides/install.md
+      - guides/homelab.md
+      - guides/exercises.md
+      - guides/write-an-exercise.md
       - guides/offline.md
       - guides/playbook.md
       - guides/existing.md
@@ -48,11 +51,14 @@ nav:
       - reference/downloads.md
       - reference/networks.md
       - reference/addons.md
+      - reference/charts.md
       - reference/control-planes.md
       - reference/changing.md
       - reference/rebuilds.md
       - reference/doctor.md
       - reference/codes.md
+      - reference/exercises.md
+      - List of exercises: reference/exercise-list.md
       - reference/reliability.md
   - Development:
       - development/architecture.md

@@ -20,8 +20,10 @@ from provision.cni.networks import DEFAULT_CNI, INSTALLABLE
 from provision.doctor.codes import codes_page
 from provision.engine.shell_places import ShellText
 from provision.engine.task import Expression
+from provision.exercises.format import Catalogue, ExerciseFile
 from provision.inventory.own_format import InventoryFile
 from provision.model.hosts import HostSettings, SshSettings
+from provision.model.practice import DOMAIN_WEIGHTS
 from provision.tasks import TASKS
 
 ROOT = Path(__file__).parent.parent
@@ -46,6 +48,7 @@ def generated() -> dict[str, str]:
         "docs/reference/commands.md": _page(_commands()),
         "docs/reference/keys.md": _page(_keys()),
         "docs/reference/tasks.md": _page(_tasks()),
+        "docs/reference/exercise-list.md": _page(_exercises()),
         "docs/reference/codes.md": codes_page(),
         "provision/inventory/inventory.schema.json": json.dumps(inventory_schema(), indent=2) + "\n",
     }
@@ -119,6 +122,18 @@ def _keys() -> Iterator[str]:
     yield _table(("Name in `addons`", "What it is for"), ((f"`{name}`", addon.why) for name, addon in ADDONS.items()))
     for name, addon in ADDONS.items():
         yield from _sections(addon.settings, ("addons", name), seen)
+
+
+def _exercises() -> Iterator[str]:
+    yield "# List of exercises, and the keys of exercise.yml"
+    yield "[Exercises](exercises.md) has the rules. Those marked *alone* are in no exam."
+    exercises, _ = Catalogue(None).read_all()
+    for domain, weight in DOMAIN_WEIGHTS.items():
+        yield f"## {domain.title()}: {weight}%"
+        own = [one for one in exercises if one.about.domain == domain]
+        rows = ((f"`{e.id}`", e.about.title, ", ".join(e.info.needs), "Yes" if e.about.alone else "") for e in own)
+        yield _table(("ID", "Title", "Needs", "Alone"), rows)
+    yield from _sections(ExerciseFile, (), set())
 
 
 def _sections(model: type[BaseModel], path: tuple[str, ...], seen: set[type[BaseModel]]) -> Iterator[str]:

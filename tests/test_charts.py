@@ -11,6 +11,7 @@ import pytest
 from charts import HELLO, hello_archive, registry, repository
 from recorded import HOSTS, addon_decision, inventory, snapshot
 from registry import server
+from running import seed_manifests
 
 from provision import InputError
 from provision.addons.base import AddonFacts
@@ -281,6 +282,7 @@ def test_an_old_kubernetes_gets_ingresses_alone(tmp_path, no_network):
     ("others", "ours", "kind"), [(", metallb", (), "LoadBalancer"), ("", ("metallb",), "NodePort")]
 )
 def test_ingress_uses_a_metallb_that_comes_in_the_same_run_and_not_one_that_goes(tmp_path, others, ours, kind):
+    seed_manifests()
     seen, wanted = snapshot("running"), f"[{{ingress: {{gateway_api: false}}}}{others}]"
     running = tuple(Workload("Deployment", "metallb-system", "controller", 1, 1) for _ in ours)
     seen = replace(seen, cluster=replace(seen.cluster, workloads=seen.cluster.workloads + running))

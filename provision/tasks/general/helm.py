@@ -18,15 +18,8 @@ from provision.model.fields import DownloadSettings
 from provision.model.host_facts import HostFacts
 from provision.tasks.cluster.helm import installing_helm, releasing, uninstalling
 
-_ANSIBLES_NAMES = {
-    **{f"release_{name}": name for name in ("name", "namespace", "values", "state")},
-    "chart_ref": "chart",
-    "chart_repo_url": "repo",
-    "chart_version": "version",
-}
 
-
-@task(aliases=_ANSIBLES_NAMES)
+@task
 def helm(
     target: Target,
     host: HostFacts,
