@@ -10,7 +10,8 @@ CHART = """
     namespace: kube-flannel
     values:
       podCidr: "{{{{ cluster.pod_cidr }}}}"
-      flannel: {{args: [--ip-masq, --kube-subnet-mgr, --iface=eth1, "--kube-api-url=https://{api}"]}}"""
+      flannel: {{args: [--ip-masq, --kube-subnet-mgr, --iface=eth1]}}
+      api: "https://{api}\""""
 INVENTORY = """\
 cluster:
   name: test-network-chart
@@ -33,7 +34,9 @@ def test_it_gets_the_chosen_range_and_leaves_nothing_behind(tmp_path):
             pods != "10.244.0.0/16"
             and lab.sh("all", f"grep -c FLANNEL_NETWORK={pods} /run/flannel/subnet.env") == "1\n1"
         )
-        assert f"--kube-api-url=https://{lab.address('cp1')}:6443" in lab.sh("w1", "pgrep -a flanneld")
+        assert f"api: https://{lab.address('cp1')}:6443" in lab.sh(
+            "cp1", "helm -n kube-flannel get values flannel-chart"
+        )
         assert lab.json("up")["changes"] == [] and lab.json("doctor", "--no-probe")["findings"] == []
         assert (
             "not the release kube-flannel/other"

@@ -117,7 +117,7 @@ def apply_system_settings(cluster: ClusterSpec, snapshot: Snapshot) -> Iterator[
         if _is_system_setting(item)
     }
     if latest:
-        yield applying(latest.values(), f"set the ConfigMap {', '.join(latest)}", cluster, snapshot, public=True)
+        yield applying(latest.values(), f"set the ConfigMap {', '.join(latest)}", cluster, snapshot)
 
 
 @task
