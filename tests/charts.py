@@ -61,7 +61,7 @@ def repository(*versions):
 
 def registry(*versions):
     tags = [version.replace("+", "_") for version in versions]
-    files = {"v2/course/hello/tags/list": json.dumps({"tags": ["latest", *tags]}).encode()}
+    files = {"v2/course/hello/tags/list": json.dumps({"tags": ["latest", "20260101-nightly", "9", *tags]}).encode()}
     for version, tag in zip(versions, tags, strict=True):
         digest = f"sha256:{sha256(content := hello_archive(version))}"
         layer = {"mediaType": "application/vnd.cncf.helm.chart.content.v1.tar+gzip", "digest": digest}

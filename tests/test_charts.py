@@ -6,6 +6,7 @@ import json
 import shutil
 import tarfile
 from dataclasses import replace
+from functools import partial
 
 import pytest
 from charts import HELLO, hello_archive, registry, repository
@@ -18,8 +19,9 @@ from provision.addons.base import AddonFacts
 from provision.cache.charts import get_chart
 from provision.cache.store import Store
 from provision.decide.charts import wanted_release, with_facts
-from provision.facts.releases import stuck_releases
+from provision.facts.releases import objects_in, stuck_releases
 from provision.files.charts import read_values
+from provision.files.yaml_file import read_yaml
 from provision.lab.loading import check_inventory_file
 from provision.model.charts import OWNER_LABEL, SOURCE_LABEL, ChartSettings, InstalledRelease, WantedRelease
 from provision.model.fields import DownloadSettings, Mirrors
@@ -77,6 +79,24 @@ def test_values_keep_the_types_that_helm_gives_them_and_the_last_part_wins(tmp_p
 
 
 @pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        *[("mode: 0644", 420), ("mode: 0o644", 420), ("ratio: 0.50", 0.5), ("size: 1e6", 1e6), ("size: 1_000", 1000)],
+        *[("on: y", True), ("on: false", False), ("on: 'y'", "y"), ("port: !!str 80", "80"), ("tag: 12", 12)],
+        *[("tag: 1234e5", "1234e5"), ("password: 0123", "0123"), ("id: 123456789012345678", "123456789012345678")],
+    ],
+)
+def test_a_word_means_the_same_in_the_inventory_in_a_file_and_in_a_playbook(tmp_path, written, value):
+    (tmp_path / "values.yml").write_text(written)
+    (tmp_path / "play.yml").write_text(f"[{{tasks: [{{helm: {{values: {{{written}}}}}}}]}}]")
+    seen = [
+        read_values(listed(tmp_path, f"{{name: a, chart: x, values: {v}}}")) for v in (f"{{{written}}}", "values.yml")
+    ]
+    seen.append(read_yaml(tmp_path / "play.yml", typed_under=()).data[0]["tasks"][0]["helm"]["values"])
+    assert [repr(*values.values()) for values in seen] == [repr(value)] * 3
+
+
+@pytest.mark.parametrize(
     ("entry", "problem"),
     [
         ("{name: My_App, chart: x}", "'My_App' is not a release's name"),
@@ -124,9 +144,13 @@ def test_only_the_clusters_own_names_are_filled_in():
     facts = {"pod_cidr": "10.1.0.0/16", "api_port": 6443}
     theirs = ["{{ .Release.Name }}", "{{ cluster }}", "{{cluster.region}}", "{% raw %}", "$(NODE_IP)"]
     values = {"a": ["{{cluster.pod_cidr}}", "https://x:{{ cluster.api_port }}"], "b": "{{ cluster.api_port }}"}
-    assert with_facts(values | {"c": theirs}, facts) == {"a": ["10.1.0.0/16", "https://x:6443"], "b": 6443, "c": theirs}
+    assert with_facts(values | {"c": theirs}, lambda: facts) == {
+        "a": ["10.1.0.0/16", "https://x:6443"],
+        "b": 6443,
+        "c": theirs,
+    }
     with pytest.raises(InputError, match="Did you mean pod_cidr"):
-        with_facts("{{ cluster.podCIDR }}", facts)
+        with_facts("{{ cluster.podCIDR }}", lambda: facts)
 
 
 @pytest.mark.parametrize("kind", ["repository", "registry"])
@@ -139,6 +163,11 @@ def test_only_the_clusters_own_names_are_filled_in():
         ("1", None, "1.10.0"),
         ("^1.2", "1.9.0", "1.9.0"),
         (">= 1.2, < 1.10", "v2.0.1", "1.9.0"),
+        ("^v1.2", None, "1.10.0"),
+        ("~> 1.9", None, "1.9.0"),
+        (">=v1 <2, != 1.10", None, "1.9.0"),
+        ("1.2 || 1.9", None, "1.9.0"),
+        (">=1.0.0-0", None, "3.0.0-rc.1"),
         ("2.0.1", None, "v2.0.1"),
         ("v1.2.0", None, "1.2.0"),
         ("2.1.0+build.5", None, "2.1.0+build.5"),
@@ -228,13 +257,35 @@ def test_a_release_that_is_as_it_should_be_needs_no_download_and_any_difference_
         )
 
     labels = {OWNER_LABEL: "charts", SOURCE_LABEL: decided(None).source_digest}
-    release = InstalledRelease("web", "default", "deployed", "1.9.0", labels, {}, ())
+    release = InstalledRelease("web", "default", "deployed", "hello", "1.9.0", labels, {}, ())
     site.requests.clear()
     assert (decided(release).archive, decided(release, version="1").archive, site.requests) == (None, None, [])
-    failed = InstalledRelease("web", "default", "failed", "1.9.0", labels, {}, ())
+    failed = InstalledRelease("web", "default", "failed", "hello", "1.9.0", labels, {}, ())
     for different in (decided(release, {"a": 1}), decided(release, whole=False), decided(failed)):
         assert different.archive.version == "1.9.0"
     assert decided(release, version="1.2").archive.version == "1.2.0"
+    moved = replace(release, labels={OWNER_LABEL: "charts", SOURCE_LABEL: "of another repository"})
+    assert [decided(one).archive.version for one in (moved, replace(moved, chart="other"))] == ["1.9.0", VERSIONS[4]]
+
+
+def test_a_folder_gets_each_version_that_it_names_and_needs_no_download_to_be_compared(site, tmp_path):
+    needs = [{"name": "hello", "version": version, "repository": site.repo} for version in ("^1.9", "^2")]
+    (tmp_path / "app/charts").mkdir(parents=True)
+    (tmp_path / "app/Chart.yaml").write_text(json.dumps({"name": "app", "version": "1.0.0", "dependencies": needs}))
+    (tmp_path / "app/charts/hello-1.2.0.tgz").write_bytes(hello_archive("1.2.0"))
+    decided = partial(wanted_release, chart(chart=str(tmp_path / "app")), "charts", {})
+    first = decided(None, bool, DIRECT)
+    assert members(first.archive) == ["Chart.yaml", "charts/hello-1.10.0.tgz", "charts/hello-2.1.0+build.5.tgz"]
+    site.requests.clear()
+    labels = {OWNER_LABEL: "charts", SOURCE_LABEL: first.source_digest}
+    release = InstalledRelease("web", "default", "deployed", "app", "1.0.0", labels, {}, ())
+    assert (decided(release, bool, DIRECT).archive, site.requests) == (None, [])
+
+
+def test_an_object_with_no_name_hides_no_other():
+    hook = "{apiVersion: batch/v1, kind: Job, metadata: {generateName: migrate-}}"
+    rendered = f"---\n# Source: empty\n---\n{hook}\n---\n{{apiVersion: v1, kind: Secret, metadata: {{name: a}}}}\n"
+    assert [item["metadata"] for item in objects_in(rendered, "web")] == [{"name": "a", "namespace": "web"}]
 
 
 def test_only_the_latest_revision_can_be_stuck():
@@ -255,6 +306,13 @@ def test_a_failure_hides_every_value_in_each_form_but_not_an_images_name():
     message = explain(release, 60, f"helm Error: {said}\nhelm line two\noutcome untouched\n")
     assert [word for word in ("quoted", "line", "123", "bob", "t0ken", "dDBrZW4") if word in message] == []
     assert "quay.io/app:typo 3 web" in message
+
+
+def test_a_failure_shows_the_key_in_place_of_a_value_as_go_writes_it():
+    values = {"db": {"login": "a&b c/d", "code": 12345670}, "keycloak": {"replicas": 1}}
+    said = r"a\u0026b c/d, a%26b+c%2Fd, 1.234567e+07, 1 of 1"
+    message = explain(WantedRelease(chart(), "charts", "", values, None, None), 60, f"helm Error: {said}\noutcome left")
+    assert "installed: <db.login>, <db.login>, <db.code>, 1 of 1\n" in message
 
 
 def test_ingress_leaves_another_default_class_alone(tmp_path):

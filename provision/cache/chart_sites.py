@@ -27,6 +27,7 @@ from provision.model.upstream import SANDBOX_MIRROR
 Offers = Mapping[str, Callable[[], bytes]]
 """By version, the way to get each archive."""
 _CHART_LAYER = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
+_EXACT_VERSION = re.compile(r"v?\d+\.\d+\.\d+([-+][\w.+-]+)?")
 _MOST_PAGES = 200
 
 
@@ -70,14 +71,15 @@ class ChartSites:
         if repository.tag or repository.digest:
             content = self._pull(chart.source)
             return {read_archive(chart.source, content).version: lambda: content}
-        if chart.version and re.fullmatch(r"v?\d+\.\d+\.\d+([-+][\w.+-]+)?", chart.version):
+        if chart.version and _EXACT_VERSION.fullmatch(chart.version):
             try:  # Not every registry lists its tags.
                 content = self._pull(f"{chart.source}:{chart.version}")
                 return {chart.version: lambda: content}
             except DownloadError as error:
                 if error.status != HTTPStatus.NOT_FOUND:
                     raise
-        return {tag.replace("_", "+"): partial(self._pull, f"{chart.source}:{tag}") for tag in _tags(repository)}
+        versions = filter(_EXACT_VERSION.fullmatch, (tag.replace("_", "+") for tag in _tags(repository)))
+        return {version: partial(self._pull, f"{chart.source}:{version}") for version in versions}
 
     def _pull(self, reference: str) -> bytes:
         repository = self._repository(reference)

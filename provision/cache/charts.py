@@ -1,17 +1,18 @@
 """Get a chart's archive: from a folder, the bundle, this computer's cache, or its site."""
 
-from contextlib import suppress
+import gzip
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 
-from semantic_version import NpmSpec
-from semantic_version import Version as SemanticVersion
-
 from provision.cache.blobs import Blob
 from provision.cache.bundle import Bundle
 from provision.cache.chart_sites import ChartSites, Offers
+from provision.cache.chart_versions import as_number, suits
 from provision.cache.store import Store
 from provision.files.charts import as_text_only, check_chart_path, files_of_chart, packed, read_archive
 from provision.files.downloads import DownloadError
@@ -25,41 +26,33 @@ _NOT_THERE = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUN
 
 def get_chart(chart: ChartSettings, settings: DownloadSettings, installed: str | None = None) -> ChartArchive:
     """`installed` is the version to keep, if it suits and can still be had."""
-    try:
+    with _reading(chart):
         archive = _local(Path(chart.chart), settings) if chart.is_local else _remote(chart, settings, installed)
-    except OSError as error:
-        raise InputError(f"Cannot read {error.filename or chart.source}: {error.strerror}.") from None
     if not suits(archive.version, chart.version):
         raise InputError(f"{chart.source} is version {archive.version}, and `version` asks for {chart.version}.")
     return archive
 
 
-def suits(version: str, wanted: str | None) -> bool:
-    if wanted is None or version.removeprefix("v") == wanted.removeprefix("v"):
-        return True
-    # Helm's ranges are npm's, with commas and more spaces allowed.
-    words = " ".join(wanted.replace(",", " ").split())
-    for sign in "<>=^~":
-        words = words.replace(f"{sign} ", sign)
+def own_content(chart: ChartSettings) -> bytes:
+    """Of a local chart, all that need not be downloaded. It is unpacked, since systems compress differently."""
+    with _reading(chart):
+        return gzip.decompress(_local(Path(chart.chart), None).content)
+
+
+@contextmanager
+def _reading(chart: ChartSettings) -> Iterator[None]:
     try:
-        spec = NpmSpec(words)
-    except ValueError:
-        raise InputError(f"{wanted!r} is not a chart's version such as 1.2.3, or a range such as ^1.2.") from None
-    return (number := _number(version)) is not None and number in spec
-
-
-def _number(version: str) -> SemanticVersion | None:
-    with suppress(ValueError):
-        return SemanticVersion.coerce(version.removeprefix("v"))
-    return None
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename or chart.source}: {error.strerror or error}.") from None
 
 
 def _best(offers: Offers, wanted: str | None, installed: str | None) -> str | None:
     if installed and installed in offers and suits(installed, wanted):
         return installed
-    suitable = [version for version in offers if _number(version) and suits(version, wanted or "*")]
+    suitable = [version for version in offers if as_number(version) and suits(version, wanted or "*")]
     only = next(iter(offers)) if len(offers) == 1 and not wanted else None  # Such as a pre-release in an archive.
-    return max(suitable, key=_number, default=only)  # type: ignore[arg-type]
+    return max(suitable, key=as_number, default=only)  # type: ignore[arg-type]
 
 
 def _remote(chart: ChartSettings, settings: DownloadSettings, installed: str | None) -> ChartArchive:
@@ -92,7 +85,7 @@ def _through_the_cache(
     try:
         offers = sites.offers(chart)
         if not (version := _best(offers, chart.version, installed)):
-            newest = sorted(filter(_number, offers), key=_number, reverse=True)[:5]  # type: ignore[arg-type]
+            newest = sorted(filter(as_number, offers), key=as_number, reverse=True)[:5]  # type: ignore[arg-type]
             wanted = f"version {chart.version}" if chart.version else "stable version"
             raise InputError(f"The chart {chart.source} has no {wanted}. Its newest: {', '.join(newest) or 'none'}.")
         return version, kept.get(version) or offers[version]()
@@ -105,8 +98,11 @@ def _through_the_cache(
         raise InputError(f"This computer cannot get the chart {chart.source}.\n{error}") from None
 
 
-def _local(path: Path, settings: DownloadSettings, within: tuple[Path, ...] = ()) -> ChartArchive:
-    """A folder gets the dependencies that its `charts` folder lacks, since this computer need have no Helm."""
+def _local(path: Path, settings: DownloadSettings | None, within: tuple[Path, ...] = ()) -> ChartArchive:
+    """A folder gets the dependencies that its `charts` folder lacks, since this computer need have no Helm.
+
+    With no `settings`, it gets only those that are on this computer.
+    """
     check_chart_path(path)
     if path.is_file():
         return read_archive(str(path), path.read_bytes())
@@ -118,21 +114,29 @@ def _local(path: Path, settings: DownloadSettings, within: tuple[Path, ...] = ()
         listed = dig(as_text_only(str(path / file), files.get(file, b"")), "dependencies") or ()
         return [entry for entry in listed if dig(entry, "name") and "://" in str(dig(entry, "repository"))]
 
-    locked = {entry["name"]: entry.get("version") for entry in dependencies("Chart.lock")}
-    for entry in dependencies("Chart.yaml"):
-        name, repo = entry["name"], entry["repository"]
-        if f"charts/{name}/Chart.yaml" in files or any(_is_archive_of(name, file) for file in files):
+    needed = [entry for entry in dependencies("Chart.yaml") if f"charts/{entry['name']}/Chart.yaml" not in files]
+    for entry in needed:
+        name, repo, wanted = entry["name"], entry["repository"], entry.get("version") or None
+        ranges = [other.get("version") or None for other in needed if other["name"] == name]
+        for file, version in _archives_of(name, files).items():
+            if not any(suits(version, one) for one in ranges):  # Helm would install such a leftover as well.
+                del files[file]
+        if any(suits(version, wanted) for version in _archives_of(name, files).values()):
             continue
         if repo.startswith("file://"):
             part = _local(path / repo.removeprefix("file://"), settings, (*within, path.resolve()))
+        elif settings:
+            locked = (one.get("version", "") for one in dependencies("Chart.lock") if one["name"] == name)
+            remote = ChartSettings.model_construct(name=name, repo=repo, chart=name, version=wanted)
+            part = _remote(remote, settings, next((one for one in locked if suits(one, wanted)), None))
         else:
-            needed = ChartSettings.model_construct(name=name, repo=repo, chart=name, version=entry.get("version"))
-            part = _remote(needed, settings, locked.get(name))
+            continue
         files[f"charts/{name}-{part.version}.tgz"] = part.content
         downloads |= part.downloads
     return replace(read_archive(str(path), packed(files)), downloads=downloads)
 
 
-def _is_archive_of(name: str, file: str) -> bool:
-    version = file.removeprefix(f"charts/{name}-")
-    return version != file and version.endswith(".tgz") and _number(version.removesuffix(".tgz")) is not None
+def _archives_of(name: str, files: Iterable[str]) -> dict[str, str]:
+    """The version in each."""
+    found = (re.fullmatch(rf"charts/{re.escape(name)}-(v?\d+\.\d.*)\.tgz", file) for file in files)
+    return {one[0]: one[1] for one in found if one}

@@ -1,12 +1,12 @@
 """Compare a chart with its release, and get it ready if the two differ."""
 
-import gzip
 import hashlib
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from provision.cache.charts import get_chart, suits
+from provision.cache.chart_versions import suits
+from provision.cache.charts import get_chart, own_content
 from provision.files.yaml_file import suggestion
 from provision.model.charts import (
     OWNER_LABEL,
@@ -33,9 +33,7 @@ def wanted_release(
     downloads: DownloadSettings,
 ) -> WantedRelease:
     """A release that is as it should be needs no download."""
-    archive = get_chart(chart, downloads) if chart.is_local else None
-    origin = gzip.decompress(archive.content) if archive else chart.source.encode()  # Systems compress differently.
-    digest = hashlib.sha256(origin).hexdigest()[:32]
+    digest = hashlib.sha256(own_content(chart) if chart.is_local else chart.source.encode()).hexdigest()[:32]
     same = installed if installed and installed.labels.get(SOURCE_LABEL) == digest else None
     if (
         same
@@ -44,18 +42,18 @@ def wanted_release(
         and is_whole(same)
     ):
         return WantedRelease(chart, owner, digest, values, installed, None)
-    # With no `version`, new values must not bring a new chart along, nor must taking a release over.
-    keep = installed.version if installed and (same or SOURCE_LABEL not in installed.labels) else None
-    return WantedRelease(chart, owner, digest, values, installed, archive or get_chart(chart, downloads, keep))
+    # With no `version`, new values must not bring a new chart along, nor must another place to get it from.
+    keep = installed.version if installed and (same or chart.source.endswith(f"/{installed.chart}")) else None
+    return WantedRelease(chart, owner, digest, values, installed, get_chart(chart, downloads, keep))
 
 
-def with_facts(value: Any, facts: Mapping[str, Any]) -> Any:
+def with_facts(value: Any, facts: Callable[[], Mapping[str, Any]]) -> Any:
     """Fill in each {{ cluster.NAME }}. One that stands alone keeps its type, so that a port stays a number."""
 
     def fact(found: re.Match[str]) -> Any:
-        if found[1] not in facts and (hint := suggestion(found[1], facts, likeness=0.7)):
+        if found[1] not in facts() and (hint := suggestion(found[1], facts(), likeness=0.7)):
             raise InputError(f"A chart's values name cluster.{found[1]}, which provision does not have.{hint}")
-        return facts.get(found[1], found[0])
+        return facts().get(found[1], found[0])
 
     if isinstance(value, dict):
         return {key: with_facts(item, facts) for key, item in value.items()}

@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import re
 import shlex
 import zlib
 from collections.abc import Iterator
@@ -42,6 +43,7 @@ def _releases(secrets: list[Document]) -> Iterator[tuple[int, InstalledRelease]]
                 name=record["name"],
                 namespace=namespace,
                 status=record["info"]["status"],
+                chart=dig(record, "chart", "metadata", "name", default=""),
                 version=dig(record, "chart", "metadata", "version", default=""),
                 labels=secret["metadata"]["labels"],
                 values=record.get("config") or {},
@@ -52,13 +54,13 @@ def _releases(secrets: list[Document]) -> Iterator[tuple[int, InstalledRelease]]
 
 def objects_in(manifest: str, namespace: str) -> tuple[Document, ...]:
     """Of what Helm has rendered, each with its namespace."""
-    try:
-        objects = parse_manifest("the chart", manifest).objects
-    except InputError:  # Helm takes a chart with no object, or one that has its name made up for it.
-        return ()
+    objects: list[Document] = []
+    for document in re.split(r"(?m)^---$", manifest):
+        with suppress(InputError):  # Helm takes a file with no object, and an object that has its name made up for it.
+            objects += parse_manifest("the chart", document).objects
     for item in objects:
         item["metadata"]["namespace"] = item["metadata"].get("namespace") or namespace
-    return objects
+    return tuple(objects)
 
 
 def is_whole(shell: ScriptRunner, release: InstalledRelease) -> bool:

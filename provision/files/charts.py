@@ -28,7 +28,7 @@ def read_values(chart: ChartSettings) -> Document:
     def read(part: Document | Path) -> Document:
         if isinstance(part, dict):
             return part
-        file = read_yaml(part, typed_under=None, last_wins=True, root=("values",))
+        file = read_yaml(part, typed_under=None, last_wins=True, root=("chart", "values"))
         if not isinstance(file.data, dict | None):
             raise file.error((), "a chart's values are keys and values (key: value)")
         return file.data or {}

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, get_args
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from provision.files.helm_scalars import as_helm_reads, is_chart_value
 from provision.files.text import NO_BREAK_SPACE, read_settings
 from provision.files.yaml_limits import SizeCounter
 from provision.model.errors import InputError
@@ -140,11 +141,13 @@ class _Reader:
             return self.tags[node.tag](node.value)
         if not node.tag.startswith(_TAG):
             raise self.file.error(place, "a value that starts with ! needs quotes")
+        if is_chart_value(place) and self._is_a_bare_word(node):
+            return as_helm_reads(node.value, str(place[-1]))
         typed = self.typed_under is None or any(part in self.typed_under for part in place[:-1])
         if (not typed or node.tag in (f"{_TAG}timestamp", f"{_TAG}value")) and node.tag != f"{_TAG}null":
             return node.value
         if node.tag in (f"{_TAG}int", f"{_TAG}float") and (
-            len(node.value) > _LONGEST_NUMBER or _MODE.fullmatch(node.value) or self._is_a_pair(node, place)
+            len(node.value) > _LONGEST_NUMBER or _MODE.fullmatch(node.value)
         ):
             return node.value
         try:
@@ -153,9 +156,10 @@ class _Reader:
             raise self.file.error(place, f"this is not a valid {node.tag.removeprefix(_TAG)}") from None
         return node.value if isinstance(value, float) and str(value) != node.value else value
 
-    def _is_a_pair(self, node: yaml.Node, place: Place) -> bool:
-        """To Ansible, 22:22 is a number in base 60. To Helm it is text."""
-        return ":" in node.value and "values" in place
+    def _is_a_bare_word(self, node: yaml.Node) -> bool:
+        """It has no quotes and no tag, and is no null."""
+        implied: str = self.loader.resolve(yaml.ScalarNode, node.value, (True, False))  # type: ignore[no-untyped-call]
+        return not getattr(node, "style", None) and node.tag == implied != f"{_TAG}null"
 
     def _mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
         inherited: dict[str, Any] = {}

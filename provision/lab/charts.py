@@ -37,7 +37,7 @@ def with_charts(session: Session, snapshot: Snapshot, decision: Decision, *, ret
         listed.insert(0, (network, "cni"))
 
     def decided(chart: ChartSettings, owner: ReleaseOwner) -> WantedRelease:
-        values, installed = with_facts(read_values(chart), cluster.facts_for_users), found.get(_key(chart))
+        values, installed = with_facts(read_values(chart), lambda: cluster.facts_for_users), found.get(_key(chart))
         wanted = wanted_release(
             chart,
             owner,

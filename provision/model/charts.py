@@ -93,6 +93,7 @@ class InstalledRelease:
     name: str
     namespace: str
     status: str
+    chart: str
     version: str
     labels: Mapping[str, str]
     values: Document = field(repr=False)

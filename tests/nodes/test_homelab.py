@@ -94,7 +94,7 @@ def test_bad_values_are_named_and_not_quoted(built):
 def test_a_hook_that_fails_and_deletes_itself_is_named_with_its_last_words(built):
     first, *_, last = failure(built, with_values(built.lab, migration={"login": SECRET})).splitlines()
     assert "could not be upgraded: the pod hello-migrate-" in first
-    assert first.endswith("exits with status 3 (Error). Its last words: the database refuses ***")
+    assert first.endswith("exits with status 3 (Error). Its last words: the database refuses <migration.login>")
     assert "rolled back" in last
 
 

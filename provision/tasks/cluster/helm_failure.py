@@ -1,16 +1,15 @@
 """Say why a release failed, from what helm_upgrade.sh printed, and give none of its values away."""
 
-import base64
 import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any
 
 from provision.model.charts import WantedRelease
 from provision.model.documents import Document, dig
 from provision.model.secrets import redact
+from provision.tasks.cluster.helm_secrets import hider
 
 _OUTCOMES = {
     "untouched": "Nothing was changed.",
@@ -19,9 +18,6 @@ _OUTCOMES = {
     "removed": "What it had installed is removed again.",
     "left": "It has no revision that worked, so it is left as it is.",
 }
-_NAMES_AN_IMAGE = re.compile(r"(?i).*image|repository|registry|tag|digest")
-_NAMES_A_SECRET = re.compile(r"(?i).*(pass|secret|token|key|auth|credential|psk|pin\b)")
-_SHORTEST_SECRET = 4
 _MOST_PODS, _MOST_LINES, _LONGEST_LINE = 3, 10, 600
 _ONLY_STARTING = ("ContainerCreating", "PodInitializing")
 
@@ -31,7 +27,7 @@ def explain(release: WantedRelease, seconds: float, printed: str) -> str:
     for line in printed.splitlines():
         kind, _, text = line.partition(" ")
         lines[kind].append(text)
-    hide = _hider(release)
+    hide = hider(release.values, harmless=(chart.name, chart.namespace))
     logs, events = (dict(text.partition(":")[::2] for text in lines[kind]) for kind in ("log", "event"))
     troubles = list(_troubles(lines["pod"], logs, events, hide))
     if not lines["outcome"]:  # The script broke off before Helm ran.
@@ -80,33 +76,3 @@ def _problem(status: Document, event: str, hide: Callable[[str], str]) -> str:
         if waiting.get("reason") not in (None, *_ONLY_STARTING):
             return f"cannot start: {waiting['reason']}: {hide(waiting.get('message', ''))}".removesuffix(": ")
     return f"does not become ready: {hide(event)}".removesuffix(": ")
-
-
-def _hider(release: WantedRelease) -> Callable[[str], str]:
-    """Helm, the API server and the application's log all quote values, and any of those may be a secret."""
-    texts = set(_secrets_in(release.values, "")) - {release.settings.name, release.settings.namespace}
-    forms = {form for text in texts for form in _as_quoted(text)}
-    # A short one is hidden only as a whole word, or little would be left to read.
-    patterns = [re.escape(f) if len(f) > 7 else rf"\b{re.escape(f)}\b" if f.isalnum() else re.escape(f) for f in forms]
-    pattern = re.compile("|".join(sorted(patterns, key=len, reverse=True)) or "(?!)")
-    return lambda text: pattern.sub("***", text)
-
-
-def _secrets_in(value: Any, key: str, in_secret: bool = False) -> Iterator[str]:
-    is_secret = in_secret or bool(_NAMES_A_SECRET.match(key))
-    if isinstance(value, dict):
-        for name, item in value.items():
-            yield from _secrets_in(item, name, is_secret)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _secrets_in(item, key, is_secret)
-    elif value not in (None, "") and not isinstance(value, bool):
-        is_harmless = len(str(value)) < _SHORTEST_SECRET or _NAMES_AN_IMAGE.fullmatch(key)
-        if is_secret or not is_harmless:
-            yield str(value)
-
-
-def _as_quoted(text: str) -> Iterator[str]:
-    yield from (text, json.dumps(text, ensure_ascii=False)[1:-1], base64.b64encode(text.encode()).decode())
-    yield text.replace("'", "\\'")
-    yield from (line.strip() for line in text.splitlines() if len(line.strip()) >= _SHORTEST_SECRET)

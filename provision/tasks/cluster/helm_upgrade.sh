@@ -4,11 +4,19 @@ before=$(revision); good=$(last_good)
 
 # Helm says only that it waited in vain, and a failed hook may delete itself. So the new pods are watched from here.
 k get pods -o jsonpath='{range .items[*]}{.metadata.uid}{"\n"}{end}' > "$work/old-pods"
-line='{.metadata.name}|{.metadata.uid}|{.metadata.ownerReferences[0].kind}|{.metadata.deletionTimestamp}|{.status}{"\n"}'
+marks='{.metadata.annotations.meta\.helm\.sh/release-name} {.metadata.annotations.helm\.sh/hook}'
+k get deployments,statefulsets,daemonsets,cronjobs,jobs -o jsonpath="{range .items[*]}{.kind}/{.metadata.name} $marks;{end}" \
+    | tr ';' '\n' | awk -v name="$NAME" '$2 != name && $NF !~ /^(pre|post)-/ { print $1 }' > "$work/others"
+owner='{.metadata.ownerReferences[0].kind}/{.metadata.ownerReferences[0].name}'
+line='{.metadata.name}|{.metadata.uid}|'$owner'|{.metadata.deletionTimestamp}|{.status}{"\n"}'
 kubectl --namespace "$NAMESPACE" get pods --watch -o jsonpath="$line" > "$work/pods" 2> /dev/null &
 started=$!
-new_pods() { # The last state of each, before its deletion if it has gone.
-    grep -vFf "$work/old-pods" "$work/pods" | awk -F '|' '$4 == "" && /}$/ { last[$1] = $0 } END { for (p in last) print last[p] }'
+new_pods() { # The last state of each, before its deletion if it has gone. Not those of the namespace's other workloads.
+    grep -vFf "$work/old-pods" "$work/pods" | awk -F '|' -v others="$work/others" '
+        BEGIN { while ((getline workload < others) > 0) is_other[workload] }
+        { top = $3; if (sub(/^ReplicaSet/, "Deployment", top) || sub(/^Job/, "CronJob", top)) sub(/-[^-]*$/, "", top) }
+        !($3 in is_other || top in is_other) && $4 == "" && /}$/ { last[$1] = $0 }
+        END { for (pod in last) print last[pod] }'
 }
 keep_logs() {
     for pod in $(new_pods | grep '"exitCode":[1-9]' | cut -d '|' -f 1); do
@@ -40,7 +48,7 @@ if [ "$(revision)" = "$before" ]; then
 elif [ -n "$good" ]; then
     if roll_back "$good" > "$work/said" 2>&1; then echo "outcome rolled-back"; else echo "outcome not-rolled-back"; fi
     # A StatefulSet waits for its broken pod for ever, even once it has its old settings again.
-    for pod in $(new_pods | grep '^[^|]*|[^|]*|StatefulSet|.*"ready":false' | cut -d '|' -f 1); do
+    for pod in $(new_pods | grep '^[^|]*|[^|]*|StatefulSet/.*"ready":false' | cut -d '|' -f 1); do
         k delete pod "$pod" --wait=false > /dev/null
     done
 elif [ -z "$before" ] && h uninstall "$NAME" --no-hooks --wait --timeout 1m > /dev/null; then

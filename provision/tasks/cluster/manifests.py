@@ -186,8 +186,15 @@ def _is_for_charts(item: Document, cluster: ClusterSpec) -> bool:
     namespaces = {release.settings.namespace for release in releases if release.owner == "charts"}
     kind, namespace, name = identity(item)
     if kind in ("Secret", "ConfigMap", "PersistentVolumeClaim"):
-        return namespace in namespaces and not _is_system_setting(item)
+        return namespace in namespaces and not _is_system_setting(item) and not _is_in_a_chart(item, cluster)
     return name in namespaces if kind == "Namespace" else kind == "PersistentVolume" and bool(namespaces)
+
+
+def _is_in_a_chart(item: Document, cluster: ClusterSpec) -> bool:
+    """Helm refuses an object that is there before it, so the user's own version has to come after."""
+    charts = cluster.charts
+    own = (one for release in charts.wanted for one in charts.objects_of(release)) if charts else ()
+    return identity(item) in map(identity, own)
 
 
 def _each_object_once(cluster: ClusterSpec) -> list[Manifest]:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
-from provision.decide.charts import wanted_release
+from provision.decide.charts import wanted_release, with_facts
 from provision.engine.target import Target
 from provision.engine.task import task
 from provision.facts.releases import is_whole, observe_releases
@@ -48,7 +48,8 @@ def helm(
     except ValidationError as error:
         raise ValueError(explain(error, ChartSettings)[1]) from None
     has_all = partial(is_whole, target.shell)
-    release = wanted_release(settings, "playbook", read_values(settings), installed, has_all, download_settings)
+    filled_in = with_facts(read_values(settings), lambda: target.variables["cluster"])
+    release = wanted_release(settings, "playbook", filled_in, installed, has_all, download_settings)
     if release.archive:
         yield from installing_helm(host, download_settings.mirrors)
     yield from releasing(release, host.name, timeout)
