@@ -74,3 +74,25 @@ def publish(folder, files):
     for path, content in files.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_bytes(content)
+
+
+def bare_gateway_api():
+    """The Gateway API's kinds with no schema, for where upstream's definitions cannot be had."""
+    group, anything = "gateway.networking.k8s.io", {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    served = {"served": True, "schema": {"openAPIV3Schema": anything}, "subresources": {"status": {}}}
+    plurals = {kind: f"{kind.lower()}s" for kind in ("Gateway", "HTTPRoute", "GRPCRoute", "TLSRoute", "ReferenceGrant")}
+    plurals |= {"GatewayClass": "gatewayclasses", "BackendTLSPolicy": "backendtlspolicies"}
+    return yaml.safe_dump_all(
+        {
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": f"{plural}.{group}", "annotations": {"api-approved.kubernetes.io": "unapproved"}},
+            "spec": {
+                "group": group,
+                "names": {"kind": kind, "plural": plural},
+                "scope": "Cluster" if kind == "GatewayClass" else "Namespaced",
+                "versions": [{"name": name, "storage": name == "v1", **served} for name in ("v1", "v1beta1")],
+            },
+        }
+        for kind, plural in plurals.items()
+    )

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 import pytest
-from charts import HELLO, hello_archive, registry, repository
+from charts import HELLO, bare_gateway_api, hello_archive, registry, repository
 from recorded import HOSTS, addon_decision, inventory, snapshot
 from registry import server
 from running import seed_manifests
@@ -346,3 +346,13 @@ def test_ingress_uses_a_metallb_that_comes_in_the_same_run_and_not_one_that_goes
     seen = replace(seen, cluster=replace(seen.cluster, workloads=seen.cluster.workloads + running))
     objects = addon_decision(tmp_path, seen, wanted, AddonFacts(ours)).cluster.addon_manifests["ingress"].objects
     assert named(objects, "Service", "traefik")["spec"]["type"] == kind
+
+
+def test_a_file_takes_the_place_of_the_gateway_apis_definitions(tmp_path, no_network):
+    wanted = "[{ingress: {gateway_api: mine.yml}}]"
+    (tmp_path / "mine.yml").write_text(bare_gateway_api())
+    objects = addon_decision(tmp_path, snapshot("bare"), wanted).cluster.addon_manifests["ingress"].objects
+    assert {"CustomResourceDefinition", "Gateway"} <= {item["kind"] for item in objects}
+    (tmp_path / "mine.yml").write_text("{apiVersion: v1, kind: Secret, metadata: {name: a}}")
+    with pytest.raises(InputError, match="does not define HTTPRoute"):
+        addon_decision(tmp_path, snapshot("bare"), wanted)

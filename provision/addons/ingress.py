@@ -3,10 +3,15 @@
 import shlex
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
+from pathlib import Path
+
+from pydantic import Field
 
 from provision.addons.base import ADDON_LABEL, Addon, AddonSettings, AddonSetup, AddonTrial
-from provision.files.manifests import parse_manifest
+from provision.files.manifests import parse_manifest, read_manifest
 from provision.model.documents import Document, dig
+from provision.model.errors import InputError
+from provision.model.fields import LocalPath
 from provision.model.objects import GATEWAY_GROUP, api_group, container, identity, named, probe_object, serving_probe
 from provision.model.result import Check, Note
 from provision.model.snapshot import Workload
@@ -48,8 +53,8 @@ _INGRESS_ONLY = Component(TRAEFIK_VERSION, ())
 
 
 class IngressSettings(AddonSettings):
-    gateway_api: bool = True
-    """Whether to serve the Gateway API as well as Ingresses. Its definitions are downloaded from GitHub."""
+    gateway_api: bool | LocalPath = Field(True, union_mode="left_to_right")
+    """Whether to serve the Gateway API as well as Ingresses. Or a file of its definitions, in place of GitHub's."""
 
 
 class Traefik(Addon):
@@ -66,7 +71,15 @@ class Traefik(Addon):
         return [*kubectl.objects("ingressclasses,deployments"), *definition]
 
     def release(self, kubernetes: Version, settings: AddonSettings | None) -> Component:
-        return super().release(kubernetes, settings) if _wants_gateways(settings) else _INGRESS_ONLY
+        return super().release(kubernetes, settings) if _gateway_api(settings) is True else _INGRESS_ONLY
+
+    def upstream_objects(self, kubernetes: Version, settings: AddonSettings | None = None) -> list[Document]:
+        if not isinstance(file := _gateway_api(settings), Path):
+            return super().upstream_objects(kubernetes, settings)
+        definitions = [item for item in read_manifest(str(file)).objects if item["kind"] == "CustomResourceDefinition"]
+        if f"httproutes.{GATEWAY_GROUP}" not in (item["metadata"]["name"] for item in definitions):
+            raise InputError(f"{file} does not define HTTPRoute. Give a file such as standard-install.yaml.")
+        return self.assembled(definitions, TRAEFIK_VERSION)
 
     def assembled(self, objects: list[Document], version: Version) -> list[Document]:
         for definition in objects:
@@ -84,7 +97,7 @@ class Traefik(Addon):
             objects[:] = [item for item in objects if item["kind"] != "CustomResourceDefinition"]
             if has_gateway:
                 yield Note(f"The cluster keeps its own Gateway API, which Traefik needs to be {_GATEWAY_API} or newer.")
-        if _wants_gateways(setup.settings) and not has_gateway:
+        if _gateway_api(setup.settings) and not has_gateway:
             oldest = _WITH_GATEWAY_API.oldest_kubernetes
             yield Note(f"The Gateway API needs Kubernetes {oldest}, so Traefik serves only Ingresses.", warning=True)
 
@@ -153,7 +166,7 @@ class Traefik(Addon):
 INGRESS = Traefik("ingress")
 
 
-def _wants_gateways(settings: AddonSettings | None) -> bool:
+def _gateway_api(settings: AddonSettings | None) -> bool | Path:
     return not isinstance(settings, IngressSettings) or settings.gateway_api
 
 

@@ -14,6 +14,7 @@ from pydantic import (
     PlainValidator,
     TypeAdapter,
     ValidationError,
+    ValidationInfo,
     create_model,
     model_validator,
 )
@@ -175,7 +176,7 @@ class VagrantSettings(Settings):
     """A version in the catalogue."""
 
 
-def _addons(value: Any) -> dict[str, AddonSettings]:
+def _addons(value: Any, info: ValidationInfo) -> dict[str, AddonSettings]:
     """A list of names will do, and so will true or false in place of settings."""
     given: dict[str, Any] = {}
     for entry in value if isinstance(value, list) else [value]:
@@ -189,7 +190,7 @@ def _addons(value: Any) -> dict[str, AddonSettings]:
             given[name] = _addon_settings(name, settings)
     wanted = {name: settings for name, settings in given.items() if settings is not None}
     models: dict[str, Any] = {name: (ADDONS[name].settings, ...) for name in wanted}
-    return dict(create_model("Addons", **models).model_validate(wanted))
+    return dict(create_model("Addons", **models).model_validate(wanted, context=info.context))
 
 
 def _addon_settings(name: str, written: Any) -> dict[str, Any] | None:

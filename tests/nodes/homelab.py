@@ -5,7 +5,7 @@ import urllib.request
 from pathlib import Path
 
 import yaml
-from charts import hello_with_traps, publish, registry, repository
+from charts import bare_gateway_api, hello_with_traps, publish, registry, repository
 from recorded import ROOT
 from running import Machines, hand_built, has_manifests
 
@@ -14,7 +14,7 @@ SECRET = "corr3ct-h0rse"
 
 
 def in_the_sandbox(folder, name, workers=()):
-    """The inventory's text. MetalLB and local-path need their images, and the Gateway API its definitions."""
+    """The inventory's text. MetalLB and local-path need their images."""
     lab = yaml.safe_load((ROOT / "inventories/homelab.yml").read_text())
     del lab["ssh"]
     lab |= {"cluster": {"name": name, "cni": "bridge"}, "control_planes": ["cp1"], "workers": list(workers)}
@@ -26,7 +26,8 @@ def in_the_sandbox(folder, name, workers=()):
         lab["addons"] = {"ingress": {}}
         del lab["charts"][0]["values"]["storage"]
     if not has_manifests("ingress"):
-        lab["addons"]["ingress"] = {"gateway_api": False}
+        (folder / "gateway-api.yml").write_text(bare_gateway_api())
+        lab["addons"]["ingress"] = {"gateway_api": "gateway-api.yml"}
     lab["charts"][0]["values"]["database"] = {"login": SECRET, "unset": None, "text": "é😀\u2028{{ .Release.Name }}"}
     hello_with_traps(folder / "charts/hello")
     publish(folder / "files", repository("1.0.0", "1.1.0") | registry("2.0.0"))

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 from homelab import GREETING, SECRET, in_the_sandbox, page, url_in
-from running import has_manifests, proven, provision, sandbox
+from running import proven, provision, sandbox
 
 from provision.model.upstream import PROBE_IMAGE
 
@@ -31,5 +31,5 @@ def test_bare_nodes_get_helm_the_chart_and_its_image_from_the_bundle(tmp_path):
             result = own.json("up", "--bundle", file, "--timeout", "120", env=student)
         assert proven(result) and url_in(result) == f"http://{lab.address('cp1')}:32080/"
         assert page(url_in(result)) == GREETING
-        assert not has_manifests("ingress") or page(url_in(result), "route.lab.test") == GREETING
+        assert page(url_in(result), "route.lab.test") == GREETING
         assert "hello-1.1.0" in lab.sh("cp1", "helm list -A")

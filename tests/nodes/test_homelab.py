@@ -53,13 +53,13 @@ def test_it_comes_up_as_planned_and_its_page_passes_through_an_ingress(built):
 
 
 def test_the_page_passes_through_an_httproute(built):
-    needs_manifests("ingress")
     assert page(built.url, "route.lab.test") == GREETING
     assert [check["detail"] for check in built.up["checks"] if check["name"] == "ingress"] == [
         f"a request to {built.url} passes through an Ingress and an HTTPRoute"
     ]
 
 
+@pytest.mark.long
 def test_it_has_a_load_balancers_address_and_a_volume(built):
     hand_built("addon-images")
     assert (
@@ -131,6 +131,20 @@ def test_doctor_names_a_stuck_release_and_broken_routes_and_rolls_the_release_ba
     assert lab.json("plan")["changes"] == []
 
 
+def test_an_exercise_from_start_to_stop_and_the_test_of_a_courses_own(built):
+    """Here, since they need a cluster on one node and this one is at hand."""
+    lab = built.lab
+    (task,) = lab.json("exercise start", "ingress-paths", "--yes")["exercises"]
+    assert task["task"] and lab.json("exercise check", expect=1)["exercises"][0]["score"] == 0
+    assert len(lab.json("exercise hint")["exercises"][0]["hints"]) == 1
+    lab.json("exercise solution", "--apply")
+    eventually(lambda: lab.json("exercise check", expect=None)["exercises"][0]["score"] == 100)
+    assert proven(lab.json("exercise stop")) and lab.json("saves")["saves"] == []
+    lab.json("exercise new", "mine")
+    tested = lab.json("exercise test", "mine", "least-privilege", "--yes")["exercises"]
+    assert [(one["id"], one["test"]) for one in tested] == [("mine", "passed"), ("least-privilege", "passed")]
+
+
 @pytest.mark.long
 def test_doctor_follows_an_httproute_to_its_gateway_and_its_pods(built):
     needs_manifests("ingress")
@@ -174,6 +188,20 @@ def test_changed_values_upgrade_it_and_up_puts_back_what_was_deleted(built):
 
 
 @pytest.mark.long
+def test_a_neighbours_broken_pod_does_not_stop_an_upgrade(built):
+    built.lab.sh(
+        "cp1",
+        "kubectl -n hello create deployment hello-other --image quay.io/none:1\n"
+        "(until kubectl -n hello get deployment hello -o yaml | grep -q Later; do sleep 0.2; done\n"
+        "kubectl -n hello scale deployment hello-other --replicas 2) > /dev/null 2>&1 < /dev/null &",
+    )
+    with_values(built.lab, greeting="Later").json("up")
+    assert (page(built.url), built.lab.get("-n hello deployment hello-other")["spec"]["replicas"]) == ("Later", 2)
+    built.lab.sh("cp1", "kubectl -n hello delete deployment hello-other")
+    built.lab.json("up")
+
+
+@pytest.mark.long
 def test_verify_fails_a_traefik_that_runs_and_serves_nothing(built):
     built.lab.sh("cp1", "kubectl delete ingressclass traefik")
     result = built.lab.json("verify", "--timeout", "15", expect=1)
@@ -202,13 +230,15 @@ def test_the_task_installs_from_a_registry_once_and_removes(built, tmp_path):
         name: extra
         chart: oci://ghcr.io/course/hello
         state: "{{ state | default('present') }}"
-        values: {ingressHost: extra.test, routeHost: extra.test, greeting: "{{ cluster.pod_cidr }}"}
+        values: [extra.yml, {ingressHost: extra.test, routeHost: extra.test, spare: false}]
 """
     )
+    play.with_name("extra.yml").write_text('greeting: "{{ cluster.pod_cidr }}"')
     assert (provision_json("run", play, built.lab.inventory, "--check")["changed"], helm(built.lab, "list")) == (1, [])
     assert [provision_json("run", play, built.lab.inventory)["changed"] for _ in range(2)] == [1, 0]
     assert [one["chart"] for one in helm(built.lab, "list")] == ["hello-2.0.0"]
-    assert helm(built.lab, "get values extra")["greeting"] == built.up["cluster"]["pod_cidr"]
+    given = helm(built.lab, "get values extra")
+    assert (given["greeting"], given["spare"]) == (built.up["cluster"]["pod_cidr"], False)
     assert built.lab.json("plan")["changes"] == []  # It is not the inventory's to remove.
     assert [provision_json("run", play, built.lab.inventory, "-e", "state=absent")["changed"] for _ in range(2)] == [
         1,
