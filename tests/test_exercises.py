@@ -17,7 +17,7 @@ from provision.exercises import exam
 from provision.exercises.checks import score_of
 from provision.exercises.format import Catalogue, Exercise, exercise_schema, write_starter
 from provision.exercises.progress import ExamResult, ExerciseResult, ProgressFile, Results, Sitting
-from provision.exercises.results import write_results
+from provision.exercises.results import read_results, write_results
 from provision.lab.exercises.scene import Scene
 from provision.model.practice import DOMAIN_WEIGHTS, GradedCheck
 
@@ -103,6 +103,7 @@ def test_the_list_needs_no_lab(tmp_path):
         ("exercise.yml", "hints:", "hint:", "unknown key hint. Did you mean hints?"),
         ("exercise.yml", "minutes: 3", "keep: [/etc]", "is not the whole path of a file"),
         ("exercise.yml", "minutes: 3", "keep: [/opt/../etc]", "is not the whole path of a file"),
+        ("exercise.yml", "  replicas:", "  stash:", "provision sets stash itself"),
         ("task.md", "{{ replicas }}", "{{ replica }}", "task.md: 'replica' is undefined"),
         ("check.yml", "expect:", "expects:", "unknown key expects"),
         ("check.yml", "- name: The Deployment has that many ready pods\n      check", "- check", "a name of its own"),
@@ -152,6 +153,34 @@ def test_the_best_result_stays_and_a_newer_file_is_not_overwritten(tmp_path):
     with pytest.raises(InputError, match="newer provision"):
         progress.sit(None)
     assert (progress.keeps_a_secret, progress.path.read_text()) == (False, '{"version": 2}')
+
+
+def test_an_answer_that_was_told_stays_told_when_the_exercise_starts_again(tmp_path):
+    progress = ProgressFile(tmp_path / "exercises.json")
+    progress.sit(Sitting(kind="exercise", ids=("a",), seed=0, lab=LAB, way_back=("save", "s"), told=("a",)))
+    progress.sit(None)
+    progress.add_result("a", result(100))
+    assert progress.results.exercises["a"].was_told
+
+
+def test_results_from_two_labs_add_up_and_those_of_another_student_stay(tmp_path):
+    file, sat = tmp_path / "me.json", ExamResult(score=1, domains={}, minutes=9, minutes_used=9, time=NOW)
+    write_results(file, "seat 1", Results(exercises={"a": result(100), "b": result(0)}, exams=(sat,)))
+    write_results(file, "seat 1", Results(exercises={"a": result(0), "b": result(50)}, exams=(sat,)))
+    with pytest.raises(InputError, match="holds the results of seat 1"):
+        write_results(file, "seat 2", Results())
+    assert read_results(file).exercises == {"a": result(100), "b": result(50)} and read_results(file).exams == (sat,)
+    file.write_text(file.read_text().replace("seat 1", "\\ud800"))
+    with pytest.raises(InputError, match="is damaged"):
+        read_results(file)
+
+
+@pytest.mark.parametrize(("name", "problem"), [("undo", "would never run"), ("exercise", "lacks exercise.yml")])
+def test_a_file_that_ends_in_yaml_is_not_passed_over(lab, name, problem):
+    folder = write_starter(lab.parent, "mine")
+    (folder / f"{name}.yml").rename(folder / f"{name}.yaml")
+    with pytest.raises(InputError, match=problem):
+        Catalogue(lab.parent).find("mine")
 
 
 def test_a_class_becomes_one_table_that_a_spreadsheet_cannot_run(tmp_path):

@@ -8,8 +8,9 @@
     - name: It may not do the other things
       check:
         run: |
-          for what in "delete pods -n {{ namespace }}" "get secrets -n {{ namespace }}" "list pods -n kube-system"; do
-              ! kubectl auth can-i --quiet $what --as system:serviceaccount:{{ namespace }}:watcher || echo "it may $what"
+          for what in "delete pods" "deletecollection pods" "get secrets" "list secrets" "watch secrets" \
+              "list pods -n kube-system"; do
+              ! kubectl -n {{ namespace }} auth can-i --quiet $what --as system:serviceaccount:{{ namespace }}:watcher || echo "it may $what"
           done
         expect: ""
         expected: "none of them"

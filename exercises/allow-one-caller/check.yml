@@ -3,18 +3,18 @@
     - name: guest cannot reach db
       check:
         run: |
-          kubectl -n {{ namespace }} exec deployment/guest -- sh -c 'timeout 2 wget -qO- http://db 2> /dev/null || echo no answer'
+          in_pod {{ namespace }} app=guest 'timeout 2 wget -qO- http://db 2> /dev/null || echo no answer'
         expect: "no answer"
     - name: "{{ caller }} reaches db"
       check:
         run: |
-          kubectl -n {{ namespace }} exec deployment/{{ caller }} -- sh -c 'timeout 2 wget -qO- http://db 2> /dev/null || echo no answer'
+          in_pod {{ namespace }} app={{ caller }} 'timeout 2 wget -qO- http://db 2> /dev/null || echo no answer'
         expect: "db"
         weight: 0
     - name: guest reaches {{ caller }}
       check:
         run: |
-          kubectl -n {{ namespace }} exec deployment/guest -- sh -c 'timeout 2 wget -qO- http://{{ caller }} 2> /dev/null || echo no answer'
+          in_pod {{ namespace }} app=guest 'timeout 2 wget -qO- http://{{ caller }} 2> /dev/null || echo no answer'
         expect: "caller"
         expected: "its page"
         weight: 0

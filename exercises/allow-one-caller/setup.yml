@@ -2,11 +2,11 @@
   tasks:
     - shell: |
         kubectl -n {{ namespace }} create deployment db --image {{ image }} -- \
-            sh -c 'echo db > /tmp/index.html; exec httpd -f -p 8080 -h /tmp'
+            sh -c 'echo db > /tmp/index.html; trap exit TERM; httpd -f -p 8080 -h /tmp & wait'
         kubectl -n {{ namespace }} create deployment {{ caller }} --image {{ image }} -- \
-            sh -c 'echo caller > /tmp/index.html; exec httpd -f -p 8080 -h /tmp'
+            sh -c 'echo caller > /tmp/index.html; trap exit TERM; httpd -f -p 8080 -h /tmp & wait'
         kubectl -n {{ namespace }} create deployment guest --image {{ image }} -- \
-            sh -c 'echo guest > /tmp/index.html; exec httpd -f -p 8080 -h /tmp'
+            sh -c 'echo guest > /tmp/index.html; trap exit TERM; httpd -f -p 8080 -h /tmp & wait'
         kubectl -n {{ namespace }} expose deployment db --port 80 --target-port 8080
         kubectl -n {{ namespace }} expose deployment {{ caller }} --port 80 --target-port 8080
         kubectl -n {{ namespace }} wait deployment --all --for condition=Available --timeout 3m

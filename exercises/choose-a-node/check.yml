@@ -10,7 +10,7 @@
         run: |
           kubectl -n {{ namespace }} get deployment web \
               -o jsonpath='{..nodeSelector} {..nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution}' |
-              grep -q 'exercise/disk.*{{ disk }}' || { echo they do not insist on the label; exit; }
+              grep -v NotIn | grep -q 'exercise/disk.*{{ disk }}' || { echo they do not insist on the label; exit; }
           kubectl -n {{ namespace }} get deployment web \
               -o jsonpath='{.status.replicas} pods, {.status.updatedReplicas} new, {.status.readyReplicas} ready'
         expect: "2 pods, 2 new, 2 ready"

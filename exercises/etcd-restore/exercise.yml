@@ -8,7 +8,7 @@ keep: [/opt/exercise-restore, /var/lib/etcd-restored, /etc/kubernetes/manifests/
 alone: true
 needs_rollback: true
 hints:
-  - "`etcdutl snapshot restore` makes a new data folder from a snapshot. It does not touch the running etcd."
+  - "Its command `snapshot restore` makes a new data folder from a snapshot. It does not touch the running etcd."
   - The pod sees only what it mounts from the host, such as /var/lib/etcd.
   - Point the hostPath of the volume etcd-data, in /etc/kubernetes/manifests/etcd.yaml, at the new folder.
 explanation: >

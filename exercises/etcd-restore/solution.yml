@@ -3,7 +3,9 @@
     - shell: |
         cp /opt/exercise-restore/snapshot.db /var/lib/etcd/
         peer=https://{{ control_plane_ip }}:2380
-        kubectl -n kube-system exec etcd-{{ control_plane_node }} -- etcdutl snapshot restore /var/lib/etcd/snapshot.db \
+        etcd="kubectl -n kube-system exec etcd-{{ control_plane_node }} --"
+        $etcd etcdutl version && program=etcdutl || program=etcdctl
+        $etcd $program snapshot restore /var/lib/etcd/snapshot.db \
             --data-dir /var/lib/etcd/restored --name {{ control_plane_node }} \
             --initial-cluster {{ control_plane_node }}=$peer --initial-advertise-peer-urls $peer \
             --bump-revision 1000000000 --mark-compacted

@@ -4,7 +4,8 @@
       check:
         run: |
           objects=$(kubectl kustomize /opt/exercise-kustomize/overlay 2> /dev/null) || { echo no overlay that builds; exit; }
-          echo "$objects" | kubectl create --dry-run=client -f - -o jsonpath='{.metadata.name} {.metadata.namespace} {.spec.replicas}'
+          echo "$objects" | kubectl create --dry-run=client -f - 2> /dev/null \
+              -o jsonpath='{.kind} {.metadata.name} {.metadata.namespace} {.spec.replicas}{"\n"}' | sed -n 's/^Deployment //p'
         expect: "{{ prefix }}web {{ namespace }} {{ replicas }}"
         weight: 2
     - name: That many pods are ready

@@ -16,8 +16,9 @@
     - name: It may not do the other things
       check:
         run: |
-          for what in "delete {{ resource }} -n {{ namespace }}" "get secrets -n {{ namespace }}" "list {{ resource }} -n kube-system"; do
-              ! kubectl auth can-i --quiet $what --as system:serviceaccount:{{ namespace }}:deployer || echo "it may $what"
+          for what in "delete {{ resource }}" "deletecollection {{ resource }}" "get secrets" "list secrets" "watch secrets" \
+              "list {{ resource }} -n kube-system"; do
+              ! kubectl -n {{ namespace }} auth can-i --quiet $what --as system:serviceaccount:{{ namespace }}:deployer || echo "it may $what"
           done
         expect: ""
         expected: "none of them"

@@ -5,4 +5,4 @@
     - wait_for: {port: 10259, state: stopped}
     - shell: |
         kubectl -n {{ namespace }} create deployment web --image {{ image }} --replicas 2 -- \
-            sh -c 'echo web > /tmp/index.html; exec httpd -f -p 8080 -h /tmp'
+            sh -c 'echo web > /tmp/index.html; trap exit TERM; httpd -f -p 8080 -h /tmp & wait'

@@ -6,9 +6,10 @@
           kubectl get node {{ worker_node }} -o jsonpath='{.status.conditions[?(@.type=="Ready")].status}'
         expect: "True"
         weight: 2
-    - name: The pod of web runs on that node
+    - name: The pod of web runs there, and kubectl reaches it
       check:
         run: |
-          kubectl -n {{ namespace }} get pods -l app=web --field-selector status.phase=Running -o jsonpath='{.items[*].spec.nodeName}'
-        matches: "(.* )?{{ worker_node }}( .*)?"
-        expected: "{{ worker_node }}"
+          pod=$(kubectl -n {{ namespace }} get pods -l app=web --field-selector status.phase=Running,spec.nodeName={{ worker_node }} -o name)
+          [ -n "$pod" ] || { echo it does not run there; exit; }
+          kubectl -n {{ namespace }} exec "$(echo "$pod" | tail -n 1)" -- echo it does 2> /dev/null || echo kubectl exec fails
+        expect: "it does"

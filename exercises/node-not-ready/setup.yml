@@ -20,6 +20,7 @@
           template:
             metadata: {labels: {app: web}}
             spec:
+              terminationGracePeriodSeconds: 1
               nodeName: {{ worker_node }}
               containers: [{name: web, image: "{{ image }}", command: [httpd, -f, -p, "8080"]}]
         END

@@ -2,5 +2,5 @@
   tasks:
     - shell: |
         kubectl -n {{ namespace }} create deployment web --image {{ image }} --replicas 2 -- \
-            sh -c 'echo web > /tmp/index.html; exec httpd -f -p 8080 -h /tmp'
+            sh -c 'echo web > /tmp/index.html; trap exit TERM; httpd -f -p 8080 -h /tmp & wait'
         kubectl -n {{ namespace }} wait deployment --all --for condition=Available --timeout 3m

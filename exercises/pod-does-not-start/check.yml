@@ -9,7 +9,7 @@
     - name: It takes its port from a ConfigMap
       check:
         run: |
-          spec=$(kubectl -n {{ namespace }} get deployment web -o jsonpath='{.spec.template.spec.containers}')
-          case $spec in *configMapKeyRef* | *configMapRef*) echo it does ;; *) echo it does not ;; esac
+          spec=$(kubectl -n {{ namespace }} get deployment web -o jsonpath='{..command} {..args} | {..env} {..envFrom}')
+          case $spec in *PORT*'|'*configMap*) echo it does ;; *) echo it does not ;; esac
         expect: "it does"
         weight: 0

@@ -12,6 +12,7 @@
           template:
             metadata: {labels: {app: web}}
             spec:
+              terminationGracePeriodSeconds: 1
               containers:
                 - name: web
                   image: {{ image }}

@@ -11,6 +11,7 @@
           template:
             metadata: {labels: {app: web}}
             spec:
+              terminationGracePeriodSeconds: 1
               schedulerName: {{ fault.scheduler }}
               nodeSelector:
                 kubernetes.io/os: {{ fault.system }}

@@ -1,3 +1,3 @@
 - hosts: "{{ control_plane }}"
   tasks:
-    - repair_cluster:
+    - repair_cluster: {code: "{{ fault.code }}"}

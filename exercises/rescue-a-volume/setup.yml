@@ -33,6 +33,7 @@
           template:
             metadata: {labels: {app: web}}
             spec:
+              terminationGracePeriodSeconds: 1
               volumes: [{name: data, persistentVolumeClaim: {claimName: notes}}]
               containers:
                 - name: web

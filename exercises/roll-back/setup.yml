@@ -2,7 +2,7 @@
   tasks:
     - shell: |
         kubectl -n {{ namespace }} create deployment web --image {{ image }} --replicas 2 -- \
-            sh -c 'echo "release ${RELEASE:-0}" > /tmp/index.html; exec httpd -f -p 8080 -h /tmp'
+            sh -c 'echo "release ${RELEASE:-0}" > /tmp/index.html; trap exit TERM; httpd -f -p 8080 -h /tmp & wait'
         kubectl -n {{ namespace }} expose deployment web --port 80 --target-port 8080
         for number in 1 2 3; do
             kubectl -n {{ namespace }} set env deployment web RELEASE=$number

@@ -2,7 +2,7 @@
   tasks:
     - shell: |
         kubectl -n {{ namespace }} create deployment web --image {{ image }} -- \
-            sh -c 'echo web > /tmp/index.html; exec httpd -f -p 8080 -h /tmp'
+            sh -c 'echo web > /tmp/index.html; trap exit TERM; httpd -f -p 8080 -h /tmp & wait'
         kubectl -n {{ namespace }} wait deployment --all --for condition=Available --timeout 3m
         sed -i 's|{{ fault.right }}|{{ fault.wrong }}|' /etc/kubernetes/manifests/kube-controller-manager.yaml
     - wait_for: {port: 10257, state: stopped}

@@ -3,12 +3,12 @@
     - name: client gets the page of inventory
       check:
         run: |
-          kubectl -n {{ namespace }} exec deployment/client -- sh -c 'timeout 2 wget -qO- http://stock:{{ port }} 2> /dev/null || echo no answer'
+          in_pod {{ namespace }} app=client 'timeout 2 wget -qO- http://stock:{{ port }} 2> /dev/null || echo no answer'
         expect: "inventory"
     - name: Neither Deployment is changed
       check:
         run: |
-          kubectl -n {{ namespace }} get deployments client inventory -o jsonpath='{.items[*].metadata.generation}' |
-              sed 's/^1 1$/unchanged/; t; s/.*/changed/'
+          now=$(kubectl -n {{ namespace }} get deployments client inventory -o jsonpath='{..template.spec} {..template.metadata.labels}')
+          if [ "$now" = "$(cat {{ stash }}/before)" ]; then echo unchanged; else echo changed; fi
         expect: "unchanged"
         weight: 0

@@ -2,7 +2,7 @@
   tasks:
     - shell: |
         kubectl -n {{ namespace }} create deployment web --image {{ image }} --replicas 2 --port 8080 -- \
-            sh -c 'echo web > /tmp/index.html; exec httpd -f -p 8080 -h /tmp'
+            sh -c 'echo web > /tmp/index.html; trap exit TERM; httpd -f -p 8080 -h /tmp & wait'
         kubectl -n {{ namespace }} apply -f - <<END
         apiVersion: v1
         kind: Service

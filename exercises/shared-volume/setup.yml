@@ -11,6 +11,7 @@
           template:
             metadata: {labels: {app: app}}
             spec:
+              terminationGracePeriodSeconds: 1
               containers:
                 - name: app
                   image: {{ image }}

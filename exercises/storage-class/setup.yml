@@ -1,2 +1,5 @@
 - hosts: "{{ control_plane }}"
-  tasks: []    # The cluster as it is, is the scene.
+  tasks:
+    - shell: |
+        if kubectl get storageclass {{ name }}; then echo "The cluster has a StorageClass {{ name }} already." >&2; exit 1; fi
+        touch {{ stash }}/is-ours

@@ -2,3 +2,4 @@
   tasks:
     - shell: |
         kubectl delete storageclass {{ name }} --ignore-not-found
+      args: {removes: "{{ stash }}/is-ours"}

@@ -11,6 +11,7 @@
           template:
             metadata: {labels: {app: web}}
             spec:
+              terminationGracePeriodSeconds: 1
               volumes: [{name: data, persistentVolumeClaim: {claimName: pages}}]
               containers:
                 - name: web

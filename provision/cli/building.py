@@ -77,14 +77,21 @@ def _print_next_steps(result: Result, inventory: Path | None) -> None:
 @click.option("--rebuild", is_flag=True, help="Show what `up --rebuild` would do.")
 @click.option("--commands", is_flag=True, help="Print the commands that do the same by hand.")
 @no_save_option
+@click.option("--yes", "-y", is_flag=True, help="Show it even while an exercise runs.")
 @json_option
 def plan(
-    inventory: Path | None, rebuild: bool, commands: bool, no_save: bool, as_json: bool, **overrides: str | None
+    inventory: Path | None,
+    rebuild: bool,
+    commands: bool,
+    no_save: bool,
+    yes: bool,
+    as_json: bool,
+    **overrides: str | None,
 ) -> None:
     """Show what `up` would do. Changes nothing."""
     report = _report_commands if commands else _report_plan
     perform(
-        lambda lab: lab.plan(rebuild=rebuild, save=not no_save, commands=commands),
+        lambda lab: lab.plan(rebuild=rebuild, save=not no_save, commands=commands, yes=yes),
         inventory,
         as_json,
         report,

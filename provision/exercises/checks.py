@@ -18,7 +18,8 @@ from provision.tasks.general.text import Pattern
 
 GRADED = "graded"
 """The key under which a check's task returns its result."""
-_NO_API = re.compile(
+NO_API = "the API server does not answer"
+_SAYS_NO_API = re.compile(
     f"(?i)(Unable to connect to the server|The connection to the server|couldn't get current server API)|"
     f"Error from server.*({API_IS_STARTING})"
 )
@@ -55,8 +56,8 @@ def graded(weight: int, status: CheckStatus, expected: str, got: str) -> Values:
 def _obstacle(output: Output) -> str | None:
     """Why a script's output says nothing about the answer. A thing that is missing is an answer, and a wrong one."""
     said = output.stderr.decode(errors="replace").strip()
-    if _NO_API.search(said):
-        return "the API server does not answer"
+    if _SAYS_NO_API.search(said):
+        return NO_API
     if output.status in _CANNOT_RUN or (not output.ok and said and not _IS_NOT_THERE.search(said)):
         return said.rpartition("\n")[2] or f"its script ended with status {output.status}"
     return None

@@ -24,6 +24,7 @@ FOLDER = "exercises"
 """Beside an inventory, it holds a course's own."""
 _SETTINGS = "exercise.yml"
 _REQUIRED = ("task.md", "setup.yml", "check.yml", "solution.yml")
+_PLAYBOOKS = ("setup", "check", "solution", "undo", "also-right", "near-miss")
 _ID = re.compile(r"[A-Za-z0-9][\w-]{0,62}", re.ASCII)
 # Three parts at least, or one in /opt, so that `stop` can never be told to delete a folder of the system's.
 _KEPT_PATH = r"(/opt|(/[\w@-][\w.@-]*){2,})/[\w@-][\w.@-]*|/(etc|tmp|root|srv)/[\w@-][\w.@-]*"
@@ -78,7 +79,7 @@ class ExerciseFile(Settings):
     keep: Annotated[
         tuple[Annotated[str, shaped(_KEPT_PATH, "the whole path of a file")], ...], BeforeValidator(listed)
     ] = ()
-    """Files on the nodes that are put back as they were, before undo.yml. A path that did not exist is deleted."""
+    """Files on the nodes that are put back as they were, before undo.yml. A file or folder that is new is deleted."""
     alone: bool = False
     """It disturbs more than its own namespace, so no exam draws it."""
     needs_rollback: bool = False
@@ -101,11 +102,15 @@ class Exercise:
     @classmethod
     def read(cls, folder: Path) -> "Exercise":
         check_id(folder.name)
+        if not (folder / _SETTINGS).is_file():
+            raise InputError(f"The exercise {folder} lacks {_SETTINGS}.")
         file = read_yaml(folder / _SETTINGS, typed_under=("vary",))
         if dig(file.data, "version", default="1") != "1":
             raise file.error(("version",), f"exercise format {file.data['version']} needs a newer provision")
         given = {k: v for k, v in file.data.items() if v is not None} if isinstance(file.data, dict) else file.data
         about = file.validate(ExerciseFile, given)
+        if unread := sorted(path.name for path in folder.glob("*.yaml") if path.stem.startswith(_PLAYBOOKS)):
+            raise InputError(f"{folder / unread[0]} would never run. Let its name end in .yml.")
         if missing := [name for name in _REQUIRED if not (folder / name).is_file()]:
             raise InputError(f"The exercise {folder} lacks {', '.join(missing)}.")
         return cls(folder, about)
@@ -150,7 +155,7 @@ class Catalogue:
     @property
     def _folders(self) -> dict[str, Path]:
         places = [shipped(FOLDER, in_a_wheel="catalogue"), *([self.course / FOLDER] if self.course else [])]
-        return {file.parent.name: file.parent for place in places for file in sorted(place.glob(f"*/{_SETTINGS}"))}
+        return {file.parent.name: file.parent for place in places for file in sorted(place.glob("*/exercise.y*ml"))}
 
     @property
     def ids(self) -> list[str]:

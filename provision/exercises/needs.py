@@ -32,7 +32,9 @@ class LabOffer:
 
     @property
     def _workers(self) -> list[str]:
-        return [host for host in self.existing.members if not self.hosts[host].kubernetes.control_plane]
+        """Those that take any pod."""
+        nodes = {host: self.cluster.nodes.get(member.node_name) for host, member in self.existing.members.items()}
+        return [host for host, node in nodes.items() if node and not (node.is_control_plane or node.taints)]
 
     @property
     def next_minor(self) -> Version:
@@ -45,7 +47,7 @@ class LabOffer:
         planes = sum(node.is_control_plane for node in self.cluster.nodes.values())
         has_etcd = lead.kubernetes.control_plane and lead.kubernetes.control_plane.has_local_etcd
         if len(self._workers) < needs.workers:
-            yield f"needs {needs.in_words[0]}, and the lab has {len(self._workers) or 'none'}"
+            yield f"needs {needs.in_words[0]} with no taint, and the lab has {len(self._workers) or 'none'}"
         if needs.one_control_plane and not (planes == 1 and has_etcd):
             yield "needs a cluster with just one control plane, and etcd on it"
         for addon in (addon for addon in needs.addons if addon not in self.addons):

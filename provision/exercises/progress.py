@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
@@ -76,9 +76,10 @@ class ExerciseResult(_Stored):
 
 class ExamResult(_Stored):
     score: int = Field(ge=0, le=100)
-    domains: dict[Domain, int]
+    domains: dict[Domain, Annotated[int, Field(ge=0, le=100)]]
     minutes: int
     minutes_used: int
+    was_told: bool = False
     time: AwareDatetime
 
 
@@ -87,9 +88,16 @@ class Results(Record):
     """The best of each."""
     exams: tuple[ExamResult, ...] = ()
 
+    def together_with(self, other: "Results") -> "Results":
+        worst_first = sorted([*other.exercises.items(), *self.exercises.items()], key=lambda pair: pair[1].merit)
+        exams = {exam.time: exam for exam in (*self.exams, *other.exams)}
+        return Results(exercises=dict(worst_first), exams=tuple(exams[time] for time in sorted(exams)))
+
 
 class _ProgressRecord(Results):
     sitting: Sitting | None = None
+    told: frozenset[str] = frozenset()
+    """The exercises whose answer was ever given away. Starting one again does not make that untold."""
 
 
 @dataclass(frozen=True)
@@ -114,12 +122,12 @@ class ProgressFile:
             return False
 
     def sit(self, sitting: Sitting | None) -> None:
-        self._write(sitting=sitting)
+        self._write(sitting=sitting, told=self._read().told.union(sitting.told if sitting else ()))
 
     def add_result(self, exercise: str, result: ExerciseResult) -> None:
-        best = self._read().exercises
-        if exercise not in best or result.merit > best[exercise].merit:
-            self._write(exercises=best | {exercise: result})
+        record = self._read()
+        latest = Results(exercises={exercise: result.but(was_told=result.was_told or exercise in record.told)})
+        self._write(exercises=record.together_with(latest).exercises)
 
     def hand_in(self, sitting: Sitting, exam: ExamResult) -> None:
         self._write(sitting=sitting.but(is_handed_in=True), exams=(*self._read().exams, exam))

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -25,23 +26,26 @@ class StudentResults(Results):
 
 
 def write_results(path: Path, student: str, results: Results) -> None:
-    if not (name := " ".join(student.split())):
+    if not (name := " ".join(student.split())) or re.search("[\ud800-\udfff]", name):
         raise InputError("Give your name with --name, so that your instructor knows whose results these are.")
     check_folder_of(path)
     if path.exists():
         try:
-            read_results(path)
+            earlier = read_results(path)
         except InputError:
             raise InputError(f"{path} exists and holds no results. Choose another name, or delete it first.") from None
+        if earlier.student.casefold() != name.casefold():
+            raise InputError(f"{path} holds the results of {earlier.student}. Choose another file.")
+        results = earlier.together_with(results)  # They may be from another lab.
     write_private(path, StudentResults(student=name, **dict(results)).text.encode())
 
 
 def read_results(path: Path) -> StudentResults:
     try:
-        written = json.loads(read_text(path))
-        if dig(written, "student") and (version := dig(written, "version")) != 1:
+        text = read_text(path)
+        if isinstance(version := dig(json.loads(text), "version"), int) and version > 1:
             raise InputError(f"{path} holds results of version {version}. Upgrade provision to read them.")
-        return StudentResults.model_validate(written)
+        return StudentResults.model_validate_json(text)
     except (ValueError, ValidationError, RecursionError):
         raise InputError(f"{path} is damaged, or is not what `provision exercise results` writes.") from None
 
@@ -58,6 +62,7 @@ def class_table(students: Sequence[StudentResults]) -> list[dict[str, Cell]]:
             "solved when told": sum(result.score == 100 and result.was_told for result in results),
             "hints": sum(result.hints for result in results),
             "exam": exam.score if exam else None,
+            "told in exam": ("yes" if exam.was_told else "no") if exam else None,
             "minutes over": max(exam.minutes_used - exam.minutes, 0) if exam else None,
             **{domain: exam.domains.get(domain) if exam else None for domain in DOMAIN_WEIGHTS},
             **{f"exercise {name}": one.exercises[name].score if name in one.exercises else None for name in tried},

@@ -80,8 +80,7 @@ class Access:
         log = workspace.new_log(command)
         log.timeline = self.timeline or log.timeline
         if is_secret := command in secrecy.MAY_TELL and workspace.progress.keeps_a_secret:
-            log.end(secrecy.NO_LOG)
-            log.timeline = Timeline()  # It names what was waited for.
+            secrecy.silence(log)
         reporter = Reporter(secrecy.without_progress(self.on_event) if is_secret else self.on_event, log, command)
         try:
             if self.inventory.was_found:

@@ -67,10 +67,10 @@ class Doctor:
             broken += observe_routes(kubectl, case.details.api_versions, case.lead.vitals.now)
         return diagnose(replace(case.examination, applications=tuple(broken))) if broken else diagnosis
 
-    def fix(self, diagnosis: Diagnosis, consent: Consent, seconds: float) -> None:
+    def fix(self, diagnosis: Diagnosis, consent: Consent, seconds: float, only: str | None = None) -> None:
         """A cure can uncover the next cause, as when the API server answers again. Each is tried once."""
         tried: set[object] = set()
-        while plans := self._next_repairs(diagnosis, tried):
+        while plans := self._next_repairs(diagnosis, tried, only):
             try:
                 consent.require(_question(plans), (p.record.host for _, plan in plans for p in plan))
             except ConsentError:
@@ -80,10 +80,11 @@ class Doctor:
             tried.update(_key(found) for found, _ in plans)
             diagnosis = self._record(self._try(diagnosis, plans, seconds))
 
-    def _next_repairs(self, diagnosis: Diagnosis, tried: set[object]) -> Plans:
+    def _next_repairs(self, diagnosis: Diagnosis, tried: set[object], only: str | None) -> Plans:
         """An error that is only presumed is tried alone, so that its effect can be told. It waits for the sure errors,
         but not for warnings, whose repair could wipe out its traces."""
-        plans = plan_repairs(self.session, diagnosis, (f for f in diagnosis.found if _key(f) not in tried))
+        untried = (f for f in diagnosis.found if _key(f) not in tried and only in (None, f.finding.code))
+        plans = plan_repairs(self.session, diagnosis, untried)
         errors = [(found, plan) for found, plan in plans if found.is_error]
         if any(not found.is_presumed for found, _ in errors):
             return [(found, plan) for found, plan in plans if not found.is_presumed]

@@ -206,9 +206,10 @@ class Lab:
                 raise session.unreachable_error(_THE_REST_WORKS)
         return session.reporter.result
 
-    def plan(self, *, rebuild: bool = False, save: bool = True, commands: bool = False) -> Result:
+    def plan(self, *, rebuild: bool = False, save: bool = True, commands: bool = False, yes: bool = False) -> Result:
         """The changes that `up` would make, and with `commands`, how to make them by hand. Changes nothing."""
         self._check()
+        secrecy.ask_before_telling(self._inventory, Consent(yes, self._ask), "`plan` may give its answer away")
         playbooks = [path.name for own in self._own_playbooks() for path in own.paths]
         with self._for_building(
             "plan", allow_unreachable=self._tolerates_lost_control_plane and not rebuild, reads_only=True

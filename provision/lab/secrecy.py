@@ -7,10 +7,10 @@ from provision.lab.consent import Consent
 from provision.lab.workspace import Workspace
 from provision.model.errors import ClusterError, ProvisionError
 from provision.model.result import Event, Listener, Progress, Result
+from provision.remote.log import RunLog, Timeline
 
 MAY_TELL = ("up", "verify", "status", "start", "checkpoint", "rollback", "restore", "upgrade", "remove", "exercise")
 """Those commands, by the names of their logs."""
-NO_LOG = "An exercise is running, so nothing more is logged."
 _WITHHELD = "not shown while an exercise runs"
 
 
@@ -19,6 +19,11 @@ def ask_before_telling(inventory: Inventory, consent: Consent, harm: str) -> Non
     if progress.keeps_a_secret and (sitting := progress.sitting):
         consent.require(f"An {sitting.kind} is running, and {harm}.", ())
         progress.sit(sitting.but(told=sitting.ids))
+
+
+def silence(log: RunLog) -> None:
+    log.end("An exercise is running, so nothing more is logged.")
+    log.timeline = Timeline()  # It names the scripts, and what was waited for.
 
 
 def without_progress(listener: Listener) -> Listener:

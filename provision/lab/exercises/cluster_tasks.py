@@ -43,10 +43,10 @@ def cluster_tasks(in_session: Session | None) -> TaskTable:
         )
 
     @task
-    def repair_cluster(timeout: float = 600) -> Values:
-        """Do what `provision doctor --fix` does."""
+    def repair_cluster(code: str, timeout: float = 600) -> Values:
+        """Do what `provision doctor --fix` does, for that one cause."""
         doctor = Doctor(session(), None)
-        doctor.fix(doctor.diagnose(probe=False, namespaces=()), _AGREED, timeout)
+        doctor.fix(doctor.diagnose(probe=False, namespaces=()), _AGREED, timeout, only=code)
         return {"changed": True}
 
     return {one.name: one for one in (plant_fault, check_cluster, repair_cluster)}

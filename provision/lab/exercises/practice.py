@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from provision.exercises import exam
-from provision.exercises.checks import score_of
+from provision.exercises.checks import NO_API, score_of
 from provision.exercises.format import Exercise
 from provision.exercises.needs import LabOffer
 from provision.exercises.progress import ExamResult, Sitting
@@ -118,7 +118,7 @@ class Exercises:
                 try:
                     self._hand_in(stage, sitting)
                 except (TaskError, InputError) as error:
-                    stage.reporter.note(f"The exam has no score. {error.message}", warning=True)
+                    Consent(yes, self._ask).require(f"The exam would end with no score. {error.message}", ())
             if not keep:
                 self._put_back(stage, sitting, Consent(yes, self._ask))
             stage.progress.sit(None)
@@ -163,7 +163,7 @@ class Exercises:
         question = f"The {kind} {harm} {self._access.inventory.title}. A {way_back.kind} is made first, as a way back."
         Consent(yes, self._ask).require(question, offer.existing.members)
         way_back.keep(stage.reporter, stage.seconds)
-        stage.reporter.log.end(secrecy.NO_LOG)
+        secrecy.silence(stage.reporter.log)
         try:
             with stage.reporter.step("Set the scene"):
                 return stage.set_scenes(sitting)
@@ -201,17 +201,25 @@ class Exercises:
 
     def _hand_in(self, stage: Stage, sitting: Sitting) -> None:
         time, infos = sitting.exam, self._graded(stage, stage.scenes(sitting))
-        if unscored := [
-            f"{i.id}: {one.got}" for i in infos for one in i.checks if i.score is None and one.status == "unchecked"
-        ]:
-            raise TaskError("\n".join(["These could not be checked, so the exam is not handed in:", *unscored]))
+        unchecked = [
+            (i.id, one.got) for i in infos for one in i.checks if i.score is None and one.status == "unchecked"
+        ]
+        lines = "\n".join(f"{name}: {why}" for name, why in unchecked)
+        if unchecked and (stage.reporter.result.unchecked or NO_API in lines):
+            raise TaskError(f"The lab does not answer, so the exam is not handed in:\n{lines}")
+        if unchecked:  # An answer can be so far off that its check cannot run. That must not cost the other answers.
+            stage.reporter.note(f"These could not be checked, and earn nothing:\n{lines}", warning=True)
         domains = exam.by_domain([(info.domain, info.score or 0) for info in infos])
-        score, used = exam.overall(domains), time.minutes_used
-        stage.progress.hand_in(
-            sitting,
-            ExamResult(score=score, domains=domains, minutes=time.minutes, minutes_used=used, time=datetime.now(UTC)),
+        result = ExamResult(
+            score=exam.overall(domains),
+            domains=domains,
+            minutes=time.minutes,
+            minutes_used=time.minutes_used,
+            was_told=bool(sitting.told),
+            time=datetime.now(UTC),
         )
-        stage.reporter.record(exam=replace(time, score=score, domains=domains))
+        stage.progress.hand_in(sitting, result)
+        stage.reporter.record(exam=replace(time, score=result.score, domains=domains))
 
     def _put_back(self, stage: Stage, sitting: Sitting, consent: Consent) -> None:
         way_back, stop = stage.way_back(sitting), self._access.inventory.command("exercise stop", "--yes")

@@ -50,7 +50,10 @@ class Scene:
             "stash": f"{_STASHES}/{self.sitting.way_back[1]}-{self.exercise.id}",
             "namespace": self.exercise.about.namespace,
         }
-        return self.sitting.lab | own | self.exercise.picked(self.sitting.seed)
+        given, picked = self.sitting.lab | own, self.exercise.picked(self.sitting.seed)
+        if taken := sorted(given.keys() & picked.keys()):
+            raise InputError(f"{self.exercise.folder}: provision sets {taken[0]} itself. Give `vary` another name.")
+        return given | picked
 
     @property
     def with_task(self) -> ExerciseInfo:
@@ -92,7 +95,7 @@ class Scene:
             # Few of a student's pods end when they are asked to, and each would cost half a minute.
             script = (
                 f"k delete namespace {namespace} --ignore-not-found --wait=false\n"
-                f"k -n {namespace} delete pods --all --grace-period 1 --wait=false"
+                f"k -n {namespace} delete pods --all --force --wait=false"
             )
             self._on_the_api(session, script, f"delete the namespace {namespace}")
         self._on_every_node(session, 'rm -rf "$STASH"', "forget the exercise's files")

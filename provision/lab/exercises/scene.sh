@@ -3,13 +3,16 @@ keep() {
     rm -rf "$STASH"; install -d -m 700 "$STASH" "$STASH/files"; : > "$STASH/absent"
     for path; do
         if [ -f "$path" ]; then (cd /; cp -a --parents "$path" "$STASH/files")
-        elif [ ! -e "$path" ]; then echo "$path" >> "$STASH/absent"; fi
+        elif [ ! -e "$path" ]; then echo "$path" >> "$STASH/absent"
+        else echo "The folder $path is there already, and \`keep\` can put back only files." >&2; exit 1; fi
     done
 }
+state_of() { stat -L -c '%a %u %g' "$1" 2> /dev/null && cksum < "$1"; }
 put_back() {
     [ -d "$STASH/files" ] || return 0
     (cd "$STASH/files"; find . ! -type d) | cut -c 2- | while read -r path; do
-        cmp -s "$STASH/files$path" "$path" || (cd "$STASH/files"; mkdir -p "${path%/*}"; cp -a ".$path" "$path")
+        [ "$(state_of "$STASH/files$path")" != "$(state_of "$path")" ] || continue
+        mkdir -p "${path%/*}"; cp -a "$STASH/files$path" "$path"
     done
     while read -r path; do rm -rf -- "$path"; done < "$STASH/absent"
 }

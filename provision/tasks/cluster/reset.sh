@@ -46,6 +46,7 @@ fi
 
 for path in "$ETCD_DIRECTORY/member" /var/lib/etcd/member /etc/kubernetes/*.conf /etc/kubernetes/pki/* \
     /etc/kubernetes/pki/.provision-unfinished /etc/kubernetes/manifests/* /etc/kubernetes/tmp "$kubelet"/* \
-    /var/lib/provision/upgrading.json /var/lib/provision/overrides.json /var/log/pods/* /var/log/containers/*; do
+    /var/lib/provision/upgrading.json /var/lib/provision/overrides.json /var/lib/provision/exercises \
+    /var/log/pods/* /var/log/containers/*; do
     remove "$path"
 done

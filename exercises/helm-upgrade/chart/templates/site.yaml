@@ -13,4 +13,4 @@ spec:
           env:
             - name: PAGE
               value: {{ .Values.page | quote }}
-          command: [sh, -c, 'echo "$PAGE" > /tmp/index.html; exec httpd -f -p 8080 -h /tmp']
+          command: [sh, -c, 'echo "$PAGE" > /tmp/index.html; trap exit TERM; httpd -f -p 8080 -h /tmp & wait']

@@ -1,5 +1,5 @@
 version: 1
-title: Pods cannot find Services by name
+title: No pod can call a Service
 domain: troubleshooting
 minutes: 7
 namespace: lookup

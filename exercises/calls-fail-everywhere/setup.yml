@@ -2,9 +2,9 @@
   tasks:
     - shell: |
         kubectl -n {{ namespace }} create deployment web --image {{ image }} -- \
-            sh -c 'echo web > /tmp/index.html; exec httpd -f -p 8080 -h /tmp'
+            sh -c 'echo web > /tmp/index.html; trap exit TERM; httpd -f -p 8080 -h /tmp & wait'
         kubectl -n {{ namespace }} create deployment client --image {{ image }} -- \
-            sh -c 'echo client > /tmp/index.html; exec httpd -f -p 8080 -h /tmp'
+            sh -c 'echo client > /tmp/index.html; trap exit TERM; httpd -f -p 8080 -h /tmp & wait'
         kubectl -n {{ namespace }} expose deployment web --port 80 --target-port 8080
         kubectl -n {{ namespace }} wait deployment --all --for condition=Available --timeout 3m
         kubectl -n kube-system get service kube-dns -o jsonpath='{.spec}' > {{ stash }}/service
