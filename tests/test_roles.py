@@ -346,10 +346,12 @@ def commands(group, before=()):
             yield " ".join((*before, name))
 
 
-@pytest.mark.parametrize("command", list(commands(provision)))
+@pytest.mark.parametrize("command", [name for name in commands(provision) if name != "exercise new"])
 def test_every_command_stops_at_two_clusters_and_takes_a_limit(write, command):
+    """`exercise new` takes only the inventory's folder."""
     after = {"exec": ["all", "true"], "remove": ["w1"], "save": ["a"], "break": ["--random"]}
     after |= {"bundle": ["lab.bundle"], "image load": ["app:1"], "forward": ["web"]}
+    after |= {"exercise start": ["roll-back"], "exercise results": ["me.json", "--name", "a"]}
     after |= {name: ["a"] for name in ("checkpoint", "rollback", "saves delete", "saves export")}
     words = [*command.split(), *(["prepare.yml"] if command == "run" else []), write(TWO), *after.get(command, [])]
 

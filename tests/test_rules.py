@@ -124,7 +124,8 @@ def test_a_healthy_cluster_has_no_finding(name):
 
 def test_every_code_is_tested():
     live = {name.split(".")[0] for name in RECORDED} - {"healthy", "applications"}
-    live |= {code for code, severity, _ in told(examination("applications")) if severity == "warning"}
+    for name in ("applications", "applications.routes"):
+        live |= {code for code, severity, _ in told(examination(name)) if severity == "warning"}
     edited = {name.split(".")[0] for name in EDITED}
     assert live | edited == set(CODES)
 
