@@ -1,5 +1,5 @@
 - hosts: "{{ control_plane }}"
   tasks:
     - shell: |
-        install -d -m 777 /opt/exercise-backup
+        install -d /opt/exercise-backup
         kubectl -n {{ namespace }} create configmap ledger

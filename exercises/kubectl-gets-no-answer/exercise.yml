@@ -12,7 +12,7 @@ vary:
     - {right: "https://127.0.0.1:2379", wrong: "https://127.0.0.1:2397"}
 hints:
   - Without kubectl, you have to look on {{ control_plane }} itself.
-  - Every container's log is under /var/log/pods there, and `journalctl -u kubelet` has the kubelet's.
+  - kubectl talks to the API server, which is a pod there. Read its log, and `journalctl -u kubelet`.
   - Compare the API server's last words with /etc/kubernetes/manifests/kube-apiserver.yaml.
 explanation: >
   The API server could not start, because its static pod had `{{ fault.wrong }}`. It takes up to a minute to come back.

@@ -21,7 +21,7 @@
             required:
               nodeSelectorTerms:
                 - matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: ["{{ worker_node }}"]}]
-          claimRef: {namespace: "{{ namespace }}", name: notes, uid: 00000000-0000-4000-8000-000000000000}
+          claimRef: {namespace: "{{ namespace }}", name: notes, uid: $(cat /proc/sys/kernel/random/uuid)}
         END
         kubectl -n {{ namespace }} apply -f - <<END
         apiVersion: apps/v1

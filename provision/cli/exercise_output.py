@@ -64,7 +64,7 @@ def print_grades(result: Result) -> None:
 def _print_check(check: GradedCheck) -> None:
     sign = "?" if check.status == "unchecked" else mark(check.status == "passed")
     colour = {"passed": "green", "wrong": "red", "unchecked": "yellow"}[check.status]
-    worth = count(check.weight, "point") if check.weight else "a rule"
+    worth = count(check.weight, "point") if check.weight else "a rule: 0% if broken"
     click.secho(printable(f"  {sign} {check.name} ({worth})"), fg=colour)
     if check.status == "wrong":
         click.echo(printable(f"      expected: {check.expected}\n      got:      {check.got}"))

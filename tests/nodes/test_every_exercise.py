@@ -76,9 +76,10 @@ def test_an_exercise_keeps_its_secret_through_a_reboot_and_stop_puts_everything_
         provision("status", lab.inventory),
         provision("doctor", lab.inventory),
         provision("up", lab.inventory),
+        provision("plan", lab.inventory),
         provision("exercise", "check", lab.inventory),
     ]
-    assert [done.returncode for done in runs[1:3] + runs[4:]] == [1, 1, 4, 4, 1]
+    assert [done.returncode for done in runs[1:3] + runs[4:]] == [1, 1, 4, 4, 4, 1]
     kept = "".join(file.read_text() for file in private_home.glob("state/provision/test-exercises-*/**/*.*"))
     told = "".join(done.stdout + done.stderr for done in runs)
     assert secret not in told + kept and "scheduler" not in told.replace('"name": "scheduler"', "")
@@ -109,6 +110,16 @@ def test_an_exam_has_no_help_and_ends_with_a_score_for_each_domain(lab, tmp_path
     assert (row["exam"], row["solved"], row["solved when told"]) == (6, 0, 12)
     lab.json("exercise stop")
     assert len(lab.get("namespaces")["items"]) == 5
+
+
+def test_on_machines_of_ones_own_the_way_back_is_a_save(lab):
+    own = lab.as_own_machines("own.yml")
+    own.json("exercise start", "join-a-node", "--yes")
+    assert [save["kind"] for save in own.json("saves")["saves"]] == ["save"]
+    assert own.json("exercise check", expect=1)["exercises"][0]["score"] == 0
+    own.json("exercise stop", expect=4)
+    assert proven(own.json("exercise stop", "--yes"))
+    assert lab.sh("cp1", "kubectl get nodes").count(" Ready ") == 2
 
 
 def test_every_exercise_passes_its_test(lab):

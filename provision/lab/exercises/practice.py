@@ -123,6 +123,7 @@ class Exercises:
                 self._put_back(stage, sitting, Consent(yes, self._ask))
             stage.progress.sit(None)
             stage.way_back(sitting).forget(stage.reporter)
+            stage.reporter.note(f"The {sitting.kind} has ended, and the lab {'stays as it is' if keep else 'works'}.")
         return stage.reporter.result
 
     def test(
@@ -238,7 +239,8 @@ class Exercises:
                 return
         try:
             with stage.reporter.step("Undo the exercise"):
-                replace(stage, reporter=stage.reporter.muted()).undo(scenes)
+                replace(stage, reporter=(quiet := stage.reporter.muted())).undo(scenes)
+            stage.reporter.record(checks=quiet.result.checks)
         except (ClusterError, TaskError):
             try:
                 consent.require(f"Undoing the exercise has not left a cluster that works. {way_back.loss}", ())

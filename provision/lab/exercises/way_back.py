@@ -33,12 +33,13 @@ class WayBack:
         return f"This takes {what} of {self.access.inventory.title} back to the start. All that was done since is lost."
 
     def keep(self, reporter: Reporter, seconds: float) -> None:
-        if self.kind == "checkpoint":
-            checkpointing.checkpoint(self.access, reporter, self.name, AGREED, seconds)
-            return
-        with self.access.joining(reporter, self.access.inventory.nodes) as session:
-            session.with_lead().prove(seconds)
-            resetting.save(session.with_lead(), self.name, AGREED)
+        with reporter.step("Keep a way back"):
+            if self.kind == "checkpoint":
+                checkpointing.checkpoint(self.access, reporter.muted(), self.name, AGREED, seconds)
+                return
+            with self.access.joining(reporter.muted(), self.access.inventory.nodes) as session:
+                session.with_lead().prove(seconds)
+                resetting.save(session.with_lead(), self.name, AGREED)
 
     def take(self, reporter: Reporter, seconds: float) -> None:
         """It ends with a proof."""
