@@ -60,7 +60,7 @@ class CommandWriter:
     def _by_hand(self, number: int, planned: Planned) -> tuple[str | None, str]:
         host, change = planned.record.host, planned.change
         if change.by_playbook:
-            return None, f"provision run {as_typed(*self._limit, str(self.inventory), change.by_playbook)}"
+            return None, f"provision run {as_typed(*self._limit, change.by_playbook, str(self.inventory))}"
         fed = change.fed_by_hand
         if isinstance(change, Apply):
             text = yaml.dump_all(change.objects, Dumper=_Dumper, sort_keys=False)

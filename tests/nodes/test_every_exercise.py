@@ -1,6 +1,7 @@
 """`exercise test` on all of ours, and a student's way through an exercise and an exam. Two nodes, one minor behind."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -65,9 +66,10 @@ def lab(tmp_path_factory):
 
 def test_an_exercise_keeps_its_secret_through_a_reboot_and_stop_puts_everything_back(lab, private_home):
     manifest, secret = "/etc/kubernetes/manifests/kube-scheduler.yaml", "schedular"
-    before = lab.sh("cp1", f"cat {manifest}")
+    before = lab.sh("cp1", f"cksum < {manifest}")  # What `exec` prints is logged.
     started = provision("exercise", "start", lab.inventory, "new-pods-wait", "--seed", "0", "--yes")
-    assert started.returncode == 0 and secret in lab.sh("cp1", f"kubectl create configmap stray; cat {manifest}")
+    assert started.returncode == 0
+    assert lab.sh("cp1", f"kubectl create configmap stray >&2; grep -c 'sched.lar' {manifest}") == "1"
     lab.json("stop")
     runs = [
         started,
@@ -82,10 +84,11 @@ def test_an_exercise_keeps_its_secret_through_a_reboot_and_stop_puts_everything_
     assert [done.returncode for done in runs[1:3] + runs[4:]] == [1, 1, 4, 4, 4, 1]
     kept = "".join(file.read_text() for file in private_home.glob("state/provision/test-exercises-*/**/*.*"))
     told = "".join(done.stdout + done.stderr for done in runs)
-    assert secret not in told + kept and "scheduler" not in told.replace('"name": "scheduler"', "")
+    assert re.findall(f".*{secret}.*", told + kept) == []
+    assert re.findall(".*scheduler.*", told.replace('"name": "scheduler"', "")) == []
     assert secret in json.dumps(lab.json("doctor", "--yes", "--no-probe", expect=1)["findings"])
     assert proven(lab.json("exercise stop", "--yes"))
-    assert lab.sh("cp1", f"cat {manifest}") == before and not lab.attempt("cp1", "kubectl get configmap stray").ok
+    assert lab.sh("cp1", f"cksum < {manifest}") == before and not lab.attempt("cp1", "kubectl get configmap stray").ok
     assert lab.json("saves")["saves"] == []
 
 
