@@ -37,7 +37,7 @@ def without_progress(listener: Listener) -> Listener:
 
 
 def without_causes(result: Result) -> Result:
-    checks = tuple(one if one.ok else replace(one, detail=_WITHHELD, hosts=()) for one in result.checks)
+    checks = result.checks if all(one.ok for one in result.checks) else ()  # Even which one fails is a clue.
     status = result.status and replace(result.status, problems=(_WITHHELD,) if result.status.problems else ())
     return replace(result, findings=(), checks=checks, status=status)
 

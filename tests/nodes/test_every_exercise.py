@@ -85,7 +85,7 @@ def test_an_exercise_keeps_its_secret_through_a_reboot_and_stop_puts_everything_
     kept = "".join(file.read_text() for file in private_home.glob("state/provision/test-exercises-*/**/*.*"))
     told = "".join(done.stdout + done.stderr for done in runs)
     assert re.findall(f".*{secret}.*", told + kept) == []
-    assert re.findall(".*scheduler.*", told.replace('"name": "scheduler"', "")) == []
+    assert re.findall(".*scheduler.*", told) == []
     assert secret in json.dumps(lab.json("doctor", "--yes", "--no-probe", expect=1)["findings"])
     assert proven(lab.json("exercise stop", "--yes"))
     assert lab.sh("cp1", f"cksum < {manifest}") == before and not lab.attempt("cp1", "kubectl get configmap stray").ok
