@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from running import changes, proven, provision
-from test_pasted_commands import paste
+from test_pasted_commands import assert_only_comforts_are_left, paste
 
 from provision.machines.computer import STATE, building
 from provision.machines.mirror.debian import BUILT
@@ -56,7 +56,7 @@ def build_by_hand(lab):
     assert printed.returncode == 0, printed.stderr
     paste(lab, printed.stdout)
     assert proven(lab.json("verify", "--timeout", "90"))
-    assert lab.json("plan")["changes"] == []
+    assert_only_comforts_are_left(lab)
 
 
 def runtimes(lab):

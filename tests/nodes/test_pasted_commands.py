@@ -44,6 +44,12 @@ def paste(lab, printed):
     return said
 
 
+def assert_only_comforts_are_left(lab):
+    """The commands leave out `k`, and provision's own notes of what it has set."""
+    left = {change["task"] for change in lab.json("plan")["changes"]}
+    assert left <= {"shorten_kubectl", "retire_mirrors", "reconfigure"}
+
+
 def test_the_commands_build_a_cluster_that_verify_passes_and_up_would_leave_alone(tmp_path):
     (tmp_path / "secret.yml").write_text(SECRET)
     with sandbox(tmp_path, INVENTORY) as lab:
@@ -56,7 +62,6 @@ def test_the_commands_build_a_cluster_that_verify_passes_and_up_would_leave_alon
         assert len(re.findall(r"(?m)^\s*kubeadm join ", said)) == 1
         assert proven(lab.json("verify", "--timeout", "60"))
         assert lab.get("secret login")["data"] == {"password": "aHVudGVyMg=="}
-        comforts = {"shorten_kubectl", "retire_mirrors", "reconfigure"}
-        assert {change["task"] for change in lab.json("plan")["changes"]} <= comforts
+        assert_only_comforts_are_left(lab)
         kubelets = lab.sh("all", "pgrep -x kubelet")
         assert proven(lab.json("up")) and lab.sh("all", "pgrep -x kubelet") == kubelets
