@@ -15,6 +15,8 @@ from provision import Lab
 from provision.machines.computer import architecture
 from provision.model.upstream import PROBE_IMAGE
 
+pytestmark = pytest.mark.long
+
 INVENTORY = """\
 cluster: {name: test-bundle, cni: bridge}
 sandbox: {files: files}
