@@ -141,8 +141,9 @@ def test_an_exercise_from_start_to_stop_and_the_test_of_a_courses_own(built):
     eventually(lambda: lab.json("exercise check", expect=None)["exercises"][0]["score"] == 100)
     assert proven(lab.json("exercise stop")) and lab.json("saves")["saves"] == []
     lab.json("exercise new", "mine")
-    tested = lab.json("exercise test", "mine", "least-privilege", "--yes")["exercises"]
-    assert [(one["id"], one["test"]) for one in tested] == [("mine", "passed"), ("least-privilege", "passed")]
+    few = ["mine", "custom-resource", "storage-class"]
+    tested = lab.json("exercise test", *few, "--yes")["exercises"]
+    assert [(one["id"], one["test"]) for one in tested] == [(name, "passed") for name in few]
 
 
 @pytest.mark.long
