@@ -37,9 +37,10 @@ def without_progress(listener: Listener) -> Listener:
 
 
 def without_causes(result: Result) -> Result:
-    checks = result.checks if all(one.ok for one in result.checks) else ()  # Even which one fails is a clue.
+    if not all(one.ok for one in result.checks):  # Even how far the proof got is a clue.
+        result = replace(result, checks=(), unchecked=())
     status = result.status and replace(result.status, problems=(_WITHHELD,) if result.status.problems else ())
-    return replace(result, findings=(), checks=checks, status=status)
+    return replace(result, findings=(), status=status)
 
 
 def reticent(error: ProvisionError, command: str) -> ProvisionError:
