@@ -77,9 +77,12 @@ def publish(folder, files):
 
 
 def bare_gateway_api():
-    """The Gateway API's kinds with no schema, for where upstream's definitions cannot be had."""
+    """The Gateway API's kinds with one default, for where upstream's definitions cannot be had."""
     group, anything = "gateway.networking.k8s.io", {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-    served = {"served": True, "schema": {"openAPIV3Schema": anything}, "subresources": {"status": {}}}
+    matches = {"type": "array", "items": anything, "default": [{"path": {"type": "PathPrefix", "value": "/"}}]}
+    rules = {"type": "array", "items": anything | {"properties": {"matches": matches}}}
+    schema = anything | {"properties": {"spec": anything | {"properties": {"rules": rules}}}}  # Traefik counts on that.
+    served = {"served": True, "schema": {"openAPIV3Schema": schema}, "subresources": {"status": {}}}
     plurals = {kind: f"{kind.lower()}s" for kind in ("Gateway", "HTTPRoute", "GRPCRoute", "TLSRoute", "ReferenceGrant")}
     plurals |= {"GatewayClass": "gatewayclasses", "BackendTLSPolicy": "backendtlspolicies"}
     return yaml.safe_dump_all(

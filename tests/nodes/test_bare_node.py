@@ -382,6 +382,7 @@ def test_endless_output_is_refused(lab, work, tmp_path):
         lab.attempt("cp1", "head -c 70M /dev/zero")
 
 
+@pytest.mark.long
 def test_a_misspelt_kubeadm_override_is_not_left_to_a_warning(lab):
     machines = lab.variant(
         "typo.yml", "control_planes", "kubeadm: {ClusterConfiguration: {clusterNme: x}}\ncontrol_planes"

@@ -174,7 +174,8 @@ def test_each_fault_fails_its_own_check_and_no_other(runs):
 
 def test_what_cannot_be_reached_fails(runs):
     assert runs.cut_off.status == 1
-    assert [line.split()[0] for line in runs.cut_off.passed] == ["Calico"]  # The table alone answers that.
+    offline = sorted(runs.cut_off.passed)  # The table alone answers these, and Traefik's manifest is our own.
+    assert [line.split()[0] for line in offline] == ["Calico", "list"] and "images in ingress" in offline[1]
     for line in runs.cut_off.failed:
         assert line.startswith(("support for", "kubeadm's list")) or "could not be reached" in line
 

@@ -105,6 +105,7 @@ def test_an_image_that_does_not_exist_is_named_at_once_and_the_upgrade_is_rolled
     assert built.lab.json("plan")["changes"] == []
 
 
+@pytest.mark.long
 def test_doctor_names_a_stuck_release_and_broken_routes_and_rolls_the_release_back(built, tmp_path):
     lab = built.lab
     lab.sh(

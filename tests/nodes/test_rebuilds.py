@@ -278,6 +278,7 @@ def test_a_real_api_server_takes_an_addon_and_then_finds_no_difference(lab, tmp_
     eventually(lambda: f"pod/{deployment['name']}-" in lab.sh("cp1", pods))
 
 
+@pytest.mark.long
 def test_a_named_save_outlives_rebuilds_and_returns_across_a_change_of_network(lab):
     assert proven(lab.json("restore", "monday", "--yes"))
     assert lab.get("configmap homework")["data"] == {"answer": "42"}

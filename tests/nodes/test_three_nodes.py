@@ -242,6 +242,7 @@ def test_kubectl_takes_this_computers_files_and_forward_follows_a_pod_behind_a_j
     assert lab.sh("cp1", "find /var/tmp -name 'provision-*'") == ""
 
 
+@pytest.mark.long
 def test_up_keeps_labels_and_taints_and_removes_only_its_own(lab):
     def marks(name):
         node = lab.get(f"node {name}")
@@ -281,6 +282,7 @@ def test_a_second_up_changes_and_restarts_nothing(lab):
     assert lab.get("-n kube-public pods,services")["items"] == []
 
 
+@pytest.mark.long
 def test_up_runs_the_inventorys_playbooks_around_the_build_and_they_know_the_cluster(lab):
     line = "{{ node.role }} {{ node.node_ip }} {{ cluster.cni }} {{ cluster.nodes | length }}"
     tasks = {"before": f"copy: {{dest: /root/place, content: '{line}'}}", "after": "command: mv /root/place placed"}
@@ -316,6 +318,7 @@ def test_the_apply_task_fails_on_a_rollout_that_does(lab):
     assert "3 s of waiting for the Deployment typo" in result["error"]["message"]
 
 
+@pytest.mark.long
 def test_two_proofs_at_once_pass_beside_a_users_stuck_rollout_in_a_namespace_like_the_systems(lab):
     lab.sh(
         "cp1", "kubectl create namespace shop-system; kubectl -n shop-system create deployment till --image absent:1"
@@ -437,6 +440,7 @@ def test_break_needs_consent_and_never_reaches_this_computer(lab):
     assert "is a container" in lab.json("break", "swap-on", "--yes", expect=2)["error"]["message"]
 
 
+@pytest.mark.long
 def test_two_unrelated_faults_are_named_beside_a_dead_host_and_repaired_with_consent(lab):
     lab.json("break", "stale-cni-config", "--yes")
     lab.json("break", "kubelet-flag-removed", "--host", "w2", "--yes")
@@ -471,6 +475,7 @@ def test_the_whole_loop_for_one_wrong_value(lab):
     whole_loop(lab, "kubelet-misconfigured")
 
 
+@pytest.mark.long
 def test_a_worker_that_has_just_died_is_removed_without_a_drain(lab):
     lab.json("sandbox down", "w2")
     result = lab.json("remove", "w2", "--yes")

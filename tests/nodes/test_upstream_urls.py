@@ -9,6 +9,8 @@ import pytest
 from recorded import ROOT
 from running import provision, sandbox
 
+pytestmark = pytest.mark.long
+
 PASSWORD = "pr0xy-secret"
 INVENTORY = f"""\
 cluster: {{name: test-urls, cni: bridge}}
