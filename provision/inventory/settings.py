@@ -302,6 +302,10 @@ class Inventory(LabSettings):
         return DownloadSettings(self.mirrors, self.local_mirror, self.bundle)
 
     @property
+    def uses_helm(self) -> bool:
+        return self.charts is not None or self.network_chart is not None
+
+    @property
     def network_chart(self) -> ChartSettings | None:
         return self.cluster.cni.chart if self.cluster.cni else None
 

@@ -24,8 +24,9 @@ _HOLD_DATA = ("PersistentVolumeClaim", "CustomResourceDefinition", "Namespace")
 def with_charts(session: Session, snapshot: Snapshot, decision: Decision, *, retire: bool) -> Decision:
     inventory, cluster, shell = session.inventory, decision.cluster, session.observer.kubectl.shell
     lead, notes = cluster.first_control_plane, list[Note]()
-    uses_helm = inventory.charts is not None or inventory.network_chart
-    is_worth_asking = snapshot.cluster and (uses_helm or any(one.release for one in snapshot.cluster.workloads))
+    is_worth_asking = snapshot.cluster and (
+        inventory.uses_helm or any(one.release for one in snapshot.cluster.workloads)
+    )
     found = observe_releases(shell) if is_worth_asking else {}
     listed: list[tuple[ChartSettings, ReleaseOwner]] = [(chart, "charts") for chart in inventory.charts or ()]
     if listed and (obstacle := _obstacle(cluster, snapshot)):
@@ -56,7 +57,7 @@ def with_charts(session: Session, snapshot: Snapshot, decision: Decision, *, ret
         fate = f"the new cluster will not have {names}" if lead.joining else f"the cluster keeps {names}"
         notes.append(Note(f"With no `charts` key, {fate}." + ("" if lead.joining else " `charts: []` removes them.")))
     retired = tuple(unlisted) if retire and inventory.charts is not None and not lead.joining else ()
-    if uses_helm:
+    if inventory.uses_helm:
         charts = Charts(wanted, retired, _Renderer(shell, cluster), not has_helm(snapshot.hosts[lead.host]))
         cluster = replace(cluster, charts=charts)
     losses = (*decision.losses, *(_questions(wanted, retired) if retire else ()))

@@ -114,7 +114,7 @@ def stock(
     wanted: Version, releases: set[debian.Debian], inventory: Inventory, progress: Callable[[str], None]
 ) -> Version:
     """Download and build what the cache lacks. Returns the version that it has."""
-    settings, uses_helm = inventory.sandbox, inventory.charts is not None or inventory.network_chart
+    settings = inventory.sandbox
     if not (version := conda.cached_kubernetes(wanted)):
         progress(f"downloading Kubernetes {wanted}, once")
         version = conda.download_kubernetes(wanted)
@@ -133,7 +133,7 @@ def stock(
         try:
             repositories.add_helm()
         except TaskError:  # conda-forge may lack it for this processor, and most labs never ask for it.
-            if uses_helm:
+            if inventory.uses_helm:
                 raise
     if settings.binaries and not repositories.has_releases(version):
         progress(f"packing the release files of Kubernetes {version} and containerd")
