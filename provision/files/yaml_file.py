@@ -158,7 +158,7 @@ class _Reader:
 
     def _is_a_bare_word(self, node: yaml.Node) -> bool:
         """It has no quotes and no tag, and is no null."""
-        implied: str = self.loader.resolve(yaml.ScalarNode, node.value, (True, False))  # type: ignore[no-untyped-call]
+        implied: str = self.loader.resolve(yaml.ScalarNode, node.value, (True, False))
         return not getattr(node, "style", None) and node.tag == implied != f"{_TAG}null"
 
     def _mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
@@ -207,6 +207,7 @@ class Loader(yaml.SafeLoader):
         """A no-break space is a letter to YAML. Between two words it may be meant; elsewhere it is not."""
         start = self.get_mark()
         token: yaml.ScalarToken = super().scan_plain()
+        assert token.end_mark
         written = self._text[start.index : token.end_mark.index]
         if found := re.search(r"(?m)(^ *-?|:)\xa0|\xa0(#|$)", written):
             start.line += written.count("\n", 0, found.start())
