@@ -3,6 +3,7 @@
 docs/development/benchmark.md has the method.
 """
 
+import compileall
 import os
 import tempfile
 from pathlib import Path
@@ -11,6 +12,8 @@ import click
 from contenders import CONTENDERS, PEER_ROLES, Turn
 from machines import bare_machines
 from ratios import tables
+
+import provision
 
 
 @click.command(help=__doc__)
@@ -21,6 +24,7 @@ def main(runs: int, only: tuple[str, ...]) -> None:
     if "peer_on_a_line" in names and PEER_ROLES not in os.environ:
         click.echo(f"Leaving the peer out: {PEER_ROLES} does not name a folder with its roles.", err=True)
         names.remove("peer_on_a_line")
+    compileall.compile_dir(provision.__path__[0], quiet=1)  # As pip does for a user, whatever was edited here.
     logs = Path(tempfile.mkdtemp(prefix="provision-bench-"))
     click.echo(f"Each turn's output goes to {logs}.", err=True)
     seconds: dict[str, list[float]] = {}

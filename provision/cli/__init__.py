@@ -1,5 +1,7 @@
 """The command line: the only code that prints or prompts."""
 
+import atexit
+import gc
 import io
 import sys
 
@@ -69,6 +71,7 @@ def provision() -> None:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Or Python takes longer to sort out its garbage than some commands do to run.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # Not every console speaks UTF-8.
