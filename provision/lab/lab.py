@@ -37,7 +37,7 @@ from provision.lab.access import Access
 from provision.lab.addons import prove_addons
 from provision.lab.building import Build
 from provision.lab.consent import Consent
-from provision.lab.doctoring import Doctor, prove_with_repairs
+from provision.lab.doctoring import Doctor
 from provision.lab.exercises.practice import Exercises
 from provision.lab.export import ansible_inventory, ssh_config
 from provision.lab.finding import find_inventory
@@ -47,6 +47,7 @@ from provision.lab.kubeconfig import read_user_kubeconfig, user_kubeconfig_path
 from provision.lab.kubectl import read_call, run_kubectl, with_admin_conf
 from provision.lab.loading import load_inventory, with_bundled_manifests
 from provision.lab.playing import Playbooks
+from provision.lab.repairing import Repairer, prove_with_repairs
 from provision.lab.save_file import SaveFile, check_export_path, export_save
 from provision.lab.session import Session
 from provision.lab.status import look_at
@@ -415,7 +416,7 @@ class Lab:
             doctor = Doctor(session, path)
             diagnosis = doctor.diagnose(probe, [namespaces] if isinstance(namespaces, str) else list(namespaces))
             if fix:
-                doctor.fix(diagnosis, Consent(yes, self._ask), timeout)
+                Repairer(doctor).fix(diagnosis, Consent(yes, self._ask), timeout)
         return session.reporter.result
 
     def plant_fault(self, code: str | None = None, *, host: str | None = None, yes: bool = False) -> Result:

@@ -13,7 +13,7 @@ from provision.facts.glance import first_expiry
 from provision.lab.access import Access
 from provision.lab.addons import prove_addons
 from provision.lab.consent import Consent
-from provision.lab.doctoring import apply_repairs, plan_repairs
+from provision.lab.repairing import apply_repairs, plan_repairs
 from provision.lab.session import Session
 from provision.lab.workspace import Workspace
 from provision.machines.checkpoints import Checkpoints

@@ -8,6 +8,7 @@ from provision.exercises.checks import graded
 from provision.lab import breaking
 from provision.lab.consent import Consent
 from provision.lab.doctoring import Doctor
+from provision.lab.repairing import Repairer
 from provision.lab.session import Session
 from provision.remote.pace import poll
 
@@ -46,7 +47,7 @@ def cluster_tasks(in_session: Session | None) -> TaskTable:
     def repair_cluster(code: str, timeout: float = 600) -> Values:
         """Do what `provision doctor --fix` does, for that one cause."""
         doctor = Doctor(session(), None)
-        doctor.fix(doctor.diagnose(probe=False, namespaces=()), _AGREED, timeout, only=code)
+        Repairer(doctor).fix(doctor.diagnose(probe=False, namespaces=()), _AGREED, timeout, only=code)
         return {"changed": True}
 
     return {one.name: one for one in (plant_fault, check_cluster, repair_cluster)}
