@@ -3,8 +3,10 @@
 import copy
 import json
 import re
+import tomllib
 from dataclasses import dataclass
 
+import tomlkit
 import yaml
 from tuning import MANIFESTS
 
@@ -17,10 +19,14 @@ FILES = [
     ("cp1", "/etc/kubernetes/controller-manager.conf"),
     ("w1", "/etc/kubernetes/kubelet.conf"),
     ("w1", "/var/lib/kubelet/config.yaml"),
+    ("w1", "/var/lib/kubelet/kubeadm-flags.env"),
+    ("w1", "/usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf"),
+    ("w1", "/etc/containerd/config.toml"),
 ]
 OBJECTS = [
     *("daemonset/kube-proxy", "configmap/kube-proxy", "configmap/coredns", "deployment/coredns", "service/kube-dns"),
     *("clusterrole/system:coredns", "clusterrolebinding/system:coredns", "clusterrolebinding/kubeadm:node-proxier"),
+    *("role/kube-proxy", "rolebinding/kube-proxy"),
 ]
 LEFT_ALONE = ("status", "annotations", "resourceVersion", "uid", "creationTimestamp", "generation")
 
@@ -37,7 +43,8 @@ class Mutation:
     new: object
 
     def is_named_in(self, text):
-        return any(re.search(rf"(?<![A-Za-z]){re.escape(name)}(?![A-Za-z])", text) for name in self.names)
+        rest = text.replace(self.place, "")
+        return rest != text and any(re.search(rf"(?<![A-Za-z]){re.escape(n)}(?![A-Za-z])", rest) for n in self.names)
 
     def __str__(self):
         return f"{self.place}: {sorted(self.names)}: {str(self.old)[:60]} -> {str(self.new)[:60]}"
@@ -45,7 +52,12 @@ class Mutation:
 
 def draw(lab, random):
     host, place = random.choice([*FILES, *(("cp1", name) for name in OBJECTS)])
-    document = yaml.safe_load(read(lab, host, place))
+    text = read(lab, host, place)
+    if place.endswith((".env", "kubeadm.conf")):
+        return Mutation(host, place, *_in_a_unit(text, random))
+    if place.endswith(".toml"):
+        return Mutation(host, place, *in_a_document(tomllib.loads(text), random, tomlkit.dumps))
+    document = yaml.safe_load(text)
     if not place.startswith("configmap/"):
         return Mutation(host, place, *in_a_document(document, random))
     part = random.choice(sorted(document["data"]))
@@ -69,12 +81,13 @@ def write(lab, host, place, text):
         delete = f"kubectl -n kube-system delete pods -l k8s-app={label} --force"
         return lab.attempt(host, f"kubectl replace -f /root/mutated && {delete}").ok
     program = re.fullmatch(r"/etc/kubernetes/(scheduler|controller-manager)\.conf", place)
-    restart = f"pkill -f '^kube-{program[1]} ' || true" if program else "systemctl restart kubelet"
-    lab.sh(host, f"cat /root/mutated > {place}; {restart}")
+    unit = "containerd" if "containerd" in place else "kubelet"
+    restart = f"pkill -f '^kube-{program[1]} '" if program else f"systemctl daemon-reload; systemctl restart {unit}"
+    lab.sh(host, f"cat /root/mutated > {place}; {restart} || true")
     return True
 
 
-def in_a_document(document, random):
+def in_a_document(document, random, dump=yaml.safe_dump):
     document = copy.deepcopy(document)
     parent, position, name = random.choice(list(_leaves(document, "")))
     old = parent[position]
@@ -88,7 +101,13 @@ def in_a_document(document, random):
     else:
         new = parent[position] = f"{flag}={_changed(value, random)}" if flag else _changed(value, random)
     names = {flag or name, *([str(old)] if (isinstance(parent, list) or name == "name") and not flag else [])}
-    return names, yaml.safe_dump(document), old, new
+    return names, dump(document), old, new
+
+
+def _in_a_unit(text, random):
+    setting = random.choice(list(re.finditer(r'(--[\w-]+|ExecStart)=([^\s"]+)', text)))
+    new = _changed(setting[2], random)
+    return {setting[1]}, text[: setting.start(2)] + new + text[setting.end(2) :], setting[2], new
 
 
 def _in_a_corefile(text, random):
@@ -103,7 +122,7 @@ def _leaves(value, name):
         own = position if isinstance(position, str) else name
         if isinstance(item, dict | list) and own not in LEFT_ALONE:
             yield from _leaves(item, own)
-        elif item not in (None, "", 0, "0s") and own not in LEFT_ALONE:
+        elif (item is False or item not in (None, "", 0, "0s")) and own not in LEFT_ALONE:
             yield value, position, own
 
 

@@ -6,16 +6,17 @@ from dataclasses import replace
 import pytest
 import yaml
 from mutations import in_a_document
-from recorded import examination, with_changes
+from recorded import examination, inventory, with_changes
 
-from provision.baseline import corefile, static_pods, texts
+from provision.baseline import corefile, services, static_pods, texts
 from provision.doctor.case import Case
 from provision.doctor.diagnose import diagnose
 from provision.doctor.report import as_json, from_json
 from provision.doctor.symptoms import has_improved
 from provision.model.comparison import Comparison, SettingSource
+from provision.model.examination import PodWarning
 from provision.model.host_facts import Service
-from provision.model.paths import KUBELET_CONFIG, STATIC_PODS
+from provision.model.paths import CONTAINERD_CONFIG, KUBELET_CONFIG, STATIC_PODS
 from provision.model.result import Check
 
 SCHEDULER = f"{STATIC_PODS}/kube-scheduler.yaml"
@@ -113,6 +114,7 @@ def test_the_line_that_does_not_parse_is_named_and_no_other_changes(line):
         ("cluster.local", "cluster.lcoal", "is cluster.lcoal in-addr.arpa, and should be cluster.local"),
         (".:53", ".:5353", "is .:5353, and should be .:53"),
         ("    ready\n", "", "lacks `ready`"),
+        ("ready", "redy", "has `redy` in place of `ready`"),
     ],
 )
 def test_one_directive_of_a_corefile_is_put_back(old, new, said):
@@ -211,3 +213,126 @@ def test_the_scheduler_is_blamed_only_for_a_pod_that_has_no_node():
         return told(scheduler_with("example.conf", "other.conf"), **{"snapshot|cluster|pods": change}).findings[0].code
 
     assert (coredns(), coredns(node=None)) == ("unknown-cause", "control-plane-misconfigured")
+
+
+def in_a_manifest(component, right, found, missing=()):
+    """The differences of a static pod that has these flags."""
+
+    def pod(flags):
+        mounts = [{"name": "etcd-data", "mountPath": "/var/lib/etcd"}, {"name": "pki", "mountPath": "/pki"}]
+        volumes = [{"name": mount["name"], "hostPath": {"path": mount["mountPath"]}} for mount in mounts]
+        container = {"name": component, "image": "a/b:3.5", "command": [component, *flags], "volumeMounts": mounts}
+        return yaml.safe_dump({"spec": {"containers": [container], "volumes": volumes}})
+
+    text = found(pod(right)) if callable(found) else pod(found)
+    source = SettingSource(component, f"{STATIC_PODS}/{component}.yaml", "cp1", text=text)
+    return list(static_pods.differences(source, yaml.safe_load(pod(right)), examination().vitals["cp1"], missing, {}))
+
+
+def with_a_dead_api(differences, error="connection refused", *logged):
+    dead = {"snapshot|cluster": None, "snapshot|api_error": error, "traffic": ()}
+    return told(differences, **dead, **{"vitals|cp1|logs": {"kube-apiserver-cp1": logged}}).findings[0]
+
+
+def test_a_restored_etcd_is_never_led_back_to_its_old_data():
+    restored = in_a_manifest("etcd", ["--data-dir=/var/lib/etcd"], lambda text: text.replace("lib/etcd", "lib/new"))
+    assert [difference.remedy for difference in restored] == [None] * 3
+    assert with_a_dead_api(restored).code == "unknown-cause"
+
+
+def test_etcds_folder_is_named_when_the_cluster_has_forgotten_its_administrator():
+    moved = in_a_manifest("etcd", ["--data-dir=/var/lib/etcd"], ["--data-dir=/var/lib/etd"])
+    assert "`--data-dir`" in with_a_dead_api(moved, 'User "kubernetes-admin" cannot list resource "pods"').summary
+
+
+@pytest.mark.parametrize(
+    ("component", "data", "is_made_again"),
+    [
+        ("etcd", ["/var/lib/etcd"], True),
+        ("etcd", ["/var/lib/etcd-restored"], False),
+        ("kube-apiserver", ["/var/lib/etcd-restored"], True),
+        ("kube-apiserver", ["/var/lib/etcd", "encrypted"], False),
+    ],
+)
+def test_a_lost_manifest_is_made_again_only_if_it_fits_the_data(component, data, is_made_again):
+    (lost,) = in_a_manifest(component, [], lambda _: "")
+    expected = {"spec": {"volumes": [{"name": "etcd-data", "hostPath": {"path": "/var/lib/etcd"}}]}}
+    assert bool(static_pods.fitted_to_the_data(lost, expected, data).remedy) == is_made_again
+
+
+@pytest.mark.parametrize(
+    ("right", "tuned"),
+    [
+        (["--authorization-mode=Node,RBAC"], ["--authorization-mode=Node,RBAC,Webhook"]),
+        ([], ["--tls-sni-cert-key=/pki/a.crt,/pki/a.key:lab.test"]),
+        ([], ["--oidc-client-id=kubernetes"]),
+        ([], lambda text: text.replace("b:3.5", "b:3.6")),
+    ],
+)
+def test_tuning_is_not_blamed_for_a_dead_api_server(right, tuned):
+    differences = in_a_manifest("kube-apiserver", right, tuned, missing=["/pki/a.crt,/pki/a.key:lab.test"])
+    finding = with_a_dead_api(differences, "connection refused", "Unable to remove endpoints from kubernetes service")
+    assert (len(differences), finding.code) == (1, "unknown-cause")
+
+
+def test_an_image_is_blamed_when_it_cannot_be_pulled():
+    mistyped = in_a_manifest("kube-apiserver", [], lambda text: text.replace("a/b:3.5", "a/b:3.25"))
+    assert "`image`" in with_a_dead_api(mistyped, 'Back-off pulling image "a/b:3.25"').summary
+
+
+def test_a_switch_that_was_added_to_turn_something_off_is_blamed():
+    no_logs = {"traffic": (Check("logs", False, "kubectl logs fails for pods on w1", ("w1",)),)}
+    assert "`enableServer`" in told(kubelet_with(enableServer=False), **no_logs).findings[0].summary
+
+
+@pytest.mark.parametrize("line", [SECRET, f"{SECRET}==", f"- {SECRET}"])
+def test_a_stray_line_is_not_quoted(line):
+    (difference,) = scheduler_with("    - --leader-elect", f"{line}\n    - --leader-elect")
+    assert "does not parse at line 10" in difference.flaw and SECRET not in difference.flaw
+
+
+def containerd_with(line):
+    host = replace(examination().snapshot.hosts["w1"], files={CONTAINERD_CONFIG: f"version = 2\n{line}\n"})
+    (difference,) = services.containerd_config(host, 'version = 2\nroot = "/var/lib/containerd"\n')
+    return difference
+
+
+def test_containerd_keeps_its_store():
+    assert containerd_with("root = /data/containerd").remedy.text == 'version = 2\nroot = "/data/containerd"\n'
+    assert [containerd_with(line).remedy for line in ('root "/data"', 'root = "/data"')] == [None, None]
+
+
+def test_a_frozen_kubelet_is_not_blamed_on_its_settings():
+    frozen = {"vitals|w1|processes|kubelet": "T"}
+    assert [f.code for f in told(kubelet_with(clusterDNS=["169.254.20.10"]), **frozen).findings] == ["unknown-cause"]
+
+
+def test_a_restart_alone_is_tried_first_where_nothing_complains_of_the_value(tmp_path):
+    def plan(detail):
+        diagnosis = told(kubelet_with(clusterDNS=["10.96.0.53"]), traffic=(Check("dns", False, detail, ("w1",)),))
+        hosts = inventory(tmp_path, "control_planes: {cp1: 127.0.0.1}")
+        return [planned.record.summary for planned in diagnosis.found[0].plan_repair(diagnosis.case, hosts)]
+
+    put_back = [f"put `clusterDNS` back to 10.96.0.10 in {KUBELET_CONFIG}", "restart kubelet"]
+    assert plan("no answer from 10.96.0.53") == put_back
+    assert plan("no answer") == ["restart kubelet, and stop there if that is enough", *put_back]
+
+
+def pods_without(start):
+    return {"snapshot|cluster|pods": lambda pods: tuple(pod for pod in pods if not pod.name.startswith(start))}
+
+
+def test_a_static_pod_that_the_api_server_does_not_list_is_a_symptom():
+    (finding,) = told(scheduler_with("tier: one", "tier: on"), **pods_without("kube-scheduler")).findings
+    assert "tier" in finding.summary
+
+
+def test_a_workload_whose_pods_are_refused_is_a_symptom_and_the_refusal_is_its_evidence():
+    cluster = examination().snapshot.cluster
+    gone = next(pod.name for pod in cluster.pods if pod.name.startswith("kube-proxy"))
+    refusal = PodWarning("kube-proxy", "", "FailedCreate", "no PriorityClass with name system-nod was found", 0)
+    short = tuple(replace(w, available=w.wanted - 1) if w.name == "kube-proxy" else w for w in cluster.workloads)
+    changes = {**pods_without(gone), "snapshot|cluster|workloads": short, "details|warnings": (refusal,)}
+    source = SettingSource("kube-proxy", "daemonset/kube-proxy", text="priorityClassName: system-nod")
+    (finding,) = told(texts.differences(source, {"priorityClassName": "system-node"}), **changes).findings
+    assert "`priorityClassName`" in finding.summary

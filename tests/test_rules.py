@@ -30,6 +30,10 @@ def without(key):
     return lambda old: {name: value for name, value in old.items() if name != key}
 
 
+def silent_api(answers):
+    return {url: None if ":6443" in url else status for url, status in answers.items()}
+
+
 def clock(seconds):
     return {f"{W1}|system|clock_offset": seconds, "vitals|w1|now": lambda now: now + seconds}
 
@@ -67,6 +71,13 @@ EDITED = {
         "expected|manifest_kinds": {"old.yml": ("policy/v1beta1 PodDisruptionBudget", "new.example.io/v1beta1 Own")}
     },
     "etcd-data-corrupt.cp1": {**DEAD_API, "vitals|cp1|etcd_file_is_damaged": True},
+    "etcd-data-corrupt.cp1.alarm": {"vitals|cp1|etcd_alarms": ("CORRUPT",)},
+    "unknown-cause.cp1.another port is no load balancer": {
+        f"{CP1}|kubernetes|control_plane|port": 6463,
+        "vitals|cp1|answers": lambda old: {**silent_api(old), "https://127.0.0.1:6463/readyz": 200},
+        "vitals|w1|answers": silent_api,
+        "snapshot|cluster": None,
+    },
     "ha-load-balancer-broken.cp1": {
         f"{CP1}|kubernetes|control_plane|server": "https://lb:8443",
         "vitals|cp1|answers|https://lb:8443/readyz": 0,

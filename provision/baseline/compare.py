@@ -1,10 +1,10 @@
 """Have the nodes' own kubeadm generate the cluster again, and compare. Nothing on a node changes."""
 
-import json
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
-from ipaddress import ip_network
+from ipaddress import ip_address, ip_network
 
 import yaml
 
@@ -17,13 +17,11 @@ from provision.facts.sections import read_sections
 from provision.inventory.settings import Inventory
 from provision.model.comparison import Comparison, Denial, Difference, Installed
 from provision.model.documents import Document, dig, merged
-from provision.model.errors import ProvisionError
+from provision.model.errors import ClusterError, ProvisionError
 from provision.model.examination import Examination
 from provision.model.host_facts import HostFacts
-from provision.model.objects import kubectl_name
 from provision.remote.fleet import Fleet, in_parallel
 from provision.remote.kubectl import Kubectl
-from provision.remote.shell import failure
 
 _Seen = Difference | Denial | Installed
 _KUBELET_DEFAULTS = "kubeadm config print init-defaults --component-configs KubeletConfiguration"
@@ -77,7 +75,9 @@ class _Baseline:
 
     @cached_property
     def _stored(self) -> StoredConfig | None:
-        return observe_stored_config(self.kubectl) if self.examination.snapshot.cluster else None
+        with suppress(ClusterError):  # What the nodes hold will do, and will show which ConfigMap is at fault.
+            return observe_stored_config(self.kubectl) if self.examination.snapshot.cluster else None
+        return None
 
     @cached_property
     def _documents(self) -> dict[str, Document]:
@@ -93,12 +93,22 @@ class _Baseline:
     def _kubelet(self) -> Document:
         own = self._documents.get("KubeletConfiguration", {})
         if self._stored and "KubeletConfiguration" in self._stored.documents:
-            return own
+            return self._with_the_real_dns(own)
         *_, defaults = yaml.safe_load_all(self.fleet[self.lead.name].run(_KUBELET_DEFAULTS).stdout)
-        networking = self._config.cluster.get("networking", {})
-        services = ip_network(networking.get("serviceSubnet", "10.96.0.0/12").partition(",")[0], strict=False)
-        dns = {"clusterDNS": [str(services[10])], "clusterDomain": networking.get("dnsDomain", "cluster.local")}
-        return merged(defaults | dns, own)
+        domain = dig(self._config.cluster, "networking", "dnsDomain", default="cluster.local")
+        return merged(defaults | {"clusterDNS": [self._usual_dns], "clusterDomain": domain}, own)
+
+    def _with_the_real_dns(self, kubelet: Document) -> Document:
+        """The cluster's config may hold the mistake too. A link-local address is a cache on each node."""
+        listed = kubelet.get("clusterDNS") or []
+        real = self.kubectl("get", "service/kube-dns", "--namespace=kube-system", "-o=jsonpath={.spec.clusterIP}").text
+        is_astray = real == self._usual_dns and real not in listed and not ip_address([*listed, real][0]).is_link_local
+        return kubelet | {"clusterDNS": [real]} if is_astray else kubelet
+
+    @property
+    def _usual_dns(self) -> str:
+        services = dig(self._config.cluster, "networking", "serviceSubnet", default="10.96.0.0/12")
+        return str(ip_network(services.partition(",")[0], strict=False)[10])
 
     def of_host(self, host: HostFacts) -> Iterator[Difference]:
         shell, vitals, is_plane = self.fleet[host.name], self.examination.vitals[host.name], is_control_plane(host)
@@ -133,7 +143,9 @@ class _Baseline:
         for pod in pods:
             is_external = pod.component == "etcd" and not (pod.text or host.kubernetes.has_etcd_data)
             if pod.component in generated and not is_external:
-                yield from static_pods.differences(pod, generated[pod.component], vitals, missing, dead)
+                expected = generated[pod.component]
+                for difference in static_pods.differences(pod, expected, vitals, missing, dead):
+                    yield static_pods.fitted_to_the_data(difference, expected, seen.text("etcd_data").splitlines())
 
     def of_addon(self, name: str) -> Iterator[Difference]:
         script = f"kubeadm init phase addon {name} --print-manifest --config /dev/stdin"
@@ -141,10 +153,5 @@ class _Baseline:
             script, self._config.text_for(self.lead), log_as=f"have kubeadm generate {name}"
         )
         expected = [item for item in yaml.safe_load_all(printed.stdout) if item]
-        names = [kubectl_name(item) for item in expected]
-        answer = self.kubectl("get", "--namespace=kube-system", *names, "--ignore-not-found", "--output=json")
-        if not answer.ok:
-            raise failure(answer, f"reading the objects of {name}")
-        found = {kubectl_name(item): item for item in dig(json.loads(answer.stdout or "{}"), "items", default=())}
-        for item in expected:
-            yield from objects.differences(name, item, found.get(kubectl_name(item)))
+        for item, found in objects.as_they_are(self.kubectl, name, expected):
+            yield from objects.differences(name, item, found)

@@ -1,7 +1,7 @@
 """Compare CoreDNS's Corefile, directive by directive."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 
 from provision.baseline.values import shown
@@ -42,7 +42,7 @@ def differences(source: SettingSource, expected: str) -> Iterator[Difference]:
                     remedy = with_(*found.span(2), f" {should} " if found[3] else f" {should}".rstrip())
                     yield Difference(source, name, shown(name, arguments), should, "", name in _NEEDED, remedy=remedy)
                 yield from _options(source, found, usual[name])
-            elif old := next((n for n, d in missing.items() if arguments and d[2].strip() == arguments), None):
+            elif old := _meant(name, arguments, missing):
                 del missing[old]
                 yield Difference(source, name, arguments, arguments, old, True, remedy=with_(*found.span(1), old))
             else:
@@ -50,6 +50,12 @@ def differences(source: SettingSource, expected: str) -> Iterator[Difference]:
     for name, directive in missing.items():
         remedy = with_(main.end(), main.end(), directive[0])
         yield Difference(source, name, None, directive[2].strip(), is_standard=name in _NEEDED, remedy=remedy)
+
+
+def _meant(name: str, arguments: str, missing: Mapping[str, re.Match[str]]) -> str | None:
+    """The missing directive that this one stands in place of."""
+    alike = (other for other, directive in missing.items() if arguments and directive[2].strip() == arguments)
+    return next(iter([*get_close_matches(name, missing, 1, 0.8), *alike]), None)
 
 
 def _options(source: SettingSource, found: re.Match[str], usual: re.Match[str]) -> Iterator[Difference]:

@@ -15,6 +15,14 @@ servers() { # Prints a URL, and why it cannot work.
     done
 }
 fact servers servers
+etcd_data() { # A restore by hand leaves the old data where it was.
+    manifests=/etc/kubernetes/manifests
+    [ -n "$IS_CONTROL_PLANE" ] && ! { [ -s $manifests/etcd.yaml ] && [ -s $manifests/kube-apiserver.yaml ]; } || return 0
+    db=$(ls -t /*/member/snap/db /*/*/member/snap/db /[!ps]*/*/*/member/snap/db /[!ps]*/*/*/*/member/snap/db | head -n 1)
+    [ -z "$db" ] || echo "${db%/member/snap/db}"
+    ! grep -qa k8s:enc: "$db" || echo encrypted
+}
+fact etcd_data etcd_data
 fact containerd_defaults if_installed containerd config default
 
 # Each of these prints a file, and why it cannot work.

@@ -1,8 +1,6 @@
 """The pod network and the add-ons that provision installed, against their manifests as `up` would apply them now."""
 
-import json
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 from provision.addons import ADDONS, observe_addons
 from provision.baseline import objects
@@ -15,11 +13,9 @@ from provision.files.downloads import cached_copy
 from provision.inventory.settings import Inventory
 from provision.model.comparison import POD_NETWORK, Difference, Installed
 from provision.model.documents import Document, dig
-from provision.model.objects import identity
 from provision.model.snapshot import Snapshot
 from provision.model.upstream import Component, release_for
 from provision.remote.kubectl import Kubectl
-from provision.remote.shell import failure
 
 _WORKLOADS = ("DaemonSet", "Deployment")
 _RIGHTS = ("ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
@@ -28,23 +24,16 @@ _KINDS = (*_WORKLOADS, *_RIGHTS, "ConfigMap", "Service")
 
 def differences(inventory: Inventory, snapshot: Snapshot, kubectl: Kubectl) -> Iterator[Difference | Installed]:
     for component, manifest in _manifests(inventory, snapshot, kubectl).items():
-        expected = [item for item in manifest if item["kind"] in _KINDS]
-        listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": expected})
-        answer = kubectl("get", "-f=-", "--ignore-not-found", "--show-managed-fields", "--output=json", stdin=listed)
-        if not answer.ok:
-            raise failure(answer, f"reading the objects of {component}")
-        found = {identity(item): item for item in dig(json.loads(answer.stdout or "{}"), "items", default=())}
-        if not any(map(_is_ours, found.values())):
+        pairs = objects.as_they_are(kubectl, component, [item for item in manifest if item["kind"] in _KINDS])
+        if not any(_is_ours(found) for _, found in pairs):
             continue
-        for item in expected:
+        for item, found in pairs:
             if item["kind"] in _WORKLOADS:
                 yield Installed(component, item["metadata"]["name"])
-            for difference in objects.differences(component, item, found.get(identity(item))):
-                # Its owner may have moved on to another release.
-                yield replace(difference, is_standard=False) if difference.key.endswith("image") else difference
+            yield from objects.differences(component, item, found)
 
 
-def _is_ours(item: Document) -> bool:
+def _is_ours(item: Document | None) -> bool:
     return any(entry.get("manager") == "provision" for entry in dig(item, "metadata", "managedFields", default=()))
 
 

@@ -11,10 +11,22 @@ import yaml
 from provision.baseline import corefile, texts, values
 from provision.model.comparison import Difference, NewText, Patch, SettingSource
 from provision.model.documents import Document, dig
-from provision.model.objects import kubectl_name
+from provision.model.objects import identity, kubectl_name
+from provision.remote.kubectl import Kubectl
+from provision.remote.shell import failure
 
 # The API server fills in many fields. These it never does, so a value there is somebody's own.
 _NEVER_DEFAULTED = re.compile(r"^--|^(args|command|selector|nodeSelector|nodeName|affinity|hostNetwork|resources)\b")
+
+
+def as_they_are(kubectl: Kubectl, component: str, expected: list[Document]) -> list[tuple[Document, Document | None]]:
+    """Each object, and what the cluster has under its name."""
+    listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": expected})
+    answer = kubectl("get", "-f=-", "--ignore-not-found", "--show-managed-fields", "--output=json", stdin=listed)
+    if not answer.ok:
+        raise failure(answer, f"reading the objects of {component}")
+    found = {identity(item): item for item in dig(json.loads(answer.stdout or "{}"), "items", default=())}
+    return [(item, found.get(identity(item))) for item in expected]
 
 
 def differences(component: str, expected: Document, found: Document | None) -> Iterator[Difference]:

@@ -18,6 +18,7 @@ _KUBEADMS_DROP_IN = "/etc/systemd/system/kubelet.service.d/10-kubeadm.conf"  # I
 _PACKAGE_FLAGS = {"--bootstrap-kubeconfig": BOOTSTRAP_CONF, "--kubeconfig": KUBELET_CONF, "--config": KUBELET_CONFIG}
 # kubeadm gives these to each node. They have rules of their own, and their values are in many a log line.
 _OWN_TO_A_NODE = ("--node-ip", "--hostname-override", "--pod-infra-container-image")
+_CONTAINERDS_DATA = ("root", "state")
 _FLAG = re.compile(r"""(--[\w-]+)(?:[= ](?!--)([^\s"']*))?""")
 _PROGRAM = re.compile(r"(?m)^ExecStart=(/\S+)")
 _READ_BY_THE_KUBELET = re.compile(r"(?m)^ *(?:\w+File|resolvConf): *[\"']?(/[^\s\"']+)")
@@ -94,7 +95,8 @@ def containerd_config(host: HostFacts, defaults: str) -> Iterator[Difference]:
         expected = texts.parse(source, defaults)
         for difference in texts.differences(source, _only_as_in(expected, texts.parsed_or_empty(source))):
             if difference.key != "version":  # It decides which of the other keys count.
-                yield replace(difference, is_standard=False)
+                remedy = None if difference.key in _CONTAINERDS_DATA else difference.remedy
+                yield replace(difference, is_standard=False, remedy=remedy)
 
 
 def _only_as_in(defaults: Document, config: Document) -> Document:

@@ -1,7 +1,7 @@
 """The control plane's manifests: their values, and the files and flags that they refer to."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -14,12 +14,12 @@ from provision.model.host_facts import HostFacts
 from provision.model.paths import STATIC_PODS
 from provision.model.snapshot import CONTROL_PLANE_PODS
 
-_READS_A_FILE = re.compile(r"(--[\w-]*(?:file|config|certificate|key))=(/.*)")
+_READS_A_FILE = re.compile(r"(--[\w-]*(?:file|config|certificate|key))=(/[^,]*).*")
 _ETCD = "--etcd-servers"
 _URL = re.compile(r"https?://[\w.:\[\]-]+")
 _NOT_MOUNTED = "is not mounted in the pod"
 # These differ by rights after a restore and on a control plane that joined. kubeadm's would lead to other data.
-_ETCDS_DATA = re.compile(r"^--(data-dir|initial-cluster)|etcd-data\.hostPath\.path")
+_ETCDS_DATA = re.compile(r"^--(data-dir|initial-cluster)|etcd-data\.(hostPath\.path|mountPath)")
 # Without these, Secrets could not be read, or would be open to more people.
 _GUARDS = re.compile(r"^--(encryption-provider|authorization|admission-control)-config")
 
@@ -90,8 +90,26 @@ def _safely(difference: Difference) -> Difference:
         return replace(difference, remedy=Patch(tuple({"op": "add", "path": p, "value": v} for p, v in places.items())))
     if _ETCDS_DATA.search(difference.key):
         return replace(difference, is_standard=False, remedy=None)
+    if set((difference.expected or "").split(",")) < set((difference.found or "").split(",")):  # A list has grown.
+        remedy = None if difference.key == "--authorization-mode" else difference.remedy
+        return replace(difference, is_standard=False, remedy=remedy)
     is_guard = _GUARDS.search(difference.key) and difference.expected is None and "accept" not in difference.flaw
     return replace(difference, remedy=None) if is_guard else difference
+
+
+def fitted_to_the_data(difference: Difference, expected: Document, data: Sequence[str]) -> Difference:
+    """A lost manifest may have said where etcd's data lies, or how to read it. kubeadm's would not.
+
+    `data` has the folder that etcd wrote to last, and the word "encrypted" if Secrets are.
+    """
+    if difference.source.text.strip() or not data:
+        return difference
+    component, folders = difference.source.component, (v["hostPath"]["path"] for v in expected["spec"]["volumes"])
+    if component == "etcd" and data[0] not in folders:
+        return replace(difference, flaw=f"{difference.flaw}, and etcd's newest data is in {data[0]}", remedy=None)
+    if component == "kube-apiserver" and "encrypted" in data and "--encryption-" not in " ".join(_command(expected)):
+        return replace(difference, flaw=f"{difference.flaw}, and with it the flag that decrypts Secrets", remedy=None)
+    return difference
 
 
 def _command(pod: Document) -> list[str]:

@@ -18,6 +18,10 @@ from provision.model.comparison import Difference, NewText, Patch, SettingSource
 from provision.model.documents import Document
 
 _LINES_NEARBY = 4
+# A flag, a key or a table's header. Anything else on a line may be a secret.
+_NAME = re.compile(r"""[\s-]*?(--[\w-]+|[\w./-]+(?=:(\s|$)|\s+=|=["'])|\[[\w.]+)""")
+# Without such a line a program would start, but on other data, or open to more people.
+_NEVER_DROPPED = re.compile(r"^\s*(root|state)\b|data-dir|encryption|authorization|admission")
 
 
 def parse(source: SettingSource, text: str) -> Document:
@@ -66,8 +70,7 @@ def _unreadable(source: SettingSource, expected: Document, noticed_at: int) -> D
         stands_out = 0 < index < len(lines) - 1 and _indent(line) < min(map(_indent, lines[index - 1 : index + 2 : 2]))
         if not (noticed_at - index <= _LINES_NEARBY or (stands_out and line.lstrip().startswith("- "))):
             continue
-        indented = (" " * width + line.strip() for width in range(0, 12, 2))
-        for preference, new in enumerate((*indented, *get_close_matches(line, usual, 1, 0.85), f"# {line}")):
+        for preference, new in enumerate(_mended(line, usual)):
             text = "\n".join([*lines[:index], new, *lines[index + 1 :]])
             with suppress(ValueError):
                 left = list(values.differences(source, parse(source, text), expected))
@@ -75,9 +78,17 @@ def _unreadable(source: SettingSource, expected: Document, noticed_at: int) -> D
     if not mendings:
         return Difference(source, flaw=f"does not parse at line {noticed_at}")
     *_, position, text = min(mendings)
-    name = re.match(r"[\w./\[\]\s-]{0,60}", lines[-position])  # What follows the name may be a secret.
-    start = name[0].replace("\t", "<tab>").strip() if name else ""
-    return Difference(source, flaw=f"does not parse at line {1 - position}: {start}", remedy=NewText(text))
+    name = _NAME.match(lines[-position])
+    start = ": " + name[0].replace("\t", "<tab>").strip() if name else ""
+    return Difference(source, flaw=f"does not parse at line {1 - position}{start}", remedy=NewText(text))
+
+
+def _mended(line: str, usual: list[str]) -> Iterator[str]:
+    """What may have been meant, the likeliest first."""
+    yield from (" " * width + line.strip() for width in range(0, 12, 2))
+    yield re.sub(r"^(\s*\w+\s*=\s*)([\w/][^\s\"']*)\s*$", r'\1"\2"', line)
+    if not _NEVER_DROPPED.search(line):
+        yield from (*get_close_matches(line, usual, 1, 0.85), f"# {line}")
 
 
 def _indent(line: str) -> int:

@@ -46,7 +46,7 @@ def differences(
             add = {"op": "add", "path": here if isinstance(found, list) else f"{pointer}/{right.position}"}
             operations = [remove, add | {"value": right.whole}]
             yield _difference(source, label, entry, right, operations, is_standard=True, expected_key=old_name)
-        elif not _is_unset(entry, key):
+        elif entry.value is False or not _is_unset(entry, key):  # What is left out may well be on.
             yield _difference(source, label, entry, None, [remove], is_standard=False)
     for name, right in missing.items():
         position = min(int(right.position), len(found)) if isinstance(found, list) else right.position

@@ -38,7 +38,8 @@ _BEHIND = {
 # kubeadm sets these, and people change them on purpose. They are blamed only on a component's own word.
 _OFTEN_TUNED = re.compile(
     r"^(resources|replicas|tolerations|affinity|(update)?[sS]trategy|priority|metadata\.annotations|resolvConf)|"
-    r"(?i:mtu)|^Backend|(Seconds|Threshold)$|^--(leader-elect|kube-api-|enable-admission|feature-gates|snapshot-count|experimental-|watch-)"
+    r"(?i:mtu)|^Backend|(Seconds|Threshold|\bimage)$|"
+    r"^--(leader-elect|kube-api-|enable-admission|feature-gates|snapshot-count|experimental-|watch-)"
 )
 # Complaints that mean a key without naming it.
 _IN_OTHER_WORDS = {
@@ -46,6 +47,7 @@ _IN_OTHER_WORDS = {
     "maxPods": "Too many pods|OutOfpods",
     "nodeSelector|nodeName|affinity": "match Pod's node affinity|anti-affinity",
     "tolerations": "untolerated taint",
+    r"--data-dir|.*etcd-data\.(hostPath\.path|mountPath)": 'User "kubernetes-admin" cannot',  # etcd has begun afresh.
 }
 
 
@@ -57,6 +59,10 @@ class Suspect:
     weight: int
     said: list[str]
     """The complaints that name it."""
+
+    @property
+    def is_a_guess(self) -> bool:
+        return not (self.said or self.difference.flaw)
 
 
 def blamed(case: Case) -> list[Suspect]:
@@ -112,6 +118,8 @@ def _weigh(case: Case, difference: Difference, symptom: Sighting, is_singled_out
     said = (as_reason or in_passing)[-1:]
     if difference.flaw:
         return 5, said
+    if symptom.subject.is_frozen:  # No setting does that.
+        return 0, []
     if difference.is_standard and not (_OFTEN_TUNED.search(difference.key) or "0.0.0.0" in (difference.found or "")):
         return 4 if said else 2, said
     turns_something_off = difference.key.startswith(("enable", "address"))
@@ -126,10 +134,11 @@ def _names(complaint: str, difference: Difference) -> bool:
         return True
     name = key if key.startswith(("--", "/")) else key.rpartition(".")[2]
     value = re.sub(r"^\w+://", "", difference.found or "")
-    # A short word counts only in quotes: it could be any word of the complaint.
-    words = [w for w in (name.lstrip("-"), value, *value.split(",")) if w not in ("", "true", "false")]
-    patterns = (
-        rf"(?<![\w./])(?<!\w-){re.escape(w)}(?![\w/-]|[.:]\w)" if len(w) > 6 else rf"""["']{re.escape(w)}\\?["']"""
-        for w in words
-    )
-    return any(re.search(pattern, complaint, re.IGNORECASE) for pattern in patterns)
+    values = [text for text in (value, *value.split(",")) if text not in ("", "true", "false")]
+    return _has(complaint, name.lstrip("-")) or any(_has(complaint, text, text.isalpha()) for text in values)
+
+
+def _has(complaint: str, text: str, is_a_plain_word: bool = False) -> bool:
+    """A short text, or a plain word, counts only in quotes: it could be any word of the complaint."""
+    quoted, bare = rf"""["']{re.escape(text)}\\?["']""", rf"(?<![\w./])(?<!\w-){re.escape(text)}(?![\w/-]|[.:]\w)"
+    return bool(text and re.search(quoted if is_a_plain_word or len(text) <= 6 else bare, complaint, re.IGNORECASE))

@@ -55,6 +55,8 @@ class Sighting:
     host: str = ""
     is_presumed: bool = False
     """It is inferred from symptoms, so only their end shows that its repair was right."""
+    is_a_guess: bool = False
+    """Nothing complains of it, so it may be tuning beside a program that only needs a restart."""
 
 
 class OutOfReachError(Exception):
@@ -67,6 +69,10 @@ class DeletePods(Change):
 
 class Restart(Change):
     """It makes a program read its settings, and so is needed again if those are put back."""
+
+
+class FirstTry(Change):
+    """It is harmless, and is tried alone. If the cluster then works, the rest of its repair is left out."""
 
 
 @dataclass(frozen=True)

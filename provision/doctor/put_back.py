@@ -3,14 +3,16 @@
 import json
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 
 from provision.baseline.kubeconfigs import READERS
 from provision.baseline.texts import patched
 from provision.doctor import steps
 from provision.doctor.case import Case, Machine
+from provision.doctor.cause import FirstTry
 from provision.facts.cluster import is_system
 from provision.model.change import Change, WriteFile, backup_script
-from provision.model.comparison import Difference, NewText, Patch, Phase
+from provision.model.comparison import Difference, NewText, Patch, Phase, SettingSource
 from provision.model.paths import KUBELET_CONFIG, STATIC_PODS
 from provision.model.snapshot import CONTROL_PLANE_PODS
 
@@ -25,9 +27,23 @@ def put_back(case: Case, difference: Difference) -> Iterator[Change]:
         yield from _in_a_file(case.machines[source.host], difference)
         return
     yield _in_an_object(case, difference)
-    if source.name.startswith(("service/", "deployment/", "daemonset/")):  # Those take effect by themselves.
-        return
-    if label := _POD_LABELS.get(source.component):
+    if not source.name.startswith(("service/", "deployment/", "daemonset/")):  # Those take effect by themselves.
+        yield from _restart(case, source)
+
+
+def restart_alone(case: Case, source: SettingSource) -> Iterator[Change]:
+    for change in _restart(case, source):
+        summary = f"{change.summary}, and stop there if that is enough"
+        yield FirstTry(**vars(replace(change, summary=summary, optional=True)))
+
+
+def _restart(case: Case, source: SettingSource) -> Iterator[Change]:
+    """The program that reads it."""
+    if source.component in ("kubelet", "containerd"):
+        yield steps.restart(case.machines[source.host], source.component)
+    elif source.component in CONTROL_PLANE_PODS:
+        yield steps.restart_static_pods(case.machines[source.host], source.component)
+    elif label := _POD_LABELS.get(source.component):
         yield steps.delete_pods(case, "kube-system", "-l", label, summary=f"restart {source.component}")
     elif comparison := case.examination.comparison:
         names = [one.name for one in comparison.installed if one.component == source.component]
@@ -64,13 +80,10 @@ def _in_a_file(machine: Machine, difference: Difference) -> Iterator[Change]:
         is_new_secret = not source.text and source.name != KUBELET_CONFIG
         mode = 0o600 if is_new_secret else None
         yield WriteFile(source.name, _new_text(difference), mode=mode, backup=True, summary=summary)
-    if source.component in ("kubelet", "containerd"):
-        yield steps.restart(machine, source.component)
-    elif source.name.startswith(STATIC_PODS):
-        if not machine.case.cluster:  # The other static pods have crashed meanwhile, and would wait for minutes.
-            yield steps.restart(machine, "kubelet")
-    elif source.component in CONTROL_PLANE_PODS:
-        yield steps.restart_static_pods(machine, source.component)
+    if not source.name.startswith(STATIC_PODS):
+        yield from _restart(machine.case, source)
+    elif not machine.case.cluster:  # The other static pods have crashed meanwhile, and would wait for minutes.
+        yield steps.restart(machine, "kubelet")
 
 
 def _by_kubeadm(path: str, phase: Phase) -> Change:
@@ -94,7 +107,7 @@ def _in_an_object(case: Case, difference: Difference) -> Change:
     elif isinstance(remedy, Patch):
         patch = remedy.operations
     else:
-        return steps.on_the_api(case, "k apply --server-side -f -", summary, _new_text(difference))
+        return steps.make_object(case, source.namespace, source.name, _new_text(difference), summary)
     # On standard input, which is never logged.
     script = (
         f"k patch -n {shlex.quote(source.namespace)} {shlex.quote(source.name)} --type json --patch-file /dev/stdin"

@@ -34,13 +34,27 @@ def kubectl(case: Case, *arguments: object, summary: str) -> Change:
 
 def keeping_a_copy(case: Case, namespace: str, what: str, script: str, summary: str, stdin: str = "") -> Change:
     """For a script that changes or deletes an object. `$copy` has it as YAML, which is kept as a file would be."""
-    copy = "/run/provision/objects/" + re.sub(r"[^\w.-]", "-", f"{namespace}-{what}.yaml".lstrip("-"))
+    copy = _copy_of(namespace, what, "objects")
     place = ("-n", namespace) if namespace else ()
     whole = (
         f"umask 077; copy={copy}; mkdir -p {dirname(copy)}; trap 'rm -f $copy' EXIT\n"
         f"k get {shlex.join((*place, what))} -o yaml > $copy\n{backup_script(copy)}\n{script}"
     )
     return on_the_api(case, whole, f"{summary} (in {namespace})" if namespace and summary else summary, stdin)
+
+
+def make_object(case: Case, namespace: str, what: str, manifest: str, summary: str) -> Change:
+    """Its manifest is kept among the copies, so that an undo knows what to delete."""
+    copy = _copy_of(namespace, what, "made")
+    script = (
+        f"umask 077; copy={copy}; mkdir -p {dirname(copy)}; trap 'rm -f $copy' EXIT\n"
+        f"cat > $copy; k create -f $copy\n{backup_script(copy)}"
+    )
+    return on_the_api(case, script, summary, manifest)
+
+
+def _copy_of(namespace: str, what: str, folder: str) -> str:
+    return f"/run/provision/{folder}/" + re.sub(r"[^\w.-]", "-", f"{namespace}-{what}.yaml".lstrip("-"))
 
 
 def change_object(case: Case, namespace: str, what: str, verb: str, *arguments: object, summary: str) -> Change:

@@ -9,7 +9,7 @@ from provision.doctor.cause import Layer, Sighting
 from provision.facts.cluster import is_system
 from provision.model.result import Check
 from provision.model.runtimes import PROGRAMS
-from provision.model.snapshot import CONTROL_PLANE_PODS, Container, Pod
+from provision.model.snapshot import CONTROL_PLANE_PODS, Container, Pod, Workload
 from provision.model.upstream import PROBE_IMAGE
 
 Symptom = tuple[Layer, Sighting]
@@ -23,6 +23,7 @@ class Failure(NamedTuple):
     text: str
     lacks_pods: bool = False
     """Its pods are not made, or get no node."""
+    is_frozen: bool = False
 
 
 _TRAFFIC_LAYERS = {"exec": Layer.KUBELET, "logs": Layer.KUBELET, "dns": Layer.DNS, "scheduler": Layer.WORKLOAD}
@@ -42,12 +43,10 @@ _HINTS = {
 }
 
 
-def _symptom(
-    layer: Layer, host: str, what: str, evidence: list[str], name: str = "", lacks_pods: bool = False
-) -> Symptom:
+def _symptom(layer: Layer, host: str, what: str, evidence: list[str], name: str = "", **how: bool) -> Symptom:
     hint = _HINTS.get(layer, "Read on in /var/log/pods on that host, and in: kubectl get events -A").format(name=name)
     summary = f"no known cause fits; the lowest layer that fails is {layer}: {what}"
-    return layer, Sighting(summary, evidence, subject=Failure(name, what, lacks_pods), advice=hint, host=host)
+    return layer, Sighting(summary, evidence, subject=Failure(name, what, **how), advice=hint, host=host)
 
 
 def _unprepared(machine: Machine) -> list[str]:
@@ -78,7 +77,9 @@ def local_symptom(machine: Machine) -> Symptom | None:
     for layer, unit in (*((Layer.RUNTIME, unit) for unit in machine.runtime_units), (Layer.KUBELET, "kubelet")):
         state = machine.facts.service(unit).state
         if vitals.processes.get(unit) == "T":
-            return _symptom(layer, name, f"{unit} is frozen", ["its process was stopped by a signal"], unit)
+            return _symptom(
+                layer, name, f"{unit} is frozen", ["its process was stopped by a signal"], unit, is_frozen=True
+            )
         if state != "running":
             return _symptom(layer, name, f"{unit} does not run ({state})", machine.last_words(unit), unit)
         if unit == "kubelet" and unit not in vitals.processes:  # The facts caught it between a start and a crash.
@@ -119,17 +120,36 @@ def cluster_symptoms(case: Case) -> Iterator[Symptom]:
         ):
             yield _symptom(layer, case.host_of(node.name), "the node is NotReady", [node.reason], "kubelet")
     yield from (symptom for pod in case.pods if is_system(pod.namespace) for symptom in _pod_symptoms(case, pod))
-    for workload in case.cluster.workloads:
-        if workload.name in ("coredns", "kube-proxy") and not any(p.name.startswith(workload.name) for p in case.pods):
-            layer = Layer.DNS if workload.name == "coredns" else Layer.CNI
-            what, evidence = f"{workload.full_name} has no pod", [f"it wants {workload.wanted}"]
-            yield _symptom(layer, case.host_of(None), what, evidence, workload.name, lacks_pods=True)
+    yield from (symptom for machine in case.members for symptom in _unlisted_static_pods(machine))
+    yield from (s for w in case.cluster.workloads if is_system(w.namespace) for s in _workload_symptoms(case, w))
     for check in case.failed(*(check.name for check in case.examination.traffic)):
         layer = Layer.API if were_refused(check) else _TRAFFIC_LAYERS.get(check.name, Layer.CNI)
         part = _TRAFFIC_PARTS.get(check.name)
         for host in check.hosts or [case.host_of(None)]:
             said = case.machines[host].last_words(part, 2) if part and host in case.machines else []
             yield _symptom(layer, host, f"the {check.name} check fails", [check.detail, *said], check.name)
+
+
+def _unlisted_static_pods(machine: Machine) -> Iterator[Symptom]:
+    listed = {pod.labels.get("component") for pod in machine.pods if is_system(pod.namespace)}
+    for name in CONTROL_PLANE_PODS:
+        if name in machine.vitals.static_pods and name in machine.vitals.processes and name not in listed:
+            said = machine.said(f"{name}-{machine.node_name}", by=("kubelet",))
+            yield _symptom(Layer.STATIC_POD, machine.name, f"{name} runs, but the API server lists no pod", said, name)
+
+
+def _workload_symptoms(case: Case, workload: Workload) -> Iterator[Symptom]:
+    """Its pods are not made. Those that are made and fail have symptoms of their own."""
+    name = (workload.namespace, f"{workload.kind.lower()}/{workload.name}")
+    count = sum((pod.namespace, pod.workload) == name for pod in case.pods)
+    is_needed = workload.name in ("coredns", "kube-proxy")
+    is_short = workload.available < workload.wanted and (count < workload.wanted or workload.refusal)
+    if is_short or (is_needed and not any(pod.name.startswith(workload.name) for pod in case.pods)):
+        layer = {"coredns": Layer.DNS, "kube-proxy": Layer.CNI}.get(workload.name, Layer.WORKLOAD)
+        refusals = [workload.refusal, *(w.message for w in case.details.warnings if w.pod == workload.name)]
+        evidence = [f"it wants {workload.wanted}", *filter(None, refusals)][-2:]
+        what = f"{workload.full_name} {'lacks pods' if count else 'has no pod'}"
+        yield _symptom(layer, case.host_of(None), what, evidence, workload.name, lacks_pods=True)
 
 
 def were_refused(check: Check) -> bool:

@@ -12,7 +12,8 @@ from provision.model.examination import BrokenReference
 from provision.remote.kubectl import Kubectl
 from provision.remote.shell import failure
 
-_KINDS = "pods,services,deployments,persistentvolumeclaims,networkpolicies,storageclasses"
+_KINDS = "pods,services,deployments,events,persistentvolumeclaims,networkpolicies,storageclasses"
+_KINDS += ",statefulsets,daemonsets,jobs"
 _KEYS = (
     "-o=go-template={{range .items}}{{.kind}} {{.metadata.name}}"
     '{{range $key, $_ := .data}} {{$key}}{{end}}{{range $key, $_ := .binaryData}} {{$key}}{{end}}{{"\\n"}}{{end}}'
@@ -106,6 +107,12 @@ class _Namespace:
                     yield BrokenReference("pod", f"the API server refuses the pods of {self._of(item)}", said)
                 elif condition.get("reason") == "Unschedulable" and "persistentvolumeclaim" not in said.lower():
                     yield BrokenReference("pod", f"no node takes {self._of(item)}", said)
+        # The other workloads tell of a refusal only in an event.
+        events = sorted(self._all("Event").values(), key=lambda event: event.get("lastTimestamp") or "")
+        latest = {event["involvedObject"].get("uid"): event for event in events}
+        for item in (one for kind in ("StatefulSet", "DaemonSet", "Job") for one in self._all(kind).values()):
+            if (event := latest.get(item["metadata"]["uid"], {})).get("reason") == "FailedCreate":
+                yield BrokenReference("pod", f"the API server refuses the pods of {self._of(item)}", event["message"])
 
     def services(self) -> Iterator[BrokenReference]:
         for service in (s for s in self._all("Service").values() if s["spec"].get("selector")):

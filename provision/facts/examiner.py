@@ -137,7 +137,7 @@ def observe_details(kubectl: Kubectl, cluster: ClusterFacts) -> ClusterDetails:
     namespaces = (w.namespace for w in cluster.workloads if w.kind == "DaemonSet" and network_of_agent(w.name))
     agent_namespace, seconds = next(namespaces, "kube-system"), 2 * kubectl.patience  # They are all asked at once.
     queries = {
-        "warnings": ("get", "events", "-A", "--field-selector=type=Warning,involvedObject.kind=Pod", "-o=json"),
+        "warnings": ("get", "events", "-A", "--field-selector=type=Warning", "-o=json"),
         "agent": ("get", "daemonsets,configmaps", f"--namespace={agent_namespace}", "-o=json"),
         "versions": ("api-versions",),
         "refusal": admission.DRY_RUN,
@@ -175,7 +175,9 @@ def observe_details(kubectl: Kubectl, cluster: ClusterFacts) -> ClusterDetails:
 
 
 def _concerns_the_cluster(event: Document) -> bool:
-    """Other events of a user's pod may quote its commands."""
+    """Other events of a user's pod may quote its commands. Of a workload's, only the refusal of its pods is kept."""
+    if dig(event, "involvedObject", "kind") != "Pod" and event.get("reason") != "FailedCreate":
+        return False
     about_the_node = event.get("reason") == "FailedCreatePodSandBox" or "to pull image" in event.get("message", "")
     return about_the_node or is_system(event["metadata"]["namespace"])
 

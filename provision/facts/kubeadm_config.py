@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import yaml
 
 from provision.model.documents import Document, dig
+from provision.model.errors import ClusterError
 from provision.model.fields import KubeadmKind
 from provision.model.paths import STATIC_PODS
 from provision.remote.kubectl import Kubectl
@@ -45,9 +46,17 @@ def observe_stored_config(kubectl: Kubectl) -> StoredConfig:
     texts = {kind: dig(data, *place) for kind, place in CONFIG_MAPS.items()}
     defaults = kubectl.shell.run(_DEFAULTS, log_as="read kubeadm's defaults").stdout
     return StoredConfig(
-        {kind: yaml.safe_load(text) for kind, text in texts.items() if text},
+        {kind: _parsed(text, *CONFIG_MAPS[kind]) for kind, text in texts.items() if text},
         {document["kind"]: document for document in yaml.safe_load_all(defaults)},
     )
+
+
+def _parsed(text: str, name: str, key: str) -> Document:
+    try:
+        document: Document = yaml.safe_load(text)
+    except yaml.YAMLError:
+        raise ClusterError(f"The {key} of configmap/{name} in kube-system is not valid YAML.") from None
+    return document
 
 
 def generated_static_pods(control_plane: Shell, config: str) -> dict[str, Document]:

@@ -1,12 +1,13 @@
 """Repair what the doctor has found, prove the cluster again, and undo what did not help."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from provision.doctor.case import Case
-from provision.doctor.cause import DeletePods
-from provision.doctor.diagnose import Diagnosis, FoundCause, diagnose
+from provision.doctor.cause import DeletePods, FirstTry
+from provision.doctor.diagnose import UNKNOWN, Diagnosis, FoundCause, diagnose
 from provision.doctor.symptoms import has_improved
 from provision.engine.apply import Planned
 from provision.lab.consent import Consent
@@ -18,6 +19,7 @@ from provision.model.errors import ClusterError, ConsentError, TaskError
 from provision.remote.pace import poll
 from provision.verify.proof import Proof
 
+_RESTART_SECONDS = 20
 _SETTLE_SECONDS = 30
 _TRIAL_SECONDS = 120
 
@@ -43,7 +45,8 @@ class Repairer:
                     raise
                 return
             tried.update(_key(found) for found, _ in plans)
-            diagnosis = self.doctor.record(self._try(diagnosis, plans, seconds))
+            after = self._first_try(diagnosis, plans, seconds) or self._try(diagnosis, _only(plans, False), seconds)
+            diagnosis = self.doctor.record(after)
 
     def _next_repairs(self, diagnosis: Diagnosis, tried: set[object], only: str | None) -> Plans:
         """An error that is only presumed is tried alone, so that its effect can be told. It waits for the sure errors,
@@ -54,6 +57,21 @@ class Repairer:
         if any(not found.is_presumed for found, _ in errors):
             return [(found, plan) for found, plan in plans if not found.is_presumed]
         return errors[:1] or plans
+
+    def _first_try(self, before: Diagnosis, plans: Plans, seconds: float) -> Diagnosis | None:
+        """None unless that alone has made the cluster work."""
+        if not (first := _only(plans, True)):
+            return None
+        apply_repairs(self.session, first)
+        with suppress(ClusterError):
+            after = self._after_repairs(before.case, min(seconds, self.session.pace.timeout(_RESTART_SECONDS)))
+            if not any(item.is_error for item in after.found):
+                reporter, guess = self.session.reporter, first[0][0].finding
+                reporter.note(f"A restart was enough, so this stays as it is: {guess.summary}")
+                symptom = replace(guess, code=UNKNOWN.code, summary=guess.evidence[0], fix="Restart it.")
+                reporter.record(repaired=(*reporter.result.repaired, symptom))
+                return after
+        return None
 
     def _try(self, before: Diagnosis, plans: Plans, seconds: float) -> Diagnosis:
         """Repair and prove. If the cluster is no better, undo."""
@@ -67,24 +85,38 @@ class Repairer:
             raise
         if examination.comparison:  # There may be more to try, so a miss must not take long.
             seconds = min(seconds, self.session.pace.timeout(_TRIAL_SECONDS))
-        after = self._after_repairs(before.case, seconds)
+        try:
+            after = self._after_repairs(before.case, seconds)
+        except ClusterError:
+            if not any(found.is_error and not found.is_presumed for found, _ in plans):  # Nothing speaks for it.
+                self._take_back(undo, plans)
+            raise
         after = diagnose(replace(after.case.examination, applications=examination.applications))
         is_better = not any(item.is_error for item in after.found) or has_improved(before.case, after.case)
         left = {_what(item) for item in after.found}
         cured = [f.finding for f, _ in plans if _what(f) not in left and (is_better or not f.is_presumed)]
-        flaws = _flaws(before)
-        has_more_flaws = flaws and _flaws(after) - flaws  # Only both repairs together can help.
-        if cured or is_better or (has_more_flaws and (after.case.cluster or not before.case.cluster)):
+        has_more_flaws = _flaws(before) and _flaws(after) - _flaws(before)  # Only both repairs together can help.
+        has_lost_the_api = before.case.cluster and not after.case.cluster  # Then findings vanish without a cure.
+        if (cured or is_better or has_more_flaws) and not has_lost_the_api:
+            if not (cured or is_better):
+                reporter.note(
+                    f"That was not enough, but it stays, since this cannot work: {plans[0][0].finding.summary}"
+                )
             reporter.record(repaired=(*reporter.result.repaired, *cured))
             return after
-        undo.run()
-        for found, _ in plans:
-            what = f"{found.finding.summary} [{found.cause.code}]"
-            reporter.note(f"The cluster was no better, so the repair of this is undone: {what}", warning=True)
+        self._take_back(undo, plans)
         if comparison := examination.comparison:
             cleared = (seen.subject for f, _ in plans for seen in f.sightings if isinstance(seen.subject, Difference))
             examination = replace(examination, comparison=replace(comparison, cleared=(*comparison.cleared, *cleared)))
         return diagnose(examination)
+
+    def _take_back(self, undo: Undo, plans: Plans) -> None:
+        undo.run()
+        for found, _ in plans:
+            what = f"{found.finding.summary} [{found.cause.code}]"
+            self.session.reporter.note(
+                f"The cluster was no better, so the repair of this is undone: {what}", warning=True
+            )
 
     def _after_repairs(self, case: Case, seconds: float) -> Diagnosis:
         watch = self.session.watch
@@ -132,6 +164,11 @@ def prove_with_repairs(session: Session, seconds: float, cni: str) -> None:
         apply_repairs(session, plans)
         session.reporter.record(findings=(), repaired=tuple(found.finding for found, _ in plans))
         session.prove(seconds, cni)
+
+
+def _only(plans: Plans, first_tries: bool) -> Plans:
+    parts = ((f, [p for p in plan if isinstance(p.change, FirstTry) is first_tries]) for f, plan in plans)
+    return [(found, part) for found, part in parts if part]
 
 
 def _what(found: FoundCause) -> object:

@@ -9,6 +9,7 @@ find . -type f -printf '%i %p\n' | awk 'NR == FNR { old[$1]; next } !($1 in old)
         /run/provision/objects/*)
             object=$(grep -vE '^  (resourceVersion|uid):' "$copy")
             printf '%s\n' "$object" | $KUBECTL replace -f - || printf '%s\n' "$object" | $KUBECTL create -f - ;;
+        /run/provision/made/*) $KUBECTL delete --ignore-not-found -f "$copy" ;;
         *)
             # The kubelet would take a temporary file for a static pod, unless its name starts with a dot.
             target=$(readlink -m "$path"); new=${target%/*}/.provision-new

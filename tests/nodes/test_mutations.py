@@ -33,17 +33,27 @@ def everything(lab):
 
 
 def judged(lab, mutation):
-    """Whether it is named, repaired, and made worse. None if it breaks nothing."""
+    """Whether it is named, repaired, and left changed without a cure. None if it breaks nothing."""
+    planted = read(lab, mutation.host, mutation.place)
     if works(lab, 30) and works(lab, 30):  # A static pod may still have been the old one at first.
         return None
-    before, first, is_repaired = files(lab), None, False
+    first = None
     with suppress(ProvisionError):
-        first, result = diagnosed_then_repaired(lab)
-        is_repaired = bool(result.repaired) and not [f for f in result.findings if f.severity == "error"]
-    told = " ".join([first["summary"], *first["evidence"]]) if first and first["code"] != "unknown-cause" else ""
-    is_named = mutation.place in told and mutation.is_named_in(told)
+        first, _ = diagnosed_then_repaired(lab)
     print(f"  {first and first['code']}: {first and first['summary']}")
-    return is_named, is_repaired, not is_repaired and files(lab) != before
+    is_repaired, is_untouched = works(lab, 30), read(lab, mutation.host, mutation.place) == planted
+    if is_repaired and is_untouched:
+        return None  # It works with that value: the proof had only met a restart.
+    is_named = bool(first) and first["code"] != "unknown-cause" and mutation.is_named_in(first["summary"])
+    return is_named, is_repaired, not (is_repaired or is_untouched)
+
+
+def put_right(lab, mutation, right):
+    """Whether the cluster then works, and which other places have changed."""
+    eventually(partial(write, lab, mutation.host, mutation.place, right[mutation.place]), 180)
+    is_back = works(lab, 120)
+    now = everything(lab) if is_back else files(lab)
+    return is_back, [place for place, text in now.items() if place != mutation.place and text != right[place]]
 
 
 def test_one_wrong_value_is_named_and_repaired(tmp_path):
@@ -57,11 +67,12 @@ def test_one_wrong_value_is_named_and_repaired(tmp_path):
             print(mutation, flush=True)
             if not write(lab, mutation.host, mutation.place, mutation.text):
                 continue
-            if outcome := judged(lab, mutation):
-                outcomes.append(outcome)
-                print("  named {}, repaired {}, made worse {}".format(*outcome), flush=True)
-            eventually(partial(write, lab, mutation.host, mutation.place, right[mutation.place]), 180)
-            if not works(lab, 120):
+            outcome = judged(lab, mutation)
+            is_back, strays = put_right(lab, mutation, right)
+            if outcome:
+                outcomes.append((*outcome[:2], outcome[2] or bool(strays)))
+                print("  named {}, repaired {}, made worse {}".format(*outcomes[-1]), *strays, flush=True)
+            if strays or not is_back:
                 assert proven(lab.json("up", "--rebuild", "--yes", "--no-save"))
                 right = everything(lab)
     named, repaired, worse = map(sum, zip(*outcomes, strict=True))

@@ -53,6 +53,9 @@ CASES = {
     "context": ("cp1", "sed -i '/^current-context/s/unseen/unsen/' /etc/kubernetes/scheduler.conf; pkill -f '^kube-scheduler '", "sleep 5", "control-plane-misconfigured", ["scheduler.conf", "`current-context`", "system:kube-scheduler@test-unsen", "system:kube-scheduler@test-unseen"]),
     "key-file": ("w1", "sed -i '/client-key/s/current/curent/' /etc/kubernetes/kubelet.conf; systemctl restart kubelet", "sleep 2", "kubelet-misconfigured", ["kubelet.conf", "`client-key`"]),
     "mount": ("cp1", "echo '{\"apiVersion\": \"kubescheduler.config.k8s.io/v1\", \"kind\": \"KubeSchedulerConfiguration\", \"clientConnection\": {\"kubeconfig\": \"/etc/kubernetes/scheduler.conf\"}}' > /etc/scheduler.json; " + edited("kube-scheduler", "/^    - kube-scheduler$/a\\    - --config=/etc/scheduler.json"), "grep -rq scheduler.json /var/log/pods/*scheduler*", "control-plane-misconfigured", ["--config", "is not mounted"]),
+    "indent": ("cp1", f"{IN_SYSTEM} get configmap kube-proxy -o yaml | sed 's/^    clusterCIDR:/     clusterCIDR:/' | kubectl replace -f -; {IN_SYSTEM} delete pods -l k8s-app=kube-proxy", f"{IN_SYSTEM} get pods -l k8s-app=kube-proxy | grep -E 'Error|Crash'", "kube-proxy-misconfigured", ["config.conf", "at line", "clusterCIDR"]),
+    "priority": ("cp1", f"{IN_SYSTEM} get daemonset kube-proxy -o yaml | sed 's/system-node-critical/node-critical/' | kubectl replace -f -", f"{IN_SYSTEM} get events | grep FailedCreate", "kube-proxy-misconfigured", ["daemonset/kube-proxy", "priorityClassName"]),
+    "binding": ("cp1", f"kubectl delete clusterrolebinding system:coredns; {IN_SYSTEM} delete pods -l k8s-app=kube-dns --force", "sleep 5", "coredns-misconfigured", ["clusterrolebinding/system:coredns", "is missing"]),
     "role": ("cp1", "kubectl get clusterrole system:kube-scheduler -o yaml | sed 's#pods/binding#pods/bound#' | kubectl replace -f -", "true", "permission-missing", ["clusterrole/system:kube-scheduler", "create pods/binding"]),
 }  # fmt: skip
 
@@ -110,6 +113,60 @@ def test_an_object_is_put_back_when_its_repair_does_not_help(lab):
     assert result["repaired"] == [] and "is undone" in result["notes"][0]
 
 
+def test_an_object_that_was_made_to_no_effect_is_deleted_again(lab):
+    lab.sh("cp1", f"{IN_SYSTEM} get rolebinding kube-proxy -o yaml > /root/kept; kubectl delete -f /root/kept")
+    lab.sh("all", "ip rule add blackhole dport 53 priority 8")
+    try:
+        result = lab.json("doctor", "--fix", "--yes", "--timeout", "15", expect=1)
+        assert not lab.attempt("cp1", f"{IN_SYSTEM} get rolebinding kube-proxy").ok
+    finally:
+        lab.sh("all", "ip rule del priority 8")
+        lab.attempt("cp1", "kubectl create -f /root/kept")
+    assert [note for note in result["notes"] if "is undone" in note and "rolebinding/kube-proxy" in note]
+
+
+def test_a_setting_stays_when_a_restart_is_the_cure(lab):
+    """The scheduler is frozen once, beside a value that kubeadm would set otherwise."""
+    path = "/etc/kubernetes/scheduler.conf"
+    server = "server: https://127.0.0.1:6443\\n    tls-server-name: kubernetes"
+    lab.sh("cp1", f"cp {path} /root/kept; sed -i 's#server: .*#{server}#' {path}; pkill -STOP -f '^kube-scheduler '")
+    try:
+        result = lab.json("doctor", "--fix", "--yes")
+        assert "https://127.0.0.1:6443" in lab.sh("cp1", f"grep server: {path}")
+    finally:
+        lab.sh("cp1", f"cp /root/kept {path}; pkill -CONT -f '^kube-scheduler ' || true")
+    assert proven(result) and result["findings"] == []
+    assert [note.startswith("A restart was enough") for note in result["notes"]] == [True]
+
+
+def test_a_lost_etcd_manifest_is_not_made_again_for_older_data(lab):
+    newer = "/var/lib/etcd-restored"
+    lab.sh(
+        "cp1",
+        f"mv {MANIFESTS}/etcd.yaml /root/kept; until {gone('etcd')}; do sleep 1; done; cp -r /var/lib/etcd {newer}",
+    )
+    try:
+        (finding,) = lab.json("doctor", "--fix", "--yes", expect=1)["findings"]
+        assert "etcd.yaml is missing" in finding["summary"] and newer in finding["summary"]
+        lab.sh("cp1", f"test ! -e {MANIFESTS}/etcd.yaml; rm -r {newer}")
+        repaired(lab, "control-plane-misconfigured")
+    finally:
+        lab.sh("cp1", f"[ -e {MANIFESTS}/etcd.yaml ] || cp /root/kept {MANIFESTS}/etcd.yaml")
+
+
+def test_a_dns_address_that_is_wrong_in_the_clusters_config_too(lab):
+    swap = (
+        f"{IN_SYSTEM} get configmap kubelet-config -o yaml | sed 's/- 10.96.0.%d/- 10.96.0.%d/' | kubectl replace -f -"
+    )
+    lab.sh("cp1", swap % (10, 53))
+    lab.sh("w1", public("cluster-dns-wrong"))
+    try:
+        first, result = diagnosed_then_repaired(lab)
+    finally:
+        lab.sh("cp1", swap % (53, 10))
+    assert "is 10.96.0.53, and should be 10.96.0.10" in first["summary"] and result.findings == ()
+
+
 def test_a_quota_is_named_without_asking_again(lab):
     lab.sh("cp1", "kubectl -n kube-public create quota none --hard pods=0")
     try:
@@ -154,6 +211,8 @@ k expose pod web --name labels --port 80 --selector run=wbe
 echo '{"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "closed"},
     "spec": {"podSelector": {"matchLabels": {"run": "web"}}, "policyTypes": ["Egress"]}}' | k apply -f -
 k wait --for condition=Ready pod/web --timeout 90s
+k create quota full --hard pods=4; until k get quota full | grep -q 4/4; do sleep 0.5; done
+k create job batch --image IMAGE; until k get events | grep -q FailedCreate; do sleep 0.5; done
 """.replace("IMAGE", PROBE_IMAGE)
 
 
@@ -170,6 +229,7 @@ def test_applications_give_warnings_and_only_when_asked(lab):
     assert "key pass, which the Secret db lacks" in told["app-setting-missing"]
     assert "claim data" in told["app-claim-unbound"]
     assert "shop/picky" in told["app-pod-not-placed"] and "shop/disk" not in told["app-pod-not-placed"]
+    assert "refuses the pods of job shop/batch" in told["app-pod-not-placed"]
     services = told["app-service-leads-nowhere"]
     assert "run=wbe" in services and "shop/port sends to port 80" in services and "shop/right" not in services
     assert "closed" in told["app-policy-blocks"]

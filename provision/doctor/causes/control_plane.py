@@ -27,10 +27,14 @@ _CORRUPTION = ("freepages", "snapshot file doesn't exist", "crc mismatch", "inva
     permanent=True,
 )
 def etcd_data_corrupt(machine: Machine) -> Iterator[Sighting]:
-    """A hard power-off damaged etcd's files. It does not start, and so neither does the API server."""
-    damaged, said = machine.vitals.etcd_file_is_damaged, machine.said(*_CORRUPTION, by=("etcd",))
-    if "etcd" not in machine.vitals.processes and (damaged or said):
-        evidence = ["member/snap/db does not begin as a database does", *said] if damaged else said
+    """A hard power-off damaged etcd's files. It does not start, and so neither does the API server. Or it starts, and
+    raises the alarm CORRUPT."""
+    evidence = ["etcd has raised its CORRUPT alarm"] if "CORRUPT" in machine.vitals.etcd_alarms else []
+    if "etcd" not in machine.vitals.processes:
+        if machine.vitals.etcd_file_is_damaged:
+            evidence.append("member/snap/db does not begin as a database does")
+        evidence += machine.said(*_CORRUPTION, by=("etcd",))
+    if evidence:
         saves = [f"provision has the save {save.name}" for save in machine.facts.saves[-3:]]
         yield Sighting("etcd's data is damaged", [*evidence, *saves])
 

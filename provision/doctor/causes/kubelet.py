@@ -40,9 +40,14 @@ def plant_kubelet_flag_removed(machine: Machine) -> Iterator[FaultStep]:
 
 
 def serving(case: Case) -> list[Machine]:
-    """The control planes whose API server answers on the machine itself."""
-    planes = ((machine, machine.facts.kubernetes.control_plane) for machine in case.members)
-    return [m for m, plane in planes if plane and m.vitals.answers.get(f"https://127.0.0.1:{plane.port}/readyz")]
+    """The control planes whose API server answers on the machine itself, and has not been moved off the usual port."""
+    return [
+        machine
+        for machine in case.members
+        if (plane := machine.facts.kubernetes.control_plane)
+        and machine.vitals.answers.get(f"https://127.0.0.1:{plane.port}/readyz")
+        and (plane.server == plane.own_server or plane.server != f"https://{plane.address}:6443")
+    ]
 
 
 @host_cause(

@@ -1,6 +1,7 @@
 """One wrong value, in any file or object that kubeadm or a package makes."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from provision.addons import ADDONS
 from provision.doctor import steps
@@ -8,7 +9,7 @@ from provision.doctor.blame import blamed, components_behind
 from provision.doctor.case import Case, Machine
 from provision.doctor.cause import FaultStep, Layer, RepairContext, Sighting, cluster_cause
 from provision.doctor.causes.credentials import bootstrap_kubelet
-from provision.doctor.put_back import put_back
+from provision.doctor.put_back import put_back, restart_alone
 from provision.doctor.symptoms import all_symptoms
 from provision.model.change import Change
 from provision.model.comparison import POD_NETWORK
@@ -28,7 +29,8 @@ def _sightings(case: Case, *components: str) -> Iterator[Sighting]:
             has_repair = difference.remedy or source.name == KUBELET_CONF
             advice = "" if has_repair else "Correct it by hand, or bring it back from a copy."
             host = source.host or case.host_of(None)
-            yield Sighting(str(difference), evidence, subject=difference, advice=advice, host=host, is_presumed=True)
+            sighting = Sighting(str(difference), evidence, subject=difference, advice=advice, host=host)
+            yield replace(sighting, is_presumed=True, is_a_guess=suspect.is_a_guess)
 
 
 @cluster_cause("runtime-misconfigured", Layer.RUNTIME, _FIX)
@@ -77,6 +79,8 @@ def manifest_misconfigured(case: Case) -> Iterator[Sighting]:
 @coredns_misconfigured.repair()
 def put_value_back(context: RepairContext) -> Iterator[Change]:
     difference = context.sighting.subject
+    if context.sighting.is_a_guess:
+        yield from restart_alone(context.case, difference.source)
     if difference.source.name == KUBELET_CONF and not difference.remedy:
         yield from bootstrap_kubelet(context)
     else:
