@@ -45,7 +45,7 @@ def flaw(folder, text):
 
 @pytest.mark.parametrize("seed", range(60))
 def test_the_key_with_one_wrong_value_is_named(tmp_path, kubeconfig, seed):
-    mutation = Mutation("", "", *in_a_document(kubeconfig, random.Random(seed)))
+    mutation = Mutation("", "a.conf", *in_a_document(kubeconfig, random.Random(seed)))
     found = flaw(tmp_path, mutation.text)
     # Clients assume the format, and the server is compared with the cluster's.
     if mutation.names <= ({"apiVersion", "kind"} if mutation.new is None else {"server"}):
