@@ -306,3 +306,14 @@ def test_a_missing_pod_network_is_installed_beside_a_host_that_up_would_refuse(h
     (found,) = (item for item in diagnosis.found if item.cause.code == "cni-not-installed")
     plan = found.plan_repair(diagnosis.case, inventory(tmp_path, f"{HOSTS}cluster: {{cni: bridge}}"))
     assert {planned.record.host for planned in plan} == {"cp1", "w1", "w2"}
+
+
+def test_leases_that_were_lost_while_etcd_was_away_are_no_stall():
+    seen = examination("leader-election-lost.cp1")
+
+    def with_a_new_etcd(pod):
+        new = (replace(container, running_since=seen.vitals["cp1"].now) for container in pod.containers)
+        return replace(pod, containers=tuple(new)) if pod.name == "etcd-cp1" else pod
+
+    after = with_changes(seen, {"snapshot|cluster|pods": lambda pods: tuple(map(with_a_new_etcd, pods))})
+    assert "leader-election-lost" not in [code for code, *_ in told(after)]

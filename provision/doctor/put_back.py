@@ -83,7 +83,9 @@ def _in_a_file(machine: Machine, difference: Difference) -> Iterator[Change]:
     if not source.name.startswith(STATIC_PODS):
         yield from _restart(machine.case, source)
     elif not machine.case.cluster:  # The other static pods have crashed meanwhile, and would wait for minutes.
-        yield steps.restart(machine, "kubelet")
+        # An API server that has outlived etcd would wait as long before it tries to reach it again.
+        is_etcd = source.component == "etcd"
+        yield steps.restart_static_pods(machine, "kube-apiserver") if is_etcd else steps.restart(machine, "kubelet")
 
 
 def _by_kubeadm(path: str, phase: Phase) -> Change:

@@ -98,8 +98,12 @@ def _first_answer(
     errors = []
     for name in candidates:
         admin = vitals[name].kubeconfigs.get(ADMIN_CONF)
-        if admin and vitals[name].answers.get(f"{admin.server}/readyz", 0) is None:
+        status = vitals[name].answers.get(f"{admin.server}/readyz", 0) if admin else 0
+        has_lost_etcd = hosts[name].kubernetes.has_etcd_data and "etcd" not in vitals[name].processes
+        if admin and status is None:
             errors.append(f"{admin.server} takes no connection")
+        elif has_lost_etcd and status in (0, 500):  # It would let every request hang.
+            errors.append(f"etcd does not run on {name}")
         elif isinstance(answer := ask(name), str):
             errors.append(answer)
         else:

@@ -126,11 +126,11 @@ def plant_stale_etcd_member(machine: Machine) -> Iterator[FaultStep]:
 )
 def leader_election_lost(machine: Machine) -> Iterator[Sighting]:
     """The scheduler and the controller manager exit when they cannot renew their lease for ten seconds. A VM that
-    stalls on its disk or CPU makes them crash together, while the API server stays up."""
+    stalls on its disk or CPU makes them crash together, while etcd and the API server stay up."""
     containers = {
         p.labels.get("component"): p.containers[0] for p in machine.pods if p.owner == "Node" and p.containers
     }
-    api = containers.get("kube-apiserver")
+    api, etcd = containers.get("kube-apiserver"), containers.get("etcd")
     lost = {
         name: container
         for name in ELECTED
@@ -138,7 +138,7 @@ def leader_election_lost(machine: Machine) -> Iterator[Sighting]:
         and container.last_crash
         and machine.vitals.now - container.last_crash < _RECENT_SECONDS
         and api
-        and (api.running_since or float("inf")) < container.last_crash
+        and all((server.running_since or float("inf")) < container.last_crash for server in (api, etcd or api))
         and machine.said("leaderelection lost", "failed to renew lease", by=(name,))
     }
     if lost:
