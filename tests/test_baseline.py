@@ -336,3 +336,9 @@ def test_a_workload_whose_pods_are_refused_is_a_symptom_and_the_refusal_is_its_e
     source = SettingSource("kube-proxy", "daemonset/kube-proxy", text="priorityClassName: system-nod")
     (finding,) = told(texts.differences(source, {"priorityClassName": "system-node"}), **changes).findings
     assert "`priorityClassName`" in finding.summary
+
+
+def test_no_restart_is_tried_for_a_liveness_probe_which_would_let_the_pod_live_a_while():
+    source = SettingSource("coredns", "deployment/coredns", text="livenessProbe: {httpGet: {port: 8081}}")
+    (found,) = told(texts.differences(source, {"livenessProbe": {"httpGet": {"port": 8080}}}), **NO_DNS).found
+    assert [sighting.is_a_guess for sighting in found.sightings] == [False]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
-from ipaddress import ip_address, ip_network
+from ipaddress import ip_network
 
 import yaml
 
@@ -102,8 +102,8 @@ class _Baseline:
         """The cluster's config may hold the mistake too. A link-local address is a cache on each node."""
         listed = kubelet.get("clusterDNS") or []
         real = self.kubectl("get", "service/kube-dns", "--namespace=kube-system", "-o=jsonpath={.spec.clusterIP}").text
-        is_astray = real == self._usual_dns and real not in listed and not ip_address([*listed, real][0]).is_link_local
-        return kubelet | {"clusterDNS": [real]} if is_astray else kubelet
+        is_right = real in listed or any(str(address).startswith("169.254.") for address in listed)
+        return kubelet if is_right or real != self._usual_dns else kubelet | {"clusterDNS": [real]}
 
     @property
     def _usual_dns(self) -> str:

@@ -15,7 +15,7 @@ servers() { # Prints a URL, and why it cannot work.
     done
 }
 fact servers servers
-etcd_data() { # A restore by hand leaves the old data where it was.
+etcd_data() { # A restore by hand leaves the old data where it was. The deeper patterns keep out of /proc and /sys.
     manifests=/etc/kubernetes/manifests
     [ -n "$IS_CONTROL_PLANE" ] && ! { [ -s $manifests/etcd.yaml ] && [ -s $manifests/kube-apiserver.yaml ]; } || return 0
     db=$(ls -t /*/member/snap/db /*/*/member/snap/db /[!ps]*/*/*/member/snap/db /[!ps]*/*/*/*/member/snap/db | head -n 1)

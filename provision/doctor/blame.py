@@ -62,7 +62,8 @@ class Suspect:
 
     @property
     def is_a_guess(self) -> bool:
-        return not (self.said or self.difference.flaw)
+        # With a wrong liveness probe, a restarted program would work just long enough to pass the proof.
+        return not (self.said or self.difference.flaw or re.match(r"livenessProbe|health$", self.difference.key))
 
 
 def blamed(case: Case) -> list[Suspect]:

@@ -12,8 +12,10 @@ from provision.model.examination import BrokenReference
 from provision.remote.kubectl import Kubectl
 from provision.remote.shell import failure
 
-_KINDS = "pods,services,deployments,events,persistentvolumeclaims,networkpolicies,storageclasses"
-_KINDS += ",statefulsets,daemonsets,jobs"
+_KINDS = (
+    "pods,services,deployments,statefulsets,daemonsets,jobs,events,"
+    "persistentvolumeclaims,networkpolicies,storageclasses"
+)
 _KEYS = (
     "-o=go-template={{range .items}}{{.kind}} {{.metadata.name}}"
     '{{range $key, $_ := .data}} {{$key}}{{end}}{{range $key, $_ := .binaryData}} {{$key}}{{end}}{{"\\n"}}{{end}}'
