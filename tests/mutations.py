@@ -26,7 +26,6 @@ FILES = [
 OBJECTS = [
     *("daemonset/kube-proxy", "configmap/kube-proxy", "configmap/coredns", "deployment/coredns", "service/kube-dns"),
     *("clusterrole/system:coredns", "clusterrolebinding/system:coredns", "clusterrolebinding/kubeadm:node-proxier"),
-    *("role/kube-proxy", "rolebinding/kube-proxy"),
 ]
 LEFT_ALONE = ("status", "annotations", "resourceVersion", "uid", "creationTimestamp", "generation")
 
@@ -50,9 +49,9 @@ class Mutation:
         return f"{self.place}: {sorted(self.names)}: {str(self.old)[:60]} -> {str(self.new)[:60]}"
 
 
-def draw(lab, random):
+def draw(texts, random):
     host, place = random.choice([*FILES, *(("cp1", name) for name in OBJECTS)])
-    text = read(lab, host, place)
+    text = texts[place]
     if place.endswith((".env", "kubeadm.conf")):
         return Mutation(host, place, *_in_a_unit(text, random))
     if place.endswith(".toml"):
@@ -66,11 +65,18 @@ def draw(lab, random):
     return Mutation(host, place, names, json.dumps(document), old, new)
 
 
-def read(lab, host, place):
-    if place.startswith("/"):
-        return lab.sh(host, f"cat {place}") + "\n"
-    item = lab.get(f"-n kube-system {place}")
-    return json.dumps(item | {"metadata": {k: v for k, v in item["metadata"].items() if k not in LEFT_ALONE}})
+def read_all(lab):
+    """By place. The objects are left out while the API server does not answer."""
+    texts = {}
+    for host in ("cp1", "w1"):
+        paths = [path for holder, path in FILES if holder == host]
+        whole = lab.attempt(host, f"for file in {' '.join(paths)}; do cat $file; printf '\\0'; done").stdout.decode()
+        texts |= zip(paths, whole.split("\0"), strict=False)
+    listed = lab.attempt("cp1", f"timeout 5 kubectl -n kube-system get {' '.join(OBJECTS)} -o json")
+    for name, item in zip(OBJECTS, json.loads(listed.stdout)["items"], strict=True) if listed.ok else ():
+        metadata = {key: value for key, value in item["metadata"].items() if key not in LEFT_ALONE}
+        texts[name] = json.dumps({key: item[key] for key in item if key != "status"} | {"metadata": metadata})
+    return texts
 
 
 def write(lab, host, place, text):
@@ -80,10 +86,15 @@ def write(lab, host, place, text):
         label = "kube-proxy" if "prox" in place else "kube-dns"
         delete = f"kubectl -n kube-system delete pods -l k8s-app={label} --force"
         return lab.attempt(host, f"kubectl replace -f /root/mutated && {delete}").ok
-    program = re.fullmatch(r"/etc/kubernetes/(scheduler|controller-manager)\.conf", place)
     unit = "containerd" if "containerd" in place else "kubelet"
-    restart = f"pkill -f '^kube-{program[1]} '" if program else f"systemctl daemon-reload; systemctl restart {unit}"
-    lab.sh(host, f"cat /root/mutated > {place}; {restart} || true")
+    program = re.search(r"(etcd|apiserver|scheduler|controller-manager)\.(conf|yaml)", place)
+    # Left to itself, the old program could go on for half a minute.
+    end = f"pkill -KILL -f '^(kube-)?{program[1]} '" if program else "true"
+    lab.attempt(
+        host,
+        f"systemctl stop {unit}; cat /root/mutated > {place}; {end}\n"
+        f"systemctl daemon-reload; systemctl reset-failed {unit}; systemctl start {unit}",
+    )
     return True
 
 

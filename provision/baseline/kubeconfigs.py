@@ -23,6 +23,7 @@ READERS = {
     "/etc/kubernetes/scheduler.conf": "kube-scheduler",
 }
 _FORMAT = {"apiVersion": "v1", "kind": "Config"}
+_REFUSED = "is not accepted by the API server"
 _OTHER_LOGINS = {"token", "tokenFile", "exec", "auth-provider", "username"}
 
 
@@ -31,11 +32,16 @@ def differences(
 ) -> Iterator[Difference]:
     """`servers` are the URLs at which this host may look for the API server, the usual one first."""
     paths = " ".join(READERS) if is_control_plane(host) else KUBELET_CONF
-    seen = read_sections(shell, "kubeconfigs.sh", "check its kubeconfigs", package="baseline", KUBECONFIGS=paths)
-    for path, verdict in seen.under("kubeconfig").items():
+    seen = read_sections(
+        shell, "kubeconfigs.sh", "check its kubeconfigs", package="baseline", KUBECONFIGS=paths, REFUSED=_REFUSED
+    )
+    verdicts = {path: verdict.strip() for path, verdict in seen.under("kubeconfig").items()}
+    if len(verdicts) > 1 and set(verdicts.values()) == {_REFUSED}:  # Then it is the API server that trusts nobody.
+        verdicts = dict.fromkeys(verdicts, "")
+    for path, verdict in verdicts.items():
         source, found = SettingSource(READERS[path], path, host.name), vitals.kubeconfigs.get(path)
         remedy = None if path == KUBELET_CONF else Phase(f"kubeconfig {PurePosixPath(path).stem}", config)
-        if flaw := first_flaw(source, seen.text(f"outline {path}"), verdict.strip()):
+        if flaw := first_flaw(source, seen.text(f"outline {path}"), verdict):
             yield replace(flaw, remedy=remedy)
         elif found and found.server not in servers:
             usual = next(iter(servers))

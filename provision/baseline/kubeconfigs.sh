@@ -28,7 +28,7 @@ verdict() { # Prints why a kubeconfig cannot work.
     else
         case $(timeout 5 kubectl --kubeconfig $1 get --raw /api 2>&1 > /dev/null) in
         *'private key does not match'* | *'PEM data'* | *'key-data'*) echo "holds a certificate or a key that is damaged" ;;
-        *Unauthorized* | *'must be logged in'* | *Username:*) echo "is not accepted by the API server" ;;
+        *Unauthorized* | *'must be logged in'* | *Username:*) echo "$REFUSED" ;;
         esac
     fi
 }

@@ -7,7 +7,7 @@ from itertools import product
 
 from provision.baseline import texts, values
 from provision.model.comparison import Difference, NewText, SettingSource
-from provision.model.documents import Document
+from provision.model.documents import Document, dig, merged
 from provision.model.examination import Vitals
 from provision.model.host_facts import HostFacts
 from provision.model.paths import BOOTSTRAP_CONF, CONTAINERD_CONFIG, KUBELET_CONF, KUBELET_CONFIG
@@ -92,11 +92,25 @@ def containerd_config(host: HostFacts, defaults: str) -> Iterator[Difference]:
     """Every node's differs from the defaults, so none of its values is standard."""
     source = SettingSource("containerd", CONTAINERD_CONFIG, host.name, text=host.files.get(CONTAINERD_CONFIG, ""))
     if defaults and re.search(r"(?m)^\s*[^#\s]", source.text):
-        expected = texts.parse(source, defaults)
-        for difference in texts.differences(source, _only_as_in(expected, texts.parsed_or_empty(source))):
+        expected, config = texts.parse(source, defaults), texts.parsed_or_empty(source)
+        if config.get("version") == 2:
+            expected = _as_version_2(expected)
+        for difference in texts.differences(source, _only_as_in(expected, config)):
             if difference.key != "version":  # It decides which of the other keys count.
                 remedy = None if difference.key in _CONTAINERDS_DATA else difference.remedy
                 yield replace(difference, is_standard=False, remedy=remedy)
+
+
+def _as_version_2(defaults: Document) -> Document:
+    """containerd 2 still reads such a config, and prints its defaults with the CRI plugin's table split in three."""
+    runtime, images = (dig(defaults, "plugins", f"io.containerd.cri.v1.{part}") for part in ("runtime", "images"))
+    if not (runtime and images):
+        return defaults
+    moved = {
+        "sandbox_image": dig(images, "pinned_images", "sandbox"),
+        "containerd": {"snapshotter": images["snapshotter"]},
+    }
+    return merged(defaults, {"plugins": {"io.containerd.grpc.v1.cri": merged(merged(runtime, images), moved)}})
 
 
 def _only_as_in(defaults: Document, config: Document) -> Document:

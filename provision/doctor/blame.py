@@ -47,6 +47,7 @@ _IN_OTHER_WORDS = {
     "maxPods": "Too many pods|OutOfpods",
     "nodeSelector|nodeName|affinity": "match Pod's node affinity|anti-affinity",
     "tolerations": "untolerated taint",
+    r".*\.conf_dir": "cni plugin not initialized",
     r"--data-dir|.*etcd-data\.(hostPath\.path|mountPath)": 'User "kubernetes-admin" cannot',  # etcd has begun afresh.
 }
 
@@ -93,6 +94,10 @@ def suspects(case: Case) -> Iterator[Suspect]:
                     weight, said = _weigh(case, difference, symptom, is_singled_out=keys != _ANY)
                     if weight:
                         yield Suspect(difference, layer, symptom, weight, said)
+
+
+def is_a_workloads_image(difference: Difference) -> bool:
+    return not difference.source.host and difference.key.rpartition(".")[2] == "image"
 
 
 def components_behind(case: Case, failure: Failure) -> dict[str, str]:

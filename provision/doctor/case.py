@@ -207,6 +207,10 @@ class Machine:
         last = PLACEHOLDER if PLACEHOLDER in self.facts.files else "~"
         return next((c for c in cni_configs(self.facts) if not c.is_hidden and c.path < last), None)
 
+    def kubelet_setting(self, flag: str) -> str:
+        """Where its kubelet gets that from, in words."""
+        return self.vitals.kubelet.places.get(flag, f"`--{flag}`")
+
     def pods_where(self, test: Callable[[Pod], object]) -> list[Pod]:
         return [pod for pod in self.pods if test(pod)]
 

@@ -86,6 +86,8 @@ def local_symptom(machine: Machine) -> Symptom | None:
             return _symptom(layer, name, f"{unit} keeps exiting", machine.last_words(unit), unit)
         if unit == "containerd" and not vitals.runtime_answers:
             return _symptom(layer, name, f"{unit} does not answer", machine.last_words(unit), unit)
+        if unit == "containerd" and vitals.containerd and not vitals.containerd.serves_cri:
+            return _symptom(layer, name, f"{unit} serves no kubelet", machine.said("failed to load plugin"), unit)
     plane = machine.facts.kubernetes.control_plane
     for pod in CONTROL_PLANE_PODS if machine.is_control_plane else ():
         external = pod == "etcd" and plane and not plane.has_local_etcd and not machine.facts.kubernetes.has_etcd_data

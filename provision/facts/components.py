@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from itertools import product
 from pathlib import PurePosixPath
 
 import yaml
@@ -63,10 +64,15 @@ def parse_kubelet(sections: Sections, host: HostFacts, flag_files: Mapping[str, 
     ordered = sorted(flag_files, key=lambda path: (not path.endswith(".conf"), path.startswith("/etc/")))
     flags = _flags(line for path in ordered for line in flag_files[path].splitlines())
     settings = {flag: flags.get(flag, config.get(key)) for flag, key in _KUBELET_SETTINGS.items()}
+    unknown = tuple(flag.removeprefix("--") for flag in sections.text("unknown_flags").split())
+    in_the_config = {flag: f"`{key}` in {KUBELET_CONFIG}" for flag, key in _KUBELET_SETTINGS.items() if key}
+    given = product((*settings, *unknown), ordered)
+    as_flags = {flag: f"`--{flag}` in {path}" for flag, path in given if _has_flag(flag_files[path], flag)}
     return Kubelet(
         settings={flag: _as_flag(value) for flag, value in settings.items() if value is not None},
-        unknown_flags=tuple(flag.removeprefix("--") for flag in sections.text("unknown_flags").split()),
+        unknown_flags=unknown,
         resolvers=tuple(sections.text("kubelet_resolvers").split()),
+        places=in_the_config | as_flags,
     )
 
 
@@ -93,6 +99,10 @@ def proxy_variables(environment: Mapping[str, str]) -> dict[str, str]:
 def _flags(lines: Iterable[str]) -> dict[str, str]:
     used = (line for line in lines if not line.lstrip().startswith("#"))
     return {name: value for line in used for name, value in re.findall(r"--([\w-]+)[= ](?!--)([^\s\"']+)", line)}
+
+
+def _has_flag(text: str, flag: str) -> bool:
+    return bool(re.search(rf"(?m)^[^#\n]*--{re.escape(flag)}(?![\w-])", text))
 
 
 def _as_flag(value: object) -> str:

@@ -87,6 +87,8 @@ class Kubelet:
     """Those that it is given and does not know."""
     resolvers: tuple[str, ...] = ()
     """Those that it hands to CoreDNS."""
+    places: Mapping[str, str] = field(default_factory=dict)
+    """For its settings and its unknown flags: the key and the file, in words."""
 
 
 @dataclass(frozen=True)

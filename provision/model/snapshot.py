@@ -57,6 +57,10 @@ class Container:
     follows_reboot: bool = False
     """Its last run ended with its machine's, which says nothing against it."""
 
+    @property
+    def lacks_its_image(self) -> bool:
+        return self.waiting.startswith(("ErrImage", "ImagePullBackOff", "InvalidImageName"))
+
 
 @dataclass(frozen=True)
 class Pod:

@@ -1,17 +1,19 @@
 """How many faults `doctor` names and repairs, of those that one random wrong value makes."""
 # ruff: noqa: T201
 
+import json
 import os
 import random
+import time
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 import pytest
-from loop import diagnosed_then_repaired
-from mutations import FILES, OBJECTS, draw, read, write
+from mutations import draw, read_all, write
 from running import eventually, proven, sandbox
 
-from provision import ProvisionError
+from provision import Lab, ProvisionError
 
 pytestmark = [pytest.mark.long, pytest.mark.mutations]
 
@@ -20,61 +22,72 @@ WANTED = int(os.environ.get("PROVISION_TEST_MUTATIONS", "100"))
 SEED = int(os.environ.get("PROVISION_TEST_SEED") or random.randrange(10**6))
 
 
+class Outcome(NamedTuple):
+    named: bool
+    repaired: bool
+    worse: bool
+
+
 def works(lab, seconds):
     return proven(lab.json("verify", "--timeout", str(seconds), expect=None))
 
 
-def files(lab):
-    return {place: read(lab, host, place) for host, place in FILES}
+def first_finding(lab, report):
+    """Runs `doctor --fix`. The report keeps the diagnosis as it stood before any repair."""
+    latest = report.with_name("latest.json")
 
+    def agree(_):
+        if latest.exists() and not report.exists():
+            latest.rename(report)
+        return True
 
-def everything(lab):
-    return files(lab) | {name: read(lab, "cp1", name) for name in OBJECTS}
-
-
-def judged(lab, mutation):
-    """Whether it is named, repaired, and left changed without a cure. None if it breaks nothing."""
-    planted = read(lab, mutation.host, mutation.place)
-    if works(lab, 30) and works(lab, 30):  # A static pod may still have been the old one at first.
-        return None
-    first = None
+    latest.unlink(missing_ok=True)
     with suppress(ProvisionError):
-        first, _ = diagnosed_then_repaired(lab)
-    print(f"  {first and first['code']}: {first and first['summary']}")
-    is_repaired, is_untouched = works(lab, 30), read(lab, mutation.host, mutation.place) == planted
+        print(*Lab.load(lab.inventory, ask=agree).doctor(fix=True, report=latest, timeout=60).notes, sep="\n", end="")
+    agree("")
+    return next(iter(json.loads(report.read_bytes())["findings"]), None) if report.exists() else None
+
+
+def judged(lab, mutation, right, report):
+    """None if it breaks nothing."""
+    planted = read_all(lab).get(mutation.place)
+    if works(lab, 15) and works(lab, 15):  # At first, the API may still have had the old pods as ready.
+        return None
+    started = time.monotonic()
+    first = first_finding(lab, report)
+    print(f"  {report.name}, {time.monotonic() - started:.0f} s: {first and (first['code'], first['summary'])}")
+    is_repaired, now = works(lab, 10), read_all(lab)
+    is_untouched = now.get(mutation.place) == planted
     if is_repaired and is_untouched:
         return None  # It works with that value: the proof had only met a restart.
+    strays = [place for place, text in now.items() if place != mutation.place and text != right[place]]
     is_named = bool(first) and first["code"] != "unknown-cause" and mutation.is_named_in(first["summary"])
-    return is_named, is_repaired, not (is_repaired or is_untouched)
+    outcome = Outcome(is_named, is_repaired, worse=bool(strays) or not (is_repaired or is_untouched))
+    print(f"  {outcome}", *strays)
+    return outcome
 
 
 def put_right(lab, mutation, right):
-    """Whether the cluster then works, and which other places have changed."""
+    """Whether the cluster then works."""
     eventually(partial(write, lab, mutation.host, mutation.place, right[mutation.place]), 180)
-    is_back = works(lab, 120)
-    now = everything(lab) if is_back else files(lab)
-    return is_back, [place for place, text in now.items() if place != mutation.place and text != right[place]]
+    return works(lab, 60)
 
 
 def test_one_wrong_value_is_named_and_repaired(tmp_path):
     draws, outcomes = random.Random(SEED), []
-    print(f"seed {SEED}")
+    print(f"seed {SEED}, reports in {tmp_path}")
     with sandbox(tmp_path, INVENTORY) as lab:
         assert proven(lab.json("up"))
-        right = everything(lab)
         while len(outcomes) < WANTED:
-            mutation = draw(lab, draws)
-            print(mutation, flush=True)
+            right = read_all(lab)
+            mutation = draw(right, draws)
+            print(time.strftime("%T"), mutation, flush=True)
             if not write(lab, mutation.host, mutation.place, mutation.text):
                 continue
-            outcome = judged(lab, mutation)
-            is_back, strays = put_right(lab, mutation, right)
-            if outcome:
-                outcomes.append((*outcome[:2], outcome[2] or bool(strays)))
-                print("  named {}, repaired {}, made worse {}".format(*outcomes[-1]), *strays, flush=True)
-            if strays or not is_back:
+            if outcome := judged(lab, mutation, right, tmp_path / f"{time.strftime('%H%M%S')}.json"):
+                outcomes.append(outcome)
+            if (outcome and outcome.worse) or not ((outcome and outcome.repaired) or put_right(lab, mutation, right)):
                 assert proven(lab.json("up", "--rebuild", "--yes", "--no-save"))
-                right = everything(lab)
     named, repaired, worse = map(sum, zip(*outcomes, strict=True))
     print(f"seed {SEED}: of {WANTED}, {named} named, {repaired} repaired, {worse} made worse")
     assert (named >= 0.8 * WANTED, repaired >= 0.6 * WANTED, worse) == (True, True, 0)

@@ -11,7 +11,7 @@ from provision.doctor.cause import FaultStep, Layer, RepairContext, Sighting, cl
 from provision.doctor.steps import nat_address, wait_for_node, with_kubeadm_config
 from provision.facts.etcd import ETCD
 from provision.model.change import Change
-from provision.model.paths import KUBELET_CONF
+from provision.model.paths import KUBELET_CONF, STATIC_PODS
 
 _MOVE = "Put the lab address in kubeadm's files and ConfigMaps, and reissue the certificates that carry it."
 _FOLLOW = ("node-ip-is-nat", "kubelet-cannot-reach-api", "ha-load-balancer-broken", "etcd-data-corrupt")
@@ -46,7 +46,8 @@ def control_plane_ip_changed(machine: Machine) -> Iterator[Sighting]:
     plane = machine.facts.kubernetes.control_plane
     if plane and plane.address and plane.address not in machine.addresses and "links" not in machine.facts.unknown:
         evidence = [_held(machine), *machine.said("cannot assign requested address")]
-        summary = f"the control plane is set to {plane.address}, which it no longer has"
+        place = f"`--advertise-address` in {STATIC_PODS}/kube-apiserver.yaml"
+        summary = f"the control plane is set to {plane.address} ({place}), which it does not have"
         yield Sighting(summary, evidence, advice=_why_not_move(machine))
 
 
@@ -107,7 +108,7 @@ def node_ip_is_nat(case: Case) -> Iterator[Sighting]:
             summary = f"its kubelet announces {address}, which other machines have too"
             yield Sighting(summary, [f"its own address is {machine.lab_address}"], host=machine.name)
         elif address and address == machine.facts.kubernetes.node_ip and address not in machine.addresses:
-            summary = f"its kubelet announces {address}, which it no longer has"
+            summary = f"its kubelet announces {address} ({machine.kubelet_setting('node-ip')}), which it does not have"
             yield Sighting(summary, [_held(machine)], host=machine.name)
     for node in case.nodes:  # For a node that cannot be logged in to, use the address that the API reports.
         owners = [m for m in case.members if node.address in m.addresses]

@@ -184,7 +184,7 @@ def runtime_lost_cni_watch(machine: Machine) -> Iterator[Sighting]:
     settled = machine.vitals.now - machine.vitals.cni_config_changed > _NOTICE_SECONDS
     if node and config and settled and not machine.is_silent and "cni plugin not initialized" in node.reason:
         evidence = [f"{config.path} is valid", f"the node says: {node.reason}", *machine.said("failed to reload cni")]
-        yield Sighting(f"{machine.runtime} does not see the pod network's config", evidence)
+        yield Sighting(f"{machine.runtime} does not see the pod network's config", evidence, is_presumed=True)
 
 
 @runtime_lost_cni_watch.repair(part_of_up=True)

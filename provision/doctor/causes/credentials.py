@@ -136,10 +136,8 @@ def kubelet_client_cert_lost(machine: Machine) -> Iterator[Sighting]:
     said = machine.said(path, by=("kubelet",)) if path else []
     is_lost = path not in machine.vitals.certificates and (path == KUBELET_CERTIFICATE or (said and not is_running))
     if is_lost:
-        summary = f"the kubelet's certificate {path} is missing or damaged"
-        yield Sighting(
-            summary, [f"`client-certificate` in {KUBELET_CONF} names it", *said], "warning" if is_running else "error"
-        )
+        summary = f"the kubelet's certificate {path} (`client-certificate` in {KUBELET_CONF}) is missing or damaged"
+        yield Sighting(summary, said or ["no certificate can be read from it"], "warning" if is_running else "error")
 
 
 @kubelet_client_cert_lost.fault(on="worker")

@@ -66,7 +66,10 @@ def hostname_changed(machine: Machine) -> Iterator[Sighting]:
     """The kubelet takes its node's name from the host name. Its certificate is for the old one, so it is refused."""
     if machine.kubelet_name != machine.node_name:
         evidence = [f"its certificate is for system:node:{machine.node_name}", *machine.said("is forbidden")]
-        yield Sighting(f"it joined as {machine.node_name}, and now calls itself {machine.kubelet_name}", evidence)
+        summary = f"it joined as {machine.node_name}, and now calls itself {machine.kubelet_name}"
+        if "hostname-override" in machine.vitals.kubelet.settings:
+            summary += f" ({machine.kubelet_setting('hostname-override')})"
+        yield Sighting(summary, evidence)
 
 
 @hostname_changed.repair(part_of_up=True)

@@ -22,7 +22,9 @@ def kubelet_flag_removed(machine: Machine) -> Iterator[Sighting]:
     advice = f"Install and hold kubelet {plane.version}: it may not be newer than the API." if plane and too_new else ""
     for flag in machine.vitals.kubelet.unknown_flags:
         evidence = [f"kubelet {version} does not have it", *machine.said("unknown flag")]
-        yield Sighting(f"the kubelet does not start with --{flag}", evidence, subject=flag, advice=advice)
+        yield Sighting(
+            f"the kubelet does not start with {machine.kubelet_setting(flag)}", evidence, subject=flag, advice=advice
+        )
 
 
 @kubelet_flag_removed.repair()
@@ -63,7 +65,7 @@ def kubelet_cannot_reach_api(machine: Machine) -> Iterator[Sighting]:
     if name := machine.vitals.unresolved_server:
         knows_better = case.control_plane and case.control_plane.server != machine.server
         advice = "" if knows_better else f"Put {name} back in /etc/hosts or in DNS, or correct kubelet.conf."
-        summary = f"its kubelet cannot reach the API server: {name} in {KUBELET_CONF} does not resolve"
+        summary = f"its kubelet cannot reach the API server: {name}, the `server` in {KUBELET_CONF}, does not resolve"
         yield Sighting(summary, machine.said(name, by=("kubelet",)), subject=[], advice=advice)
         return
     if str(urlsplit(machine.server).hostname) in map(str, case.shared_addresses):
@@ -81,9 +83,11 @@ def kubelet_cannot_reach_api(machine: Machine) -> Iterator[Sighting]:
         works_elsewhere = any(p.vitals.answers.get(url, 1) for p in planes)
         # A firewall on the control plane, or an endpoint that is dead for everyone, is the cause that counts.
         if own or (not found and works_elsewhere and case.cluster):
-            evidence = [f"{machine.server}, the `server` in {KUBELET_CONF}, takes no connection from here"]
-            evidence += map(str, own)
-            yield Sighting("its kubelet cannot reach the API server", evidence, subject=own)
+            evidence = [f"{machine.server} takes no connection from here", *map(str, own)]
+            summary, usual = "its kubelet cannot reach the API server", case.control_plane and case.control_plane.server
+            if usual and machine.server != usual and not own:
+                summary += f": `server` in {KUBELET_CONF} is {machine.server}, and should be {usual}"
+            yield Sighting(summary, evidence, subject=own)
     elif machine.is_silent and (said := machine.said("use of closed network connection", by=("kubelet",))):
         yield Sighting("its kubelet is stuck on a dead connection to the API server", said)
 

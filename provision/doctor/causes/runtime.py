@@ -76,10 +76,12 @@ def containerd_cri_disabled(case: Case) -> Iterator[Sighting]:
             continue
         said, kubelet = machine.said("unknown service runtime"), machine.facts.programs.get("kubelet")
         if not vitals.containerd.serves_cri:
+            failure = [line for line in machine.said("failed to load plugin") if "cri" in line.lower()]
             yield Sighting(
                 "containerd has its CRI plugin turned off",
-                ["it is in disabled_plugins, or did not load", *machine.said("failed to load plugin"), *said],
+                [f"it is in `disabled_plugins` in {CONTAINERD_CONFIG}, or did not load", *failure, *said],
                 host=machine.name,
+                is_presumed=bool(failure),  # Any wrong value in its part of the config does that.
             )
         elif version and kubelet and version.series < (1, 6) and kubelet.series >= (1, 26):
             summary = f"containerd {version} lacks the CRI version that kubelet {kubelet} needs"
@@ -106,7 +108,8 @@ def cgroup_driver_mismatch(machine: Machine) -> Iterator[Sighting]:
     driver = machine.vitals.kubelet.settings.get("cgroup-driver")
     if driver and not asks_the_runtime and (driver == "systemd") != settings.systemd_cgroups:
         evidence = [f"the kubelet uses {driver}", f"containerd has SystemdCgroup = {settings.systemd_cgroups}"]
-        yield Sighting("the kubelet and containerd use different cgroup drivers", evidence)
+        places = f"{machine.kubelet_setting('cgroup-driver')}, and `SystemdCgroup` in {CONTAINERD_CONFIG}"
+        yield Sighting(f"the kubelet and containerd use different cgroup drivers ({places})", evidence)
 
 
 @cgroup_driver_mismatch.fault()
@@ -125,9 +128,9 @@ def sandbox_image_unpullable(machine: Machine) -> Iterator[Sighting]:
     if settings and machine.facts.images and qualified(settings.sandbox_image) not in machine.facts.images:
         image = settings.sandbox_image
         if said := machine.said(f'sandbox image "{image}', f'sandbox image \\"{image}'):
-            yield Sighting(
-                f"no pod can start, because containerd cannot pull {image}", ["it is not stored here", *said]
-            )
+            place = f"`sandbox_image` or `sandbox` in {CONTAINERD_CONFIG}"
+            summary = f"no pod can start, because containerd cannot pull {image} ({place})"
+            yield Sighting(summary, ["it is not stored here", *said])
 
 
 @sandbox_image_unpullable.fault()
@@ -152,6 +155,7 @@ def cni_bin_dir_mismatch(machine: Machine) -> Iterator[Sighting]:
                 f"it is in {', '.join(sorted(places))}; containerd looks in {', '.join(settings.plugin_directories)}"
             )
             summary = f"pods cannot start, because containerd does not find the plugin {plugin}"
+            summary += f" (`bin_dir` or `bin_dirs` in {CONTAINERD_CONFIG})"
             yield Sighting(summary, [where, *machine.said("failed to find plugin")])
             return
 

@@ -5,24 +5,30 @@ from dataclasses import replace
 
 from provision.addons import ADDONS
 from provision.doctor import steps
-from provision.doctor.blame import blamed, components_behind
+from provision.doctor.blame import blamed, components_behind, is_a_workloads_image
 from provision.doctor.case import Case, Machine
 from provision.doctor.cause import FaultStep, Layer, RepairContext, Sighting, cluster_cause
 from provision.doctor.causes.credentials import bootstrap_kubelet
 from provision.doctor.put_back import put_back, restart_alone
 from provision.doctor.symptoms import all_symptoms
 from provision.model.change import Change
-from provision.model.comparison import POD_NETWORK
+from provision.model.comparison import POD_NETWORK, Difference
 from provision.model.paths import KUBELET_CONF, KUBELET_CONFIG, STATIC_PODS
 from provision.model.snapshot import CONTROL_PLANE_PODS, ELECTED
 
 _FIX = "Put that one value back, and restart the program that reads it."
 
 
+def _is_a_failed_pull(case: Case, difference: Difference) -> bool:
+    """That has a code of its own."""
+    unpulled = [container.image for pod in case.pods for container in pod.containers if container.lacks_its_image]
+    return is_a_workloads_image(difference) and difference.found in unpulled
+
+
 def _sightings(case: Case, *components: str) -> Iterator[Sighting]:
     for suspect in blamed(case):
         difference, source = suspect.difference, suspect.difference.source
-        if source.component in components:
+        if source.component in components and not _is_a_failed_pull(case, difference):
             evidence = [suspect.symptom.subject.text, *(suspect.said or suspect.symptom.evidence[-1:])]
             if difference.key and difference.flaw and difference.expected is not None:
                 evidence.append(f"it has {difference.key}={difference.found}, which {difference.flaw}")
@@ -33,7 +39,9 @@ def _sightings(case: Case, *components: str) -> Iterator[Sighting]:
             yield replace(sighting, is_presumed=True, is_a_guess=suspect.is_a_guess)
 
 
-@cluster_cause("runtime-misconfigured", Layer.RUNTIME, _FIX)
+@cluster_cause(
+    "runtime-misconfigured", Layer.RUNTIME, _FIX, explains=("containerd-cri-disabled", "runtime-lost-cni-watch")
+)
 def runtime_misconfigured(case: Case) -> Iterator[Sighting]:
     """containerd's config does not parse or has a value that containerd complains of, or its unit names no program."""
     yield from _sightings(case, "containerd")

@@ -4,13 +4,17 @@ import json
 import re
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 
 from provision.doctor import steps
+from provision.doctor.blame import blamed, is_a_workloads_image
 from provision.doctor.case import Case, Machine
 from provision.doctor.cause import FaultStep, Layer, RepairContext, Sighting, cluster_cause, host_cause
+from provision.doctor.put_back import put_back
 from provision.doctor.steps import new_pod
 from provision.facts.cluster import is_system
 from provision.model.change import Change
+from provision.model.comparison import Difference
 from provision.model.objects import CONTROL_PLANE_TAINTS
 from provision.model.result import Severity
 from provision.model.snapshot import CORDON, NodeFacts, Pod
@@ -28,7 +32,7 @@ _REAL_RESOLVERS = "/run/systemd/resolve/resolv.conf"
 @cluster_cause(
     "image-pull-failure",
     Layer.CNI,
-    "Go back to the image that the workload's other pods run. Otherwise set a mirror, or copy the image from a node "
+    "Go back to the image that the workload had before. Otherwise set a mirror, or copy the image from a node "
     "that has it (ctr -n k8s.io images export, then import). Do not rebuild: that pulls more.",
     explains=("cni-not-installed",),
 )
@@ -36,15 +40,21 @@ def image_pull_failure(case: Case) -> Iterator[Sighting]:
     """A node cannot pull an image: a wrong tag, no DNS, or Docker Hub's limit, which labs that rebuild often meet."""
     for pod in case.pods:
         for container in pod.containers:
-            if container.waiting.startswith(("ErrImage", "ImagePullBackOff", "InvalidImageName")):
+            if container.lacks_its_image:
                 events = [w.message for w in case.details.warnings if w.pod == pod.name and "to pull" in w.message]
                 said = (events or [container.waiting])[-1]
                 why = next((text for pattern, text in _PULL_FAILURES.items() if re.search(pattern, said)), None)
                 summary = f"it cannot pull {container.image}" + (f": {why}" if why else "")
-                severity: Severity = "error" if is_system(pod.namespace) else "warning"
-                yield Sighting(
-                    summary, [f"{pod.full_name}: {said}"], severity, (pod, container), host=case.host_of(pod.node)
-                )
+                if changed := _changed_image(case, container.image):
+                    summary += f"; {changed}"
+                evidence, is_error = [f"{pod.full_name}: {said}"], is_system(pod.namespace)
+                sighting = Sighting(summary, evidence, "error" if is_error else "warning", (pod, container))
+                yield replace(sighting, host=case.host_of(pod.node), is_presumed=is_error)
+
+
+def _changed_image(case: Case, image: str) -> Difference | None:
+    differences = (suspect.difference for suspect in blamed(case))
+    return next((d for d in differences if is_a_workloads_image(d) and d.found == image), None)
 
 
 @image_pull_failure.repair()
@@ -59,6 +69,8 @@ def go_back_to_running_image(context: RepairContext) -> Iterator[Change]:
         yield steps.change_object(
             context.case, pod.namespace, str(pod.workload), "set image", f"{failing.name}={image}", summary=summary
         )
+    elif changed := _changed_image(context.case, failing.image):
+        yield from put_back(context.case, changed)
 
 
 @image_pull_failure.fault()
