@@ -342,3 +342,75 @@ def test_no_restart_is_tried_for_a_liveness_probe_which_would_let_the_pod_live_a
     source = SettingSource("coredns", "deployment/coredns", text="livenessProbe: {httpGet: {port: 8081}}")
     (found,) = told(texts.differences(source, {"livenessProbe": {"httpGet": {"port": 8080}}}), **NO_DNS).found
     assert [sighting.is_a_guess for sighting in found.sightings] == [False]
+
+
+def coredns_cannot_pull(image):
+    def change(pods):
+        failing = {
+            "image": image,
+            "waiting": f'ImagePullBackOff: Back-off pulling image "{image}"',
+            "running_since": None,
+        }
+        return tuple(
+            replace(pod, ready=False, containers=(replace(pod.containers[0], **failing),))
+            if "coredns" in pod.name
+            else pod
+            for pod in pods
+        )
+
+    return {"snapshot|cluster|pods": change, "traffic": ()}
+
+
+def test_a_mistyped_image_is_named_with_its_object_and_put_back_though_no_pod_runs_the_old_one(tmp_path):
+    failing = coredns_cannot_pull("registry.test/coredns:v1.1")
+    assert diagnose(with_changes(examination(), failing)).is_in_doubt
+    source = SettingSource("coredns", "deployment/coredns", text="image: registry.test/coredns:v1.1")
+    diagnosis = told(texts.differences(source, {"image": "registry.test/coredns:v1.12"}), **failing)
+    (found,) = diagnosis.found
+    assert (found.cause.code, "`image` in deployment/coredns" in found.finding.summary) == ("image-pull-failure", True)
+    (planned,) = found.plan_repair(diagnosis.case, inventory(tmp_path, "control_planes: {cp1: 127.0.0.1}"))
+    assert "put `image` back to registry.test/coredns:v1.12" in planned.record.summary
+
+
+CRI = 'plugins."io.containerd.grpc.v1.cri"'
+DEFAULTS_OF_2 = """version = 3
+[plugins."io.containerd.cri.v1.images"]
+snapshotter = "overlayfs"
+pinned_images = {sandbox = "pause:3.10"}
+[plugins."io.containerd.cri.v1.runtime".cni]
+conf_dir = "/etc/cni/net.d"
+"""
+
+
+def on_containerd_2(*lines):
+    host = replace(examination().snapshot.hosts["w1"], files={CONTAINERD_CONFIG: "\n".join(["version = 2", *lines])})
+    return list(services.containerd_config(host, DEFAULTS_OF_2))
+
+
+def test_containerd_2_has_defaults_for_a_config_of_version_2():
+    usual = ('sandbox_image = "pause:3.10"', 'containerd.snapshotter = "overlayfs"', 'cni.conf_dir = "/etc/cni/net.d"')
+    assert on_containerd_2(f"[{CRI}]", *usual) == []
+
+
+def test_another_folder_for_cni_configs_is_not_taken_for_a_lost_watch():
+    unseen = examination("runtime-lost-cni-watch.w1")
+    assert diagnose(unseen).is_in_doubt
+    moved = on_containerd_2(f"[{CRI}.cni]", 'conf_dir = "/var/lib/k3s/net.d"')
+    (finding,) = diagnose(replace(unseen, comparison=Comparison(tuple(moved)))).findings
+    assert "conf_dir` in /etc/containerd/config.toml is /var/lib/k3s/net.d, and should be /etc/cni" in finding.summary
+
+
+def test_no_guess_is_made_beside_a_cause_that_a_rule_has_seen():
+    tuned = Comparison(tuple(kubelet_with(clusterDNS=["169.254.20.10"])))
+    findings = diagnose(replace(examination("runtime-lost-cni-watch.w1"), comparison=tuned)).findings
+    assert [finding.code for finding in findings] == ["runtime-lost-cni-watch"]
+
+
+def test_a_value_that_keeps_the_cri_plugin_from_loading_is_named():
+    unloaded = {
+        "vitals|w1|containerd|serves_cri": False,
+        "vitals|w1|logs|containerd": ('failed to load plugin io.containerd.grpc.v1.cri: no snapshotter "overlay"',),
+    }
+    assert diagnose(with_changes(examination(), unloaded)).is_in_doubt
+    (finding,) = told(on_containerd_2(f"[{CRI}.containerd]", 'snapshotter = "overlay"'), **unloaded).findings
+    assert "is overlay, and should be overlayfs" in finding.summary
