@@ -90,6 +90,8 @@ def write(lab, host, place, text):
     program = re.search(r"(etcd|apiserver|scheduler|controller-manager)\.(conf|yaml)", place)
     # Left to itself, the old program could go on for half a minute.
     end = f"pkill -KILL -f '^(kube-)?{program[1]} '" if program else "true"
+    if "etcd" in place:  # A kubelet starts no pod for minutes while an API server lets its requests hang.
+        end += "; pkill -KILL -f '^kube-apiserver '"
     lab.attempt(
         host,
         f"systemctl stop {unit}; cat /root/mutated > {place}; {end}\n"

@@ -414,3 +414,16 @@ def test_a_value_that_keeps_the_cri_plugin_from_loading_is_named():
     assert diagnose(with_changes(examination(), unloaded)).is_in_doubt
     (finding,) = told(on_containerd_2(f"[{CRI}.containerd]", 'snapshotter = "overlay"'), **unloaded).findings
     assert "is overlay, and should be overlayfs" in finding.summary
+
+
+@pytest.mark.parametrize(("table", "is_put_back"), [("grpc.v1.cri", True), ("cri.v1.runtime", False)])
+def test_a_version_that_containerd_cannot_read_is_put_back_only_if_the_tables_fit(table, is_put_back):
+    text = f'version = 3\n[plugins."io.containerd.{table}"]\n'
+    host = replace(examination().snapshot.hosts["w1"], files={CONTAINERD_CONFIG: text})
+    (difference,) = services.containerd_config(host, f"version = 2\n[{CRI}]\n")
+    assert (difference.key, bool(difference.flaw), bool(difference.remedy)) == ("version", True, is_put_back)
+
+
+def test_a_manifest_without_an_image_is_blamed():
+    lacking = in_a_manifest("kube-apiserver", [], lambda text: text.replace("    image: a/b:3.5\n", ""))
+    assert "lacks `image`" in with_a_dead_api(lacking).summary

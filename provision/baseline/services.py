@@ -96,9 +96,13 @@ def containerd_config(host: HostFacts, defaults: str) -> Iterator[Difference]:
         if config.get("version") == 2:
             expected = _as_version_2(expected)
         for difference in texts.differences(source, _only_as_in(expected, config)):
-            if difference.key != "version":  # It decides which of the other keys count.
+            if difference.key != "version":
                 remedy = None if difference.key in _CONTAINERDS_DATA else difference.remedy
                 yield replace(difference, is_standard=False, remedy=remedy)
+            elif config["version"] not in range(1, expected["version"]):  # An older one is fine.
+                # The version decides which of the other keys count.
+                fits = set(config.get("plugins", ())) <= set(expected.get("plugins", ()))
+                yield replace(difference, flaw="containerd does not read", remedy=difference.remedy if fits else None)
 
 
 def _as_version_2(defaults: Document) -> Document:

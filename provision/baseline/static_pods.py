@@ -70,7 +70,8 @@ def differences(
     flaws |= _server_flaws(found, vitals, dead)
     for difference in texts.differences(source, expected):
         flaw = flaws.pop(difference.key, difference.flaw) if difference.found is not None else difference.flaw
-        yield _safely(replace(difference, flaw=flaw))
+        lacks_an_image = difference.key == "image" and difference.found is None
+        yield _safely(replace(difference, flaw="is missing" if lacks_an_image else flaw))
     # The cluster's config may hold the mistake too.
     inherited = refused | set(_file_flaws(expected, missing)) | set(_server_flaws(expected, vitals, dead))
     for position, word in enumerate(_command(found)):

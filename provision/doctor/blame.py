@@ -31,7 +31,7 @@ _BEHIND = {
     "pod-to-pod": {POD_NETWORK: _ANY},
     "exec": _KUBELETS_SERVER,
     "logs": _KUBELETS_SERVER,
-    "service": {"kube-proxy": _ANY, _CONTROLLERS: _ANY},
+    "service": {"kube-proxy": _ANY, _CONTROLLERS: _ANY, _API: _TOKENS},
     "dns": {"coredns": _ANY, "kubelet": "clusterDNS|clusterDomain", "kube-proxy": _ANY},
     "scheduler": {_SCHEDULER: _ANY},
 }
