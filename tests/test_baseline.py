@@ -427,3 +427,19 @@ def test_a_version_that_containerd_cannot_read_is_put_back_only_if_the_tables_fi
 def test_a_manifest_without_an_image_is_blamed():
     lacking = in_a_manifest("kube-apiserver", [], lambda text: text.replace("    image: a/b:3.5\n", ""))
     assert "lacks `image`" in with_a_dead_api(lacking).summary
+
+
+@pytest.mark.parametrize(
+    ("settings", "complaint"),
+    [
+        (
+            {"podsPerCore": "ten"},
+            "cannot unmarshal string into Go struct field KubeletConfiguration.podsPerCore of type",
+        ),
+        ({"nodeLeaseDurationSeconds": -1}, "Configuration.NodeLeaseDurationSeconds: must be greater than 0"),
+        ({"authorization": {"mode": "Webhook", "ttl": 3}}, "authorization.ttl: Forbidden"),
+    ],
+)
+def test_a_complaint_may_name_a_key_with_the_way_to_it(settings, complaint):
+    dead = {"vitals|w1|processes": lambda _: {}, "vitals|w1|logs|kubelet": (complaint,)}
+    assert next(iter(settings)) in told(kubelet_with(**settings), **dead).findings[0].summary

@@ -139,6 +139,10 @@ def _names(complaint: str, difference: Difference) -> bool:
     if difference.source.part == "Corefile" and f"plugin/{key}:" in complaint and difference.found is not None:
         return True
     name = key if key.startswith(("--", "/")) else key.rpartition(".")[2]
+    if not key.startswith(("--", "/")):  # Go names a field with the way to it, as in KubeletConfiguration.maxPods.
+        if "." in key and _has(complaint, key):
+            return True
+        complaint = re.sub(rf"(?i)\.(?={re.escape(name)}\b)", " ", complaint)
     value = re.sub(r"^\w+://", "", difference.found or "")
     values = [text for text in (value, *value.split(",")) if text not in ("", "true", "false")]
     return _has(complaint, name.lstrip("-")) or any(_has(complaint, text, text.isalpha()) for text in values)
