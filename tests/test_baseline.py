@@ -11,6 +11,7 @@ from recorded import examination, inventory, with_changes
 from provision.baseline import corefile, services, static_pods, texts
 from provision.doctor.case import Case
 from provision.doctor.diagnose import diagnose
+from provision.doctor.put_back import restart_alone
 from provision.doctor.report import as_json, from_json
 from provision.doctor.symptoms import has_improved
 from provision.model.comparison import Comparison, SettingSource
@@ -434,7 +435,7 @@ def test_a_manifest_without_an_image_is_blamed():
     [
         (
             {"podsPerCore": "ten"},
-            "cannot unmarshal string into Go struct field KubeletConfiguration.podsPerCore of type",
+            "unmarshal into Go struct field KubeletConfiguration.podsPerCore of type",
         ),
         ({"nodeLeaseDurationSeconds": -1}, "Configuration.NodeLeaseDurationSeconds: must be greater than 0"),
         ({"authorization": {"mode": "Webhook", "ttl": 3}}, "authorization.ttl: Forbidden"),
@@ -443,3 +444,8 @@ def test_a_manifest_without_an_image_is_blamed():
 def test_a_complaint_may_name_a_key_with_the_way_to_it(settings, complaint):
     dead = {"vitals|w1|processes": lambda _: {}, "vitals|w1|logs|kubelet": (complaint,)}
     assert next(iter(settings)) in told(kubelet_with(**settings), **dead).findings[0].summary
+
+
+def test_etcd_is_never_restarted_under_a_running_api_server():
+    (restart,) = restart_alone(Case(examination()), SettingSource("etcd", f"{STATIC_PODS}/etcd.yaml", "cp1"))
+    assert "(etcd|kube-apiserver)" in restart.script

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from itertools import product
 
-from provision.baseline import texts, values
+from provision.baseline import guards, texts, values
 from provision.model.comparison import Difference, NewText, SettingSource
 from provision.model.documents import Document, dig, merged
 from provision.model.examination import Vitals
@@ -18,7 +18,6 @@ _KUBEADMS_DROP_IN = "/etc/systemd/system/kubelet.service.d/10-kubeadm.conf"  # I
 _PACKAGE_FLAGS = {"--bootstrap-kubeconfig": BOOTSTRAP_CONF, "--kubeconfig": KUBELET_CONF, "--config": KUBELET_CONFIG}
 # kubeadm gives these to each node. They have rules of their own, and their values are in many a log line.
 _OWN_TO_A_NODE = ("--node-ip", "--hostname-override", "--pod-infra-container-image")
-_CONTAINERDS_DATA = ("root", "state")
 _FLAG = re.compile(r"""(--[\w-]+)(?:[= ](?!--)([^\s"']*))?""")
 _PROGRAM = re.compile(r"(?m)^ExecStart=(/\S+)")
 _READ_BY_THE_KUBELET = re.compile(r"(?m)^ *(?:\w+File|resolvConf): *[\"']?(/[^\s\"']+)")
@@ -97,7 +96,7 @@ def containerd_config(host: HostFacts, defaults: str) -> Iterator[Difference]:
             expected = _as_version_2(expected)
         for difference in texts.differences(source, _only_as_in(expected, config)):
             if difference.key != "version":
-                remedy = None if difference.key in _CONTAINERDS_DATA else difference.remedy
+                remedy = None if difference.key in guards.CONTAINERDS_DATA else difference.remedy
                 yield replace(difference, is_standard=False, remedy=remedy)
             elif config["version"] not in range(1, expected["version"]):  # An older one is fine.
                 # The version decides which of the other keys count.

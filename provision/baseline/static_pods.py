@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from provision.baseline import texts, values
+from provision.baseline import guards, texts, values
 from provision.model.comparison import Difference, Patch, SettingSource
 from provision.model.documents import Document, dig
 from provision.model.examination import Vitals
@@ -18,10 +18,6 @@ _READS_A_FILE = re.compile(r"(--[\w-]*(?:file|config|certificate|key))=(/[^,]*).
 _ETCD = "--etcd-servers"
 _URL = re.compile(r"https?://[\w.:\[\]-]+")
 _NOT_MOUNTED = "is not mounted in the pod"
-# These differ by rights after a restore and on a control plane that joined. kubeadm's would lead to other data.
-_ETCDS_DATA = re.compile(r"^--(data-dir|initial-cluster)|etcd-data\.(hostPath\.path|mountPath)")
-# Without these, Secrets could not be read, or would be open to more people.
-_GUARDS = re.compile(r"^--(encryption-provider|authorization|admission-control)-config")
 
 
 def sources(host: HostFacts) -> list[SettingSource]:
@@ -89,13 +85,13 @@ def _safely(difference: Difference) -> Difference:
         mount, volume = {"name": name, "mountPath": path, "readOnly": True}, {"name": name, "hostPath": {"path": path}}
         places = {"/spec/containers/0/volumeMounts/0": mount, "/spec/volumes/0": volume}
         return replace(difference, remedy=Patch(tuple({"op": "add", "path": p, "value": v} for p, v in places.items())))
-    if _ETCDS_DATA.search(difference.key):
+    if guards.ETCDS_DATA.match(difference.key):
         return replace(difference, is_standard=False, remedy=None)
     if set((difference.expected or "").split(",")) < set((difference.found or "").split(",")):  # A list has grown.
         remedy = None if difference.key == "--authorization-mode" else difference.remedy
         return replace(difference, is_standard=False, remedy=remedy)
-    is_guard = _GUARDS.search(difference.key) and difference.expected is None and "accept" not in difference.flaw
-    return replace(difference, remedy=None) if is_guard else difference
+    would_go = difference.expected is None and "accept" not in difference.flaw
+    return replace(difference, remedy=None) if would_go and guards.ACCESS_CONFIGS.match(difference.key) else difference
 
 
 def fitted_to_the_data(difference: Difference, expected: Document, data: Sequence[str]) -> Difference:

@@ -13,15 +13,13 @@ import yaml
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import DuplicateKeyError
 
-from provision.baseline import values
+from provision.baseline import guards, values
 from provision.model.comparison import Difference, NewText, Patch, SettingSource
 from provision.model.documents import Document
 
 _LINES_NEARBY = 4
 # A flag, a key or a table's header. Anything else on a line may be a secret.
 _NAME = re.compile(r"""[\s-]*?(--[\w-]+|[\w./-]+(?=:(\s|$)|\s+=|=["'])|\[[\w.]+)""")
-# Without such a line a program would start, but on other data, or open to more people.
-_NEVER_DROPPED = re.compile(r"^\s*(root|state)\b|data-dir|encryption|authorization|admission")
 
 
 def parse(source: SettingSource, text: str) -> Document:
@@ -87,7 +85,7 @@ def _mended(line: str, usual: list[str]) -> Iterator[str]:
     """What may have been meant, the likeliest first."""
     yield from (" " * width + line.strip() for width in range(0, 12, 2))
     yield re.sub(r"^(\s*\w+\s*=\s*)([\w/][^\s\"']*)\s*$", r'\1"\2"', line)
-    if not _NEVER_DROPPED.search(line):
+    if not guards.GUARDED_LINE.search(line):
         yield from (*get_close_matches(line, usual, 1, 0.85), f"# {line}")
 
 

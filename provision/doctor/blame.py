@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from provision.baseline.guards import ETCD_FOLDER
 from provision.cni.networks import ON_A_BRIDGE
 from provision.doctor.case import Case
 from provision.doctor.cause import Layer, Sighting
@@ -48,7 +49,7 @@ _IN_OTHER_WORDS = {
     "nodeSelector|nodeName|affinity": "match Pod's node affinity|anti-affinity",
     "tolerations": "untolerated taint",
     r".*\.conf_dir": "cni plugin not initialized",
-    r"--data-dir|.*etcd-data\.(hostPath\.path|mountPath)": 'User "kubernetes-admin" cannot',  # etcd has begun afresh.
+    ETCD_FOLDER: 'User "kubernetes-admin" cannot',  # etcd has begun afresh.
 }
 
 

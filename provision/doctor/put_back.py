@@ -41,6 +41,8 @@ def _restart(case: Case, source: SettingSource) -> Iterator[Change]:
     """The program that reads it."""
     if source.component in ("kubelet", "containerd"):
         yield steps.restart(case.machines[source.host], source.component)
+    elif source.component == "etcd":  # An API server without it lets requests hang, which holds the kubelet up.
+        yield steps.restart_static_pods(case.machines[source.host], "etcd", "kube-apiserver")
     elif source.component in CONTROL_PLANE_PODS:
         yield steps.restart_static_pods(case.machines[source.host], source.component)
     elif label := _POD_LABELS.get(source.component):
