@@ -9,7 +9,7 @@ from ipaddress import ip_network
 import yaml
 
 from provision.baseline import certificates, installed, kubeconfigs, objects, services, static_pods, texts
-from provision.baseline.config import KubeadmConfig, held_by, own_endpoint, shared_server
+from provision.baseline.config import KubeadmConfig, held_by, own_endpoint, owners_patches, shared_server
 from provision.baseline.denials import observe_denials
 from provision.facts.examiner import is_control_plane
 from provision.facts.kubeadm_config import StoredConfig, generated_static_pods, observe_stored_config
@@ -114,12 +114,13 @@ class _Baseline:
         shell, vitals, is_plane = self.fleet[host.name], self.examination.vitals[host.name], is_control_plane(host)
         pods = static_pods.sources(host) if is_plane else []
         read = (path for pod in pods for path in static_pods.paths_named(texts.parsed_or_empty(pod)))
+        patches = owners_patches(host)
         seen = read_sections(
             shell,
             "host.sh",
             "follow the references of its settings",
             package="baseline",
-            PATHS="\n".join([*read, *services.paths_named(host, vitals)]),
+            PATHS="\n".join([patches, *read, *services.paths_named(host, vitals)]),
             SERVERS=" ".join(url for pod in pods for url in static_pods.etcd_servers(texts.parsed_or_empty(pod))),
             IS_CONTROL_PLANE="yes" * is_plane,
         )
@@ -131,7 +132,7 @@ class _Baseline:
             yield from services.missing_program("containerd", host.name, seen.under("unit"), programs, missing)
             yield from services.containerd_config(host, seen.text("containerd_defaults"))
         yield from services.kubelet_config(host, self._kubelet, missing)
-        config = self._config.text_for(host) if is_plane else ""
+        config = self._config.text_for(host, "" if patches in missing else patches) if is_plane else ""
         servers = [
             shared_server(self.examination),
             *(["https://{}:{}".format(*own_endpoint(host))] if is_plane else []),

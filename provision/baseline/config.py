@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import ip_network
+from posixpath import dirname
 from urllib.parse import urlsplit
 
 import yaml
@@ -26,7 +27,7 @@ class KubeadmConfig:
     cluster: Document
     """The ClusterConfiguration."""
 
-    def text_for(self, host: HostFacts) -> str:
+    def text_for(self, host: HostFacts, patches: str = "") -> str:
         address, port = own_endpoint(host)
         init = {
             "apiVersion": self.cluster["apiVersion"],
@@ -34,9 +35,23 @@ class KubeadmConfig:
             "localAPIEndpoint": {"advertiseAddress": address, "bindPort": port},
             # Without a socket, kubeadm would look for the runtime, which may be what is broken.
             "nodeRegistration": {"name": _node_name(host), "criSocket": "unix:///run/unused.sock"},
+            **({"patches": {"directory": patches}} if patches else {}),
         }
         names = [*dig(self.cluster, "apiServer", "certSANs", default=()), *_serving_names(self.examination, host)]
         return yaml.safe_dump_all([init, merged(self.cluster, {"apiServer": {"certSANs": names}})])
+
+
+def owners_patches(host: HostFacts) -> str:
+    """The folder that it was built with. provision's own patches only set how often a pod is probed."""
+    folder: str = dig(_built_with(host), "InitConfiguration", "patches", "directory", default="")
+    return "" if folder.startswith(dirname(INIT_CONFIG)) else folder
+
+
+def _built_with(host: HostFacts) -> dict[str, Document]:
+    """By kind. Only a first control plane that provision has built has it."""
+    with suppress(yaml.YAMLError, TypeError, KeyError):
+        return {document["kind"]: document for document in yaml.safe_load_all(host.files[INIT_CONFIG])}
+    return {}
 
 
 def shared_server(examination: Examination) -> str:
@@ -63,10 +78,8 @@ def held_by(examination: Examination, host: HostFacts) -> dict[str, Document]:
     images = re.findall(r"image: (\S+)/kube-[\w-]+:(\S+)", manifests)
     kubeadm = host.programs.get("kubeadm")
     version = _commonest(tag for _, tag in images) or f"v{kubeadm}"
-    with suppress(yaml.YAMLError, TypeError, KeyError):
-        built_with = {document["kind"]: document for document in yaml.safe_load_all(host.files[INIT_CONFIG])}
-        if built_with["ClusterConfiguration"]["kubernetesVersion"] == version:
-            return built_with
+    if dig(built_with := _built_with(host), "ClusterConfiguration", "kubernetesVersion") == version:
+        return built_with
     names = _serving_names(examination, host)
     ranges = re.findall(r"--service-cluster-ip-range=(\S+)", manifests)
     pods = re.search(r"--cluster-cidr=(\S+)", manifests)

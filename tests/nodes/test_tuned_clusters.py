@@ -80,7 +80,7 @@ CLUSTERS = {
     "nftables": (rebuilt, in_object("configmap kube-proxy", 's/mode: .*/mode: nftables/') + f"; {restarted('k8s-app=kube-proxy')}", f"{IN_SYSTEM} get configmap kube-proxy -o yaml | grep 'mode: nftables'", in_object("configmap kube-proxy", "s#proxy/kubeconfig.conf#proxy/kube.conf#") + f"; {restarted('k8s-app=kube-proxy')}", crashes("k8s-app=kube-proxy"), "kubeconfig"),
     "reserved": (rebuilt, in_kubelet("$a kubeReserved: {memory: 64Mi, cpu: 50m}"), f"grep 64Mi {KUBELET}", *WRONG_DNS),
     "metrics": (rebuilt, with_flags("kube-controller-manager", "--terminated-pod-gc-threshold=50") + "\n" + edited("kube-controller-manager", "s/bind-address=127.0.0.1/bind-address=0.0.0.0/"), f"grep =0.0.0.0 {MANIFESTS}/kube-controller-manager.yaml", edited("kube-controller-manager", "s#private-key-file=.*#&x#"), "grep -rq sa.keyx /var/log/pods/*controller-manager*", "--service-account-private-key-file"),
-    "patches": (patched, "true", f"grep 70m {MANIFESTS}/kube-scheduler.yaml", *SCHEDULER_FLAG),
+    "patches": (patched, "true", f"grep 70m {MANIFESTS}/kube-scheduler.yaml", f"rm {MANIFESTS}/kube-scheduler.yaml", "! pgrep -f '^kube-scheduler '", "is missing"),
     "flannel": (on_flannel, in_object("configmap kube-flannel-cfg", 's/"vxlan"/"host-gw"/', "kube-flannel"), "kubectl -n kube-flannel get configmap kube-flannel-cfg -o yaml | grep host-gw", in_object("daemonset kube-flannel-ds", "s/--ip-masq/--ip-mask/", "kube-flannel"), crashes("app=flannel", "kube-flannel"), "--ip-mask"),
     "by-hand": (by_hand, "true", "kubectl get node student", *WRONG_DNS),
     "upgraded": (upgraded, "true", f"grep v1.34 {MANIFESTS}/kube-scheduler.yaml", *SCHEDULER_FLAG),
