@@ -132,3 +132,28 @@ def test_only_a_service_is_tried_again_after_the_api_server_restarted(story, fai
     with nullcontext() if passes else pytest.raises(ClusterError, match=failing):
         story.prove(180)
     assert len(story.allowed) == 1 + passes
+
+
+def restarting(monkeypatch, counts):
+    """Each look finds the scheduler with the next of these restart counts."""
+    story, left = Story(monkeypatch), iter(counts)
+    look = story.snapshot
+
+    def snapshot():
+        if (restarts := next(left, None)) is not None:
+            story.change("kube-scheduler", restarts=restarts, running_since=story.now, previous_run_seconds=1)
+        return look()
+
+    story.snapshot = snapshot
+    return story
+
+
+def test_crashes_that_a_kubelet_reports_late_are_no_loop(monkeypatch):
+    story = restarting(monkeypatch, [1, 1, 6])
+    story.prove(120)
+    assert story.allowed
+
+
+def test_crashes_that_go_on_are_a_loop(monkeypatch):
+    with pytest.raises(ClusterError, match="keeps crashing: 8 restarts"):
+        restarting(monkeypatch, [1, 6, 7, 8]).prove(120)

@@ -1,5 +1,6 @@
 """The proof: the cluster settles, carries traffic, and is found unchanged afterwards."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NoReturn
@@ -54,7 +55,9 @@ class Proof:
     _started: float = field(init=False)
     _fewest_pending: float = float("inf")
     _has_carried_traffic: bool = False
-    _first_restarts: dict[str, int] = field(default_factory=dict)
+    _restarts: dict[str, int] = field(default_factory=dict)
+    _crashes: Counter[str] = field(default_factory=Counter)
+    """By pod, those during the proof."""
 
     def run(self) -> None:
         """Records its checks in the run's result, and raises ClusterError if one fails."""
@@ -156,8 +159,17 @@ class Proof:
             self.reporter.progress(f"{sum(pod.ready for pod in pods)}/{len(pods)}: {waiting[0].text}")
         if len(waiting) < self._fewest_pending:  # A slow machine is not failed while it gets nearer.
             self._fewest_pending, self._started = len(waiting), self._clock.monotonic()
-        self._first_restarts = excused_restarts(cluster, self.expected) | self._first_restarts
+        self._count_crashes(cluster)
         return cluster, waiting
+
+    def _count_crashes(self, cluster: ClusterFacts) -> None:
+        """Many at once are old ones, which a kubelet could not report while the API server was down."""
+        self._restarts = excused_restarts(cluster, self.expected) | self._restarts
+        counts = restart_counts(cluster)
+        for pod in system_pods(cluster):
+            if (new := counts[pod.uid] - self._restarts[pod.uid]) > 0:
+                self._crashes[pod.uid] += min(new, len(pod.containers))
+                self._restarts[pod.uid] += new
 
     def _crash_loops(self, cluster: ClusterFacts | None) -> list[Pending]:
         counts = restart_counts(cluster) if cluster else {}
@@ -165,7 +177,7 @@ class Proof:
             Pending(WORKLOADS, f"{pod.full_name} on {pod.node} keeps crashing: {counts[pod.uid]} restarts", host)
             for pod in (system_pods(cluster) if cluster else ())
             for host in [self.expected.host_of(pod.node)]
-            if counts[pod.uid] - self._first_restarts[pod.uid] >= _CRASHES * max(len(pod.containers), 1)
+            if self._crashes[pod.uid] >= _CRASHES * max(len(pod.containers), 1)
         ]
 
     def _record(self, checks: Sequence[Check]) -> None:
