@@ -345,11 +345,11 @@ def test_no_restart_is_tried_for_a_liveness_probe_which_would_let_the_pod_live_a
     assert [sighting.is_a_guess for sighting in found.sightings] == [False]
 
 
-def coredns_cannot_pull(image):
+def coredns_cannot_pull(image, why="not found"):
     def change(pods):
         failing = {
             "image": image,
-            "waiting": f'ImagePullBackOff: Back-off pulling image "{image}"',
+            "waiting": f'ImagePullBackOff: Back-off pulling image "{image}": {why}',
             "running_since": None,
         }
         return tuple(
@@ -375,6 +375,8 @@ def test_a_mistyped_image_is_named_with_its_object_and_put_back_though_no_pod_ru
 
 CRI = 'plugins."io.containerd.grpc.v1.cri"'
 DEFAULTS_OF_2 = """version = 3
+[plugins."io.containerd.grpc.v1.cri"]
+disable_tcp_service = true
 [plugins."io.containerd.cri.v1.images"]
 snapshotter = "overlayfs"
 pinned_images = {sandbox = "pause:3.10"}
@@ -449,3 +451,30 @@ def test_a_complaint_may_name_a_key_with_the_way_to_it(settings, complaint):
 def test_etcd_is_never_restarted_under_a_running_api_server():
     (restart,) = restart_alone(Case(examination()), SettingSource("etcd", f"{STATIC_PODS}/etcd.yaml", "cp1"))
     assert "(etcd|kube-apiserver)" in restart.script
+
+
+def test_a_guess_stays_beside_an_error_that_lies_above_its_symptom():
+    changes = coredns_cannot_pull("a/b:1") | {"vitals|cp1|processes": lambda old: old | {"kube-scheduler": "T"}}
+    findings = told(scheduler_with("example.conf", "other.conf"), **changes).findings
+    assert [finding.code for finding in findings] == ["control-plane-misconfigured", "image-pull-failure"]
+
+
+def test_an_owners_image_stays_while_its_registry_cannot_be_reached(tmp_path):
+    source = SettingSource("coredns", "deployment/coredns", text="image: mirror.test/coredns:v2")
+    failing = coredns_cannot_pull("mirror.test/coredns:v2", "i/o timeout")
+    diagnosis = told(texts.differences(source, {"image": "registry.test/coredns:v1"}), **failing)
+    (found,) = diagnosis.found
+    assert "should be" not in found.finding.summary
+    assert found.plan_repair(diagnosis.case, inventory(tmp_path, "control_planes: {cp1: 127.0.0.1}")) == []
+
+
+def test_a_folder_is_the_same_with_a_slash_at_its_end():
+    assert on_containerd_2(f"[{CRI}.cni]", 'conf_dir = "/etc/cni/net.d/"') == []
+
+
+def test_no_version_is_set_under_which_containerd_would_ignore_a_key():
+    host = replace(
+        examination().snapshot.hosts["w1"], files={CONTAINERD_CONFIG: f'version = 9\n[{CRI}]\nsandbox_image = "a"'}
+    )
+    differences = services.containerd_config(host, DEFAULTS_OF_2)
+    assert [difference.remedy for difference in differences if difference.key == "version"] == [None]

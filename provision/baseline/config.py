@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import ip_network
-from posixpath import dirname
 from urllib.parse import urlsplit
 
 import yaml
@@ -14,7 +13,7 @@ import yaml
 from provision.model.documents import Document, dig, merged
 from provision.model.examination import Examination
 from provision.model.host_facts import HostFacts
-from provision.model.paths import ADMIN_CONF, INIT_CONFIG, KUBELET_CONF, STATIC_PODS
+from provision.model.paths import ADMIN_CONF, INIT_CONFIG, KUBELET_CONF, PATCHES, STATIC_PODS
 from provision.model.upstream import kubeadm_api
 
 _SERVING_CERTIFICATE = "/etc/kubernetes/pki/apiserver.crt"
@@ -44,7 +43,7 @@ class KubeadmConfig:
 def owners_patches(host: HostFacts) -> str:
     """The folder that it was built with. provision's own patches only set how often a pod is probed."""
     folder: str = dig(_built_with(host), "InitConfiguration", "patches", "directory", default="")
-    return "" if folder.startswith(dirname(INIT_CONFIG)) else folder
+    return "" if folder == PATCHES else folder
 
 
 def _built_with(host: HostFacts) -> dict[str, Document]:

@@ -95,12 +95,15 @@ def containerd_config(host: HostFacts, defaults: str) -> Iterator[Difference]:
         if config.get("version") == 2:
             expected = _as_version_2(expected)
         for difference in texts.differences(source, _only_as_in(expected, config)):
+            if difference.found and difference.found.rstrip("/") == difference.expected:
+                continue
             if difference.key != "version":
                 remedy = None if difference.key in guards.CONTAINERDS_DATA else difference.remedy
                 yield replace(difference, is_standard=False, remedy=remedy)
             elif config["version"] not in range(1, expected["version"]):  # An older one is fine.
                 # The version decides which of the other keys count.
-                fits = set(config.get("plugins", ())) <= set(expected.get("plugins", ()))
+                tables, usual = (dig(document, "plugins", default={}) for document in (config, expected))
+                fits = all(name in usual and set(table) <= set(usual[name]) for name, table in tables.items())
                 yield replace(difference, flaw="containerd does not read", remedy=difference.remedy if fits else None)
 
 

@@ -55,8 +55,12 @@ class Sighting:
     host: str = ""
     is_presumed: bool = False
     """It is inferred from symptoms, so only their end shows that its repair was right."""
-    is_a_guess: bool = False
-    """Nothing complains of it, so it may be tuning beside a program that only needs a restart."""
+    guessed_from: Layer | None = None
+    """The layer of its symptom, if nothing complains of it. It may be tuning beside another fault."""
+
+    @property
+    def is_a_guess(self) -> bool:
+        return self.guessed_from is not None
 
 
 class OutOfReachError(Exception):

@@ -111,8 +111,8 @@ def diagnose(examination: Examination) -> Diagnosis:
         for cause, seen in sightings
         if not any(error.host == seen.host and deeper.accounts_for(cause) for deeper, error in errors)
     ]
-    if any(seen.severity == "error" and not seen.is_a_guess for _, seen in roots):
-        roots = [(cause, seen) for cause, seen in roots if not seen.is_a_guess]
+    known = {cause.layer for cause, seen in roots if seen.severity == "error" and not seen.is_a_guess}
+    roots = [(c, seen) for c, seen in roots if not (seen.guessed_from and known and min(known) <= seen.guessed_from)]
     found = [
         (cause.layer, FoundCause(cause, own))
         for cause in CAUSES.values()

@@ -26,6 +26,7 @@ HELM = f"{HELM_FOLDER}/helm"
 
 PROXY_SETTINGS = "/etc/provision/proxy.env"
 INIT_CONFIG = "/etc/provision/kubeadm-init.yaml"
+PATCHES = "/etc/provision/patches"
 JOIN_CONFIG = "/etc/provision/kubeadm-join.yaml"
 APPLIED_OVERRIDES = "/var/lib/provision/overrides.json"
 APPLIED_MIRRORS = "/var/lib/provision/mirrors.json"

@@ -36,7 +36,7 @@ def _sightings(case: Case, *components: str) -> Iterator[Sighting]:
             advice = "" if has_repair else "Correct it by hand, or bring it back from a copy."
             host = source.host or case.host_of(None)
             sighting = Sighting(str(difference), evidence, subject=difference, advice=advice, host=host)
-            yield replace(sighting, is_presumed=True, is_a_guess=suspect.is_a_guess)
+            yield replace(sighting, is_presumed=True, guessed_from=suspect.layer if suspect.is_a_guess else None)
 
 
 @cluster_cause(

@@ -19,10 +19,11 @@ from provision.model.objects import CONTROL_PLANE_TAINTS
 from provision.model.result import Severity
 from provision.model.snapshot import CORDON, NodeFacts, Pod
 
+_NO_SUCH_IMAGE = "the registry has no such image or tag"
 _PULL_FAILURES = {
     "toomanyrequests|429": "the registry limits how often it is pulled from",
     "no such host|server misbehaving|lookup ": "the registry's name does not resolve",
-    "not found|manifest unknown": "the registry has no such image or tag",
+    "not found|manifest unknown": _NO_SUCH_IMAGE,
     "unauthorized|denied|403": "the registry wants a login",
     "timeout|refused|unreachable": "the registry cannot be reached",
 }
@@ -45,10 +46,11 @@ def image_pull_failure(case: Case) -> Iterator[Sighting]:
                 said = (events or [container.waiting])[-1]
                 why = next((text for pattern, text in _PULL_FAILURES.items() if re.search(pattern, said)), None)
                 summary = f"it cannot pull {container.image}" + (f": {why}" if why else "")
-                if changed := _changed_image(case, container.image):
+                is_wrong = why == _NO_SUCH_IMAGE or container.waiting.startswith("InvalidImageName")
+                if changed := _changed_image(case, container.image) if is_wrong else None:
                     summary += f"; {changed}"
                 evidence, is_error = [f"{pod.full_name}: {said}"], is_system(pod.namespace)
-                sighting = Sighting(summary, evidence, "error" if is_error else "warning", (pod, container))
+                sighting = Sighting(summary, evidence, "error" if is_error else "warning", (pod, container, changed))
                 yield replace(sighting, host=case.host_of(pod.node), is_presumed=is_error)
 
 
@@ -59,7 +61,7 @@ def _changed_image(case: Case, image: str) -> Difference | None:
 
 @image_pull_failure.repair()
 def go_back_to_running_image(context: RepairContext) -> Iterator[Change]:
-    pod, failing = context.sighting.subject
+    pod, failing, changed = context.sighting.subject
     siblings = (
         p for p in context.case.pods if pod.workload and (p.namespace, p.workload) == (pod.namespace, pod.workload)
     )
@@ -69,7 +71,7 @@ def go_back_to_running_image(context: RepairContext) -> Iterator[Change]:
         yield steps.change_object(
             context.case, pod.namespace, str(pod.workload), "set image", f"{failing.name}={image}", summary=summary
         )
-    elif changed := _changed_image(context.case, failing.image):
+    elif changed:
         yield from put_back(context.case, changed)
 
 

@@ -14,7 +14,7 @@ from provision.model.change import API_IS_STARTING, Change, Later, NotYetError, 
 from provision.model.host_facts import HostFacts
 from provision.model.hosts import Role
 from provision.model.objects import CONTROL_PLANE_TAINTS
-from provision.model.paths import INIT_CONFIG, JOIN_CONFIG, KUBECTL, UNFINISHED_KUBEADM
+from provision.model.paths import INIT_CONFIG, JOIN_CONFIG, KUBECTL, PATCHES, UNFINISHED_KUBEADM
 from provision.model.snapshot import Snapshot
 from provision.model.spec import ClusterSpec, NodeSpec
 from provision.remote.kubectl import SHORT_LIVED
@@ -27,7 +27,7 @@ from provision.tasks.cluster.kubeadm_config import (
     join_config,
     upload_config,
 )
-from provision.tasks.cluster.kubeadm_patches import PATCHES, write_patches
+from provision.tasks.cluster.kubeadm_patches import write_patches
 
 _TAINTS = tuple(f"{key}:NoSchedule" for key in CONTROL_PLANE_TAINTS)
 _IN_SYSTEM = f"{SHORT_LIVED} {KUBECTL} --namespace kube-system"

@@ -9,10 +9,10 @@ import shlex
 from collections.abc import Mapping
 
 from provision.model.documents import Document, dig
+from provision.model.paths import PATCHES
 from provision.model.snapshot import CONTROL_PLANE_PODS, ELECTED, LONG_LEASES
 from provision.model.spec import ClusterSpec
 
-PATCHES = "/etc/provision/patches"
 START_SECONDS = 480
 """Twice kubeadm's own limit, which the API server of a struggling VM overruns."""
 
