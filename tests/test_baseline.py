@@ -478,3 +478,13 @@ def test_no_version_is_set_under_which_containerd_would_ignore_a_key():
     )
     differences = services.containerd_config(host, DEFAULTS_OF_2)
     assert [difference.remedy for difference in differences if difference.key == "version"] == [None]
+
+
+def test_a_mistyped_socket_goes_back_to_that_of_the_nodes_own_runtime():
+    changes = {
+        "files": {KUBELET_CONFIG: "containerRuntimeEndpoint: unix:///run/crio/crio.sck"},
+        "kubernetes|runtime": "cri-o",
+    }
+    host = with_changes(examination().snapshot.hosts["w1"], changes)
+    (difference,) = services.kubelet_config(host, {"containerRuntimeEndpoint": ""}, ())
+    assert "crio/crio.sock" in texts.patched(difference.source, difference.remedy)

@@ -18,6 +18,7 @@ _KUBEADMS_DROP_IN = "/etc/systemd/system/kubelet.service.d/10-kubeadm.conf"  # I
 _PACKAGE_FLAGS = {"--bootstrap-kubeconfig": BOOTSTRAP_CONF, "--kubeconfig": KUBELET_CONF, "--config": KUBELET_CONFIG}
 # kubeadm gives these to each node. They have rules of their own, and their values are in many a log line.
 _OWN_TO_A_NODE = ("--node-ip", "--hostname-override", "--pod-infra-container-image")
+_ENDPOINT = "containerRuntimeEndpoint"
 _FLAG = re.compile(r"""(--[\w-]+)(?:[= ](?!--)([^\s"']*))?""")
 _PROGRAM = re.compile(r"(?m)^ExecStart=(/\S+)")
 _READ_BY_THE_KUBELET = re.compile(r"(?m)^ *(?:\w+File|resolvConf): *[\"']?(/[^\s\"']+)")
@@ -33,7 +34,11 @@ def paths_named(host: HostFacts, vitals: Vitals) -> list[str]:
 def kubelet_config(host: HostFacts, expected: Document, missing: Collection[str]) -> Iterator[Difference]:
     source = SettingSource("kubelet", KUBELET_CONFIG, host.name, text=host.files.get(KUBELET_CONFIG, ""))
     lacking = set(_READ_BY_THE_KUBELET.findall(source.text)) & set(missing)
+    if texts.parsed_or_empty(source).get(_ENDPOINT):  # kubeadm sets it for each node, and not in the cluster's config.
+        expected = expected | {_ENDPOINT: SOCKETS[host.kubernetes.runtime]}
     for difference in texts.differences(source, expected):
+        if difference.key == _ENDPOINT and difference.found:
+            difference = replace(difference, is_standard=False)  # Its owner may have moved the socket.
         if not _is_a_runtime(difference.found):
             yield replace(difference, flaw="does not exist") if difference.found in lacking else difference
         lacking.discard(difference.found)
