@@ -115,6 +115,8 @@ def test_the_line_that_does_not_parse_is_named_and_no_other_changes(line):
         ("cluster.local", "cluster.lcoal", "is cluster.lcoal in-addr.arpa, and should be cluster.local"),
         (".:53", ".:5353", "is .:5353, and should be .:53"),
         ("    ready\n", "", "lacks `ready`"),
+        ("pods", "pos", "has `kubernetes.pos` in place of `kubernetes.pods`"),
+        ("insecure", "insecre", "is insecre, and should be insecure"),
         ("ready", "redy", "has `redy` in place of `ready`"),
     ],
 )

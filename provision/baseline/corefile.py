@@ -66,7 +66,9 @@ def _options(source: SettingSource, found: re.Match[str], usual: re.Match[str]) 
             word, _, value = option[1].partition(" ")
             key, meant = f"{found[1]}.{word}", "".join(get_close_matches(option[1], lines, 1, 0.8))
             remedy = NewText(source.text[: option.start(1)] + meant + source.text[option.end(1) :])
-            yield Difference(source, key, shown(key, value), meant or None, remedy=remedy)
+            right_word, _, right_value = meant.partition(" ")
+            right_key = f"{found[1]}.{right_word}" if right_word not in ("", word) else ""
+            yield Difference(source, key, shown(key, value), right_value if meant else None, right_key, remedy=remedy)
 
 
 def _servers(text: str) -> Iterator[tuple[re.Match[str], dict[str, re.Match[str]]]]:
