@@ -111,8 +111,7 @@ def diagnose(examination: Examination) -> Diagnosis:
         for cause, seen in sightings
         if not any(error.host == seen.host and deeper.accounts_for(cause) for deeper, error in errors)
     ]
-    known = {cause.layer for cause, seen in roots if seen.severity == "error" and not seen.is_a_guess}
-    roots = [(c, seen) for c, seen in roots if not (seen.guessed_from and known and min(known) <= seen.guessed_from)]
+    roots = _without_needless_guesses(roots)
     found = [
         (cause.layer, FoundCause(cause, own))
         for cause in CAUSES.values()
@@ -121,6 +120,16 @@ def diagnose(examination: Examination) -> Diagnosis:
     found += _unexplained(case, [(cause, seen) for cause, seen in roots if seen.severity == "error"])
     found.sort(key=lambda pair: (_SEVERITIES.index(pair[1].finding.severity), pair[0]))
     return Diagnosis(case, [item for _, item in found], (*_unchecked(case), *failed))
+
+
+def _without_needless_guesses(roots: list[tuple[Cause, Sighting]]) -> list[tuple[Cause, Sighting]]:
+    """An error in the layer of a symptom, or below it, explains it better than a guess does."""
+    known = [cause.layer for cause, seen in roots if seen.severity == "error" and not seen.is_a_guess]
+    return [
+        (cause, seen)
+        for cause, seen in roots
+        if seen.guessed_from is None or all(layer > seen.guessed_from for layer in known)
+    ]
 
 
 def _unexplained(case: Case, errors: list[tuple[Cause, Sighting]]) -> Iterator[tuple[Layer, FoundCause]]:

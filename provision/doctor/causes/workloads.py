@@ -47,7 +47,8 @@ def image_pull_failure(case: Case) -> Iterator[Sighting]:
                 why = next((text for pattern, text in _PULL_FAILURES.items() if re.search(pattern, said)), None)
                 summary = f"it cannot pull {container.image}" + (f": {why}" if why else "")
                 is_wrong = why == _NO_SUCH_IMAGE or container.waiting.startswith("InvalidImageName")
-                if changed := _changed_image(case, container.image) if is_wrong else None:
+                changed = _changed_image(case, container.image) if is_wrong else None
+                if changed:
                     summary += f"; {changed}"
                 evidence, is_error = [f"{pod.full_name}: {said}"], is_system(pod.namespace)
                 sighting = Sighting(summary, evidence, "error" if is_error else "warning", (pod, container, changed))
@@ -60,7 +61,7 @@ def _changed_image(case: Case, image: str) -> Difference | None:
 
 
 @image_pull_failure.repair()
-def go_back_to_running_image(context: RepairContext) -> Iterator[Change]:
+def go_back_to_former_image(context: RepairContext) -> Iterator[Change]:
     pod, failing, changed = context.sighting.subject
     siblings = (
         p for p in context.case.pods if pod.workload and (p.namespace, p.workload) == (pod.namespace, pod.workload)
