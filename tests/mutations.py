@@ -28,6 +28,8 @@ OBJECTS = [
     *("clusterrole/system:coredns", "clusterrolebinding/system:coredns", "clusterrolebinding/kubeadm:node-proxier"),
 ]
 LEFT_ALONE = ("status", "annotations", "resourceVersion", "uid", "creationTimestamp", "generation")
+# A small change to one of these breaks nothing, and trying that out takes up to a minute.
+HARMLESS = re.compile(r"\w+(Seconds|Threshold|Limit)|readOnly\w*|tier|weight|max(Surge|Unavailable)")
 
 
 @dataclass
@@ -41,6 +43,11 @@ class Mutation:
     old: object
     new: object
 
+    @property
+    def kind(self):
+        """The same for two typing mistakes in one value."""
+        return self.place, *sorted(self.names), str(self.old), self.new is None
+
     def is_named_in(self, text):
         rest = text.replace(self.place, "")
         return rest != text and any(re.search(rf"(?<![A-Za-z]){re.escape(n)}(?![A-Za-z])", rest) for n in self.names)
@@ -49,7 +56,14 @@ class Mutation:
         return f"{self.place}: {sorted(self.names)}: {str(self.old)[:60]} -> {str(self.new)[:60]}"
 
 
-def draw(texts, random):
+def draw(texts, random, harmless_kinds):
+    while True:
+        mutation = _any_mutation(texts, random)
+        if mutation.kind not in harmless_kinds and not any(map(HARMLESS.fullmatch, mutation.names)):
+            return mutation
+
+
+def _any_mutation(texts, random):
     host, place = random.choice([*FILES, *(("cp1", name) for name in OBJECTS)])
     text = texts[place]
     if place.endswith((".env", "kubeadm.conf")):
@@ -92,6 +106,8 @@ def write(lab, host, place, text):
     end = f"pkill -KILL -f '^(kube-)?{program[1]} '" if program else "true"
     if "etcd" in place:  # A kubelet starts no pod for minutes while an API server lets its requests hang.
         end += "; pkill -KILL -f '^kube-apiserver '"
+    elif program and program[1] != "apiserver":  # As when it ends in good order. The next would wait 15 s to lead.
+        end += f"""; kubectl -n kube-system patch lease kube-{program[1]} -p '{{"spec":{{"holderIdentity":""}}}}'"""
     lab.attempt(
         host,
         f"systemctl stop {unit}; cat /root/mutated > {place}; {end}\n"

@@ -74,18 +74,20 @@ def put_right(lab, mutation, right):
 
 
 def test_one_wrong_value_is_named_and_repaired(tmp_path):
-    draws, outcomes = random.Random(SEED), []
+    draws, outcomes, harmless_kinds = random.Random(SEED), [], set()
     print(f"seed {SEED}, reports in {tmp_path}")
     with sandbox(tmp_path, INVENTORY) as lab:
         assert proven(lab.json("up"))
         while len(outcomes) < WANTED:
             right = read_all(lab)
-            mutation = draw(right, draws)
+            mutation = draw(right, draws, harmless_kinds)
             print(time.strftime("%T"), mutation, flush=True)
             if not write(lab, mutation.host, mutation.place, mutation.text):
                 continue
             if outcome := judged(lab, mutation, right, tmp_path / f"{time.strftime('%H%M%S')}.json"):
                 outcomes.append(outcome)
+            else:
+                harmless_kinds.add(mutation.kind)
             if (outcome and outcome.worse) or not ((outcome and outcome.repaired) or put_right(lab, mutation, right)):
                 assert proven(lab.json("up", "--rebuild", "--yes", "--no-save"))
     named, repaired, worse = map(sum, zip(*outcomes, strict=True))
