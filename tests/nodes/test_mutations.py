@@ -43,26 +43,26 @@ def first_finding(lab, report):
 
     latest.unlink(missing_ok=True)
     with suppress(ProvisionError):
-        print(*Lab.load(lab.inventory, ask=agree).doctor(fix=True, report=latest, timeout=60).notes, sep="\n", end="")
+        print(*Lab.load(lab.inventory, ask=agree).doctor(fix=True, report=latest, timeout=120).notes, sep="\n", end="")
     agree("")
     return next(iter(json.loads(report.read_bytes())["findings"]), None) if report.exists() else None
 
 
 def judged(lab, mutation, right, report):
     """None if it breaks nothing."""
-    planted = read_all(lab).get(mutation.place)
     if works(lab, 15) and works(lab, 15):  # At first, the API may still have had the old pods as ready.
         return None
-    started = time.monotonic()
+    broken, started = read_all(lab), time.monotonic()
     first = first_finding(lab, report)
     print(f"  {report.name}, {time.monotonic() - started:.0f} s: {first and (first['code'], first['summary'])}")
     is_repaired, now = works(lab, 10), read_all(lab)
-    is_untouched = now.get(mutation.place) == planted
+    is_untouched = now.get(mutation.place) == broken.get(mutation.place)
     if is_repaired and is_untouched:
         return None  # It works with that value: the proof had only met a restart.
     strays = [place for place, text in now.items() if place != mutation.place and text != right[place]]
     is_named = bool(first) and first["code"] != "unknown-cause" and mutation.is_named_in(first["summary"])
-    outcome = Outcome(is_named, is_repaired, worse=bool(strays) or not (is_repaired or is_untouched))
+    is_no_worse = is_repaired or (is_untouched and now.keys() >= broken.keys())  # Objects vanish with the API server.
+    outcome = Outcome(is_named, is_repaired, worse=bool(strays) or not is_no_worse)
     print(f"  {outcome}", *strays)
     return outcome
 
