@@ -1,6 +1,7 @@
 """Comparing and putting back one value, and which difference is blamed."""
 
 import random
+import tomllib
 from dataclasses import replace
 
 import pytest
@@ -11,7 +12,7 @@ from recorded import examination, inventory, with_changes
 from provision.baseline import corefile, services, static_pods, texts
 from provision.doctor.case import Case
 from provision.doctor.diagnose import diagnose
-from provision.doctor.put_back import restart_alone
+from provision.doctor.put_back import put_back, restart_alone
 from provision.doctor.report import as_json, from_json
 from provision.doctor.symptoms import has_improved
 from provision.model.comparison import Comparison, SettingSource
@@ -490,3 +491,104 @@ def test_a_mistyped_socket_goes_back_to_that_of_the_nodes_own_runtime():
     host = with_changes(examination().snapshot.hosts["w1"], changes)
     (difference,) = services.kubelet_config(host, {"containerRuntimeEndpoint": ""}, ())
     assert "crio/crio.sock" in texts.patched(difference.source, difference.remedy)
+
+
+@pytest.mark.parametrize("cluster", [examination().snapshot.cluster, None], ids=["answering", "dead"])
+def test_etcd_gets_no_new_manifest_under_a_running_api_server(cluster):
+    (difference,) = in_a_manifest("etcd", ["--client-cert-auth=true"], ["--client-cert-auth=tru"])
+    _, restart, *_ = put_back(Case(with_changes(examination(), {"snapshot|cluster": cluster})), difference)
+    assert "(etcd|kube-apiserver)" in restart.script
+
+
+@pytest.mark.parametrize(("name", "mistyped"), [("--data-dir", "--data-di"), ("name: etcd-data", "name: etcd-dat")])
+def test_a_mistyped_name_is_mended_and_its_value_stays(name, mistyped):
+    def restored(text):
+        return text.replace("lib/etcd", "lib/new").replace(name, mistyped)
+
+    renames = [d for d in in_a_manifest("etcd", ["--data-dir=/var/lib/etcd"], restored) if d.expected_key]
+    mended = [texts.patched(difference.source, difference.remedy) for difference in renames]
+    assert {(name in text, "lib/etcd" in text) for text in mended} == {(True, False)}
+
+
+def test_an_entry_that_has_lost_its_name_is_said_to_lack_it():
+    (difference,) = scheduler_with("{name: config, hostPath", "{hostPath")
+    assert str(difference) == f"{SCHEDULER} lacks `volumes.config.name`, which should be config"
+
+
+def coredns_is_not_ready(changes):
+    def unready(pods):
+        return tuple(replace(pod, ready=False) if "coredns" in pod.name else pod for pod in pods)
+
+    return {"snapshot|cluster|pods": unready, "traffic": (), **changes}
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ('runtime_type = "io.containerd.runc.v27"', 'runtime "io.containerd.runc.v27" binary not installed'),
+        ("", "container.Runtime.Name must be set"),
+    ],
+)
+def test_containerd_is_behind_any_pod_that_it_cannot_start(line, complaint):
+    runc = f"{CRI}.containerd.runtimes.runc"
+    defaults = f'version = 2\n[{runc}]\nruntime_type = "io.containerd.runc.v2"'
+    config = f"version = 2\n{line and f'[{runc}]'}\n{line}\n[{runc}.options]\nSystemdCgroup = true\n"
+    pod = next(pod for pod in examination().snapshot.cluster.pods if "coredns" in pod.name)
+    host = replace(examination().snapshot.hosts[pod.node], files={CONTAINERD_CONFIG: config})
+    warning = PodWarning(pod.name, "", "FailedCreatePodSandBox", f"rpc error: code = Unknown desc = {complaint}", 0)
+    diagnosis = told(
+        services.containerd_config(host, defaults), **coredns_is_not_ready({"details|warnings": (warning,)})
+    )
+    assert "runtime_type`" in diagnosis.findings[0].summary
+    difference = diagnosis.found[0].sightings[0].subject
+    mended = tomllib.loads(texts.patched(difference.source, difference.remedy))
+    runtimes = mended["plugins"]["io.containerd.grpc.v1.cri"]["containerd"]["runtimes"]
+    assert runtimes == {"runc": {"runtime_type": "io.containerd.runc.v2", "options": {"SystemdCgroup": True}}}
+
+
+@pytest.mark.parametrize(
+    ("drop_in", "mended"),
+    [
+        ("ExecStart=\nExecStart=usr/bin/kubelet --v=2", "ExecStart=\nExecStart=/usr/bin/kubelet --v=2"),
+        ("ExecStart=/usr/bin/kubelet --v=2", "ExecStart=\nExecStart=/usr/bin/kubelet --v=2"),
+        ("ExecStart=\nExecStart=/usr/bin/kubelet", None),
+        ("ExecStart=\nExecStart=kubelet", None),
+    ],
+)
+def test_a_unit_has_one_program_which_systemd_can_find(drop_in, mended):
+    files = {"/lib/kubelet.service": "ExecStart=/gone/kubelet", "/etc/10-kubeadm.conf": drop_in}
+    flaws = services.start_flaws("kubelet", "w1", files, {"kubelet": "/usr/bin/kubelet"}, ["/gone/kubelet"])
+    assert [flaw.remedy.text for flaw in flaws] == ([mended] if mended else [])
+
+
+def test_a_binding_is_no_guess_when_its_program_is_forbidden_something():
+    source = SettingSource("coredns", "clusterrolebinding/system:coredns", text="subjects: [{name: credns}]")
+    changes = coredns_is_not_ready({"vitals|cp1|logs": {"coredns-a": ("services is forbidden: User cannot list",)}})
+    (found,) = told(texts.differences(source, {"subjects": [{"name": "coredns"}]}), **changes).found
+    assert (found.cause.code, found.sightings[0].is_a_guess) == ("coredns-misconfigured", False)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ("port: 1", "port: 0", "spec.containers[0].startupProbe.httpGet.port: Invalid value: 0"),
+        ("/livez", "/live", "Startup probe failed: HTTP probe failed with statuscode: 404"),
+        ("name: certs", "name: cets", 'volumeMounts[1].name: Not found: "certs"'),
+    ],
+)
+def test_no_restart_is_tried_where_the_kubelet_has_said_what_is_wrong(old, new, complaint):
+    right = "{startupProbe: {httpGet: {port: 1, path: /livez}}, volumes: [{name: certs, path: /pki}]}"
+    source = SettingSource("kube-scheduler", SCHEDULER, "cp1", text=right.replace(old, new))
+    changes = {
+        "vitals|cp1|processes": lambda old: old | {"kube-scheduler": "T"},
+        "vitals|cp1|logs|kubelet": (f"{complaint} in kube-scheduler.yaml",),
+    }
+    (found,) = told(texts.differences(source, yaml.safe_load(right)), **changes).found
+    assert (found.cause.code, found.sightings[0].is_a_guess) == ("control-plane-misconfigured", False)
+
+
+def test_every_kubelet_is_restarted_when_a_dead_api_server_is_repaired():
+    (difference,) = in_a_manifest("kube-apiserver", ["--secure-port=6443"], ["--secure-port=x"])
+    dead = Case(with_changes(examination(), {"snapshot|cluster": None}))
+    restarted = [change.on for change in put_back(dead, difference) if "systemctl restart kubelet" in change.script]
+    assert (restarted, len(list(put_back(Case(examination()), difference)))) == (["cp1", "w1", "w2"], 1)

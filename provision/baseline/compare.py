@@ -120,16 +120,16 @@ class _Baseline:
             "host.sh",
             "follow the references of its settings",
             package="baseline",
-            PATHS="\n".join([patches, *read, *services.paths_named(host, vitals)]),
+            PATHS="\n".join([patches, *read, *services.paths_named(host)]),
             SERVERS=" ".join(url for pod in pods for url in static_pods.etcd_servers(texts.parsed_or_empty(pod))),
             IS_CONTROL_PLANE="yes" * is_plane,
         )
         missing = seen.text("missing").splitlines()
         programs = {name: path.strip() for name, path in seen.under("program").items()}
-        yield from services.missing_program("kubelet", host.name, vitals.files, programs, missing)
+        yield from services.start_flaws("kubelet", host.name, seen.under("kubelet"), programs, missing)
         yield from services.kubelet_flags(host.name, vitals.files, seen.text("kubelet_start"))
         if host.kubernetes.runtime == "containerd":
-            yield from services.missing_program("containerd", host.name, seen.under("unit"), programs, missing)
+            yield from services.start_flaws("containerd", host.name, seen.under("containerd"), programs, missing)
             yield from services.containerd_config(host, seen.text("containerd_defaults"))
         yield from services.kubelet_config(host, self._kubelet, missing)
         config = self._config.text_for(host, "" if patches in missing else patches) if is_plane else ""

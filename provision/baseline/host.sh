@@ -1,12 +1,14 @@
 # What a comparison needs of a host, beyond its facts. It changes nothing, and prints no key.
 
-unit_files=$(systemctl show --value --property=FragmentPath,DropInPaths containerd)
-for file in $unit_files; do fact "unit $file" cat "$file"; done
-PATHS="$PATHS
+for unit in kubelet containerd; do
+    unit_files=$(systemctl show --value --property=FragmentPath,DropInPaths $unit)
+    for file in $unit_files; do fact "$unit $file" cat "$file"; done
+    PATHS="$PATHS
 $(sed -n 's|^ExecStart=\(/[^ ]*\).*|\1|p' $unit_files /dev/null)"
+    fact "program $unit" command -v $unit
+done
 missing() { printf '%s\n' "$PATHS" | while read -r path; do [ -z "$path" ] || [ -e "$path" ] || echo "$path"; done; }
 fact missing missing
-for name in kubelet containerd; do fact "program $name" command -v $name; done
 fact kubelet_start systemctl show --property=ExecStart,Environment kubelet
 servers() { # Prints a URL, and why it cannot work.
     for url in $SERVERS; do

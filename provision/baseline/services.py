@@ -8,7 +8,6 @@ from itertools import product
 from provision.baseline import guards, texts, values
 from provision.model.comparison import Difference, NewText, SettingSource
 from provision.model.documents import Document, dig, merged
-from provision.model.examination import Vitals
 from provision.model.host_facts import HostFacts
 from provision.model.paths import BOOTSTRAP_CONF, CONTAINERD_CONFIG, KUBELET_CONF, KUBELET_CONFIG
 from provision.model.runtimes import SOCKETS
@@ -20,20 +19,17 @@ _PACKAGE_FLAGS = {"--bootstrap-kubeconfig": BOOTSTRAP_CONF, "--kubeconfig": KUBE
 _OWN_TO_A_NODE = ("--node-ip", "--hostname-override", "--pod-infra-container-image")
 _ENDPOINT = "containerRuntimeEndpoint"
 _FLAG = re.compile(r"""(--[\w-]+)(?:[= ](?!--)([^\s"']*))?""")
-_PROGRAM = re.compile(r"(?m)^ExecStart=(/\S+)")
+_START = re.compile(r"(?m)^ExecStart=(\S*)")
 _READ_BY_THE_KUBELET = re.compile(r"(?m)^ *(?:\w+File|resolvConf): *[\"']?(/[^\s\"']+)")
 
 
-def paths_named(host: HostFacts, vitals: Vitals) -> list[str]:
-    return [
-        *_READ_BY_THE_KUBELET.findall(host.files.get(KUBELET_CONFIG, "")),
-        *_PROGRAM.findall("\n".join(vitals.files.values())),
-    ]
+def paths_named(host: HostFacts) -> list[str]:
+    return _READ_BY_THE_KUBELET.findall(host.files.get(KUBELET_CONFIG, ""))
 
 
 def kubelet_config(host: HostFacts, expected: Document, missing: Collection[str]) -> Iterator[Difference]:
     source = SettingSource("kubelet", KUBELET_CONFIG, host.name, text=host.files.get(KUBELET_CONFIG, ""))
-    lacking = set(_READ_BY_THE_KUBELET.findall(source.text)) & set(missing)
+    lacking = set(paths_named(host)) & set(missing)
     if texts.parsed_or_empty(source).get(_ENDPOINT):  # kubeadm sets it for each node, and not in the cluster's config.
         expected = expected | {_ENDPOINT: SOCKETS[host.kubernetes.runtime]}
     for difference in texts.differences(source, expected):
@@ -45,12 +41,21 @@ def kubelet_config(host: HostFacts, expected: Document, missing: Collection[str]
     yield from (Difference(SettingSource("kubelet", path, host.name), flaw="is missing") for path in lacking)
 
 
-def missing_program(
+def start_flaws(
     unit: str, host: str, files: Mapping[str, str], programs: Mapping[str, str], missing: Collection[str]
 ) -> Iterator[Difference]:
+    """`files` are the unit and its drop-ins, in the order in which systemd reads them."""
+    starts: list[tuple[SettingSource, re.Match[str]]] = []
     for path, text in files.items():
-        for start in (start for start in _PROGRAM.finditer(text) if start[1] in missing and unit in programs):
-            source, remedy = SettingSource(unit, path, host, text=text), _with(start, f"ExecStart={programs[unit]}")
+        for start in _START.finditer(text):  # An empty one drops those before it.
+            starts = [*starts, (SettingSource(unit, path, host, text=text), start)] if start[1] else []
+    for source, start in starts[-1:]:
+        is_relative = re.match(r"[\w.]+/", start[1])
+        if len(starts) > 1:
+            flaw = "gives the unit a second `ExecStart`, with no empty one before it"
+            yield Difference(source, flaw=flaw, remedy=_with(start, f"ExecStart=\n{start[0]}"))
+        elif (is_relative or start[1] in missing) and unit in programs:
+            remedy = _with(start, f"ExecStart={programs[unit]}")
             yield Difference(source, "ExecStart", start[1], programs[unit], flaw="does not exist", remedy=remedy)
 
 
@@ -131,4 +136,5 @@ def _only_as_in(defaults: Document, config: Document) -> Document:
         for key, value in config.items()
         if isinstance(value, dict) and isinstance(defaults.get(key, {}), dict)
     }
-    return {key: defaults[key] for key in config if key in defaults} | tables
+    # containerd 1 takes a runtime's table in place of its own, and so loses the type unless that is repeated.
+    return {key: defaults[key] for key in (*config, "runtime_type") if key in defaults} | tables

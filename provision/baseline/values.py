@@ -43,9 +43,11 @@ def differences(
                 yield _difference(source, label, entry, right, [put_back], is_standard=not _is_unset(right, key))
         elif old_name := next((other for other in missing if _is_renamed(name, entry, other, missing[other])), None):
             right = missing.pop(old_name)
-            add = {"op": "add", "path": here if isinstance(found, list) else f"{pointer}/{right.position}"}
-            operations = [remove, add | {"value": right.whole}]
-            yield _difference(source, label, entry, right, operations, is_standard=True, expected_key=old_name)
+            if _have_parts(entry.value, right.value, label) and (name.isdigit() or old_name.isdigit()):  # Nameless.
+                yield from differences(source, entry.value, right.value, here, f"{key}.{old_name}")
+            else:
+                operations = _renaming(found, pointer, entry, right)
+                yield _difference(source, label, entry, right, operations, is_standard=True, expected_key=old_name)
         elif entry.value is False or not _is_unset(entry, key):  # What is left out may well be on.
             yield _difference(source, label, entry, None, [remove], is_standard=False)
     for name, right in missing.items():
@@ -85,6 +87,20 @@ def _is_renamed(name: str, entry: _Entry, old_name: str, old: _Entry) -> bool:
     likeness = SequenceMatcher(None, name, old_name).ratio()
     is_telling = isinstance(entry.value, dict | list) or len(str(entry.value)) > len("false")
     return likeness > 0.9 or (nameless(entry.value) == nameless(old.value) and (is_telling or likeness > 0.7))
+
+
+def _renaming(parent: Any, pointer: str, entry: _Entry, right: _Entry) -> list[Document]:
+    """The value stays. It may be its owner's, and lead to their data."""
+    here = f"{pointer}/{entry.position}"
+    if isinstance(parent, dict):
+        return [
+            {"op": "remove", "path": here},
+            {"op": "add", "path": f"{pointer}/{right.position}", "value": entry.whole},
+        ]
+    if isinstance(right.whole, dict):
+        return [{"op": "replace", "path": f"{here}/name", "value": right.whole["name"]}]
+    flag = str(right.whole).partition("=")[0]
+    return [{"op": "replace", "path": here, "value": f"{flag}={entry.value}" if entry.value else right.whole}]
 
 
 def _difference(

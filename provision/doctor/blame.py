@@ -8,7 +8,7 @@ from provision.baseline.guards import ETCD_FOLDER
 from provision.cni.networks import ON_A_BRIDGE
 from provision.doctor.case import Case
 from provision.doctor.cause import Layer, Sighting
-from provision.doctor.symptoms import Failure, all_symptoms
+from provision.doctor.symptoms import all_symptoms
 from provision.model.comparison import POD_NETWORK, Comparison, Difference
 
 _MOST_TRIES = 3
@@ -48,7 +48,10 @@ _IN_OTHER_WORDS = {
     "maxPods": "Too many pods|OutOfpods",
     "nodeSelector|nodeName|affinity": "match Pod's node affinity|anti-affinity",
     "tolerations": "untolerated taint",
+    r"\w+Probe\.httpGet|ports\.": "probe errored|probe failed with statuscode: 404",
+    r"subjects|roleRef|.* on ": "is forbidden",
     r".*\.conf_dir": "cni plugin not initialized",
+    r".*\.runtime_type": "Runtime.Name must be set",
     ETCD_FOLDER: 'User "kubernetes-admin" cannot',  # etcd has begun afresh.
 }
 
@@ -86,7 +89,7 @@ def suspects(case: Case) -> Iterator[Suspect]:
     comparison = case.examination.comparison
     differences = [d for d in comparison.differences if d not in comparison.cleared] if comparison else []
     for layer, symptom in all_symptoms(case) if differences else ():
-        for component, keys in components_behind(case, symptom.subject).items():
+        for component, keys in components_behind(case, symptom).items():
             for difference in differences:
                 source = difference.source
                 is_local = component in ("kubelet", "containerd", symptom.subject.part)
@@ -101,14 +104,16 @@ def is_a_workloads_image(difference: Difference) -> bool:
     return not difference.source.host and difference.key.rpartition(".")[2] == "image"
 
 
-def components_behind(case: Case, failure: Failure) -> dict[str, str]:
+def components_behind(case: Case, symptom: Sighting) -> dict[str, str]:
     """Other pod networks may do kube-proxy's work themselves."""
-    comparison = case.examination.comparison or Comparison()
+    failure, comparison = symptom.subject, case.examination.comparison or Comparison()
     differences = comparison.differences
     missing = {difference.source.name for difference in differences if not (difference.key or difference.source.part)}
     has_proxy = case.cni in ON_A_BRIDGE or "daemonset/kube-proxy" not in missing
     behind = _BEHIND.get(failure.part, {}) | ({_SCHEDULER: _ANY, _CONTROLLERS: _ANY} if failure.lacks_pods else {})
     behind |= {one.component: _ANY for one in comparison.installed if one.name == failure.part}
+    if any("rpc error" in line for line in symptom.evidence):  # So a kubelet passes on its runtime's refusal.
+        behind["containerd"] = _ANY
     return {name: keys for name, keys in behind.items() if has_proxy or name != "kube-proxy"}
 
 
@@ -141,11 +146,11 @@ def _names(complaint: str, difference: Difference) -> bool:
         return True
     name = key if key.startswith(("--", "/")) else key.rpartition(".")[2]
     if not key.startswith(("--", "/")):  # Go names a field with the way to it, as in KubeletConfiguration.maxPods.
-        if "." in key and _has(complaint, key):
+        if "." in key and re.search(rf"\b{re.escape(key)}\b", complaint):
             return True
         complaint = re.sub(rf"(?i)\.(?={re.escape(name)}\b)", " ", complaint)
     value = re.sub(r"^\w+://", "", difference.found or "")
-    values = [text for text in (value, *value.split(",")) if text not in ("", "true", "false")]
+    values = [text for text in (value, *value.split(","), difference.expected_key) if text not in ("", "true", "false")]
     return _has(complaint, name.lstrip("-")) or any(_has(complaint, text, text.isalpha()) for text in values)
 
 

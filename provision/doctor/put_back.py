@@ -41,8 +41,6 @@ def _restart(case: Case, source: SettingSource) -> Iterator[Change]:
     """The program that reads it."""
     if source.component in ("kubelet", "containerd"):
         yield steps.restart(case.machines[source.host], source.component)
-    elif source.component == "etcd":  # An API server without it lets requests hang, which holds the kubelet up.
-        yield steps.restart_static_pods(case.machines[source.host], "etcd", "kube-apiserver")
     elif source.component in CONTROL_PLANE_PODS:
         yield steps.restart_static_pods(case.machines[source.host], source.component)
     elif label := _POD_LABELS.get(source.component):
@@ -82,12 +80,13 @@ def _in_a_file(machine: Machine, difference: Difference) -> Iterator[Change]:
         is_new_secret = not source.text and source.name != KUBELET_CONFIG
         mode = 0o600 if is_new_secret else None
         yield WriteFile(source.name, _new_text(difference), mode=mode, backup=True, summary=summary)
-    if not source.name.startswith(STATIC_PODS):
+    is_restarted = source.component == "etcd" or not source.name.startswith(STATIC_PODS)
+    if is_restarted:
         yield from _restart(machine.case, source)
-    elif not machine.case.cluster:  # The other static pods have crashed meanwhile, and would wait for minutes.
-        # An API server that has outlived etcd would wait as long before it tries to reach it again.
-        is_etcd = source.component == "etcd"
-        yield steps.restart_static_pods(machine, "kube-apiserver") if is_etcd else steps.restart(machine, "kubelet")
+    if source.component in CONTROL_PLANE_PODS and not machine.case.cluster:
+        # After an outage, a kubelet waits minutes to start crashed static pods, and to ask the API server again.
+        waiting = (member for member in machine.case.members if member is not machine or not is_restarted)
+        yield from (steps.restart(member, "kubelet") for member in waiting)
 
 
 def _by_kubeadm(path: str, phase: Phase) -> Change:

@@ -176,6 +176,8 @@ def pids(*programs: str) -> str:
 
 def restart_static_pods(machine: Machine, *only: str) -> Change:
     """They read their certificates only at the start. A new kubelet does not wait out their back-off."""
+    if "etcd" in only:  # An API server without it lets requests hang, and the kubelet then starts no pod for minutes.
+        only = (*only, "kube-apiserver")
     script = (
         f"for pid in {pids(*only or CONTROL_PLANE_PODS)}; do\n"
         '    ! grep -qs kubepods "/proc/$pid/cgroup" || kill -KILL "$pid"\n'

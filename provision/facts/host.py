@@ -96,11 +96,12 @@ def parse_host(name: str, ssh_address: str | None, sections: Sections, received:
 def _services(sections: Sections) -> Iterator[tuple[str, Service]]:
     for unit in (unit for unit in sections.blocks("services") if "Id" in unit):
         name, state = unit["Id"].removesuffix(".service"), unit.get("SubState", "dead")
+        has_failed = unit.get("Result", "success") != "success" or unit.get("LoadState") == "bad-setting"
         service = Service(
             file_state=unit.get("UnitFileState", ""),
             active=unit.get("ActiveState") == "active",
             state=state,
-            crashed=unit.get("Result", "success") != "success" or state.startswith("auto-restart"),
+            crashed=has_failed or state.startswith("auto-restart"),
             starting=bool(unit.get("Job")),
             stale=name in sections.text("stale_services").split(),
         )

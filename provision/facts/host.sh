@@ -98,8 +98,8 @@ programs() {
 software() { [ -n "$SKIP_SOFTWARE" ] || fact "$@"; }
 [ -n "$SKIP_SOFTWARE" ] || kubeadm_version=$(timeout 120 kubeadm version -o short 2> /dev/null) || true
 software programs programs
-fact services systemctl show --property=Id,UnitFileState,ActiveState,SubState,Result,Job containerd crio docker \
-    cri-docker kubelet provision-bridge firewalld NetworkManager systemd-resolved bird haproxy
+fact services systemctl show --property=Id,LoadState,UnitFileState,ActiveState,SubState,Result,Job containerd crio \
+    docker cri-docker kubelet provision-bridge firewalld NetworkManager systemd-resolved bird haproxy
 stale_services() {
     stale() { # systemd makes this link when it starts a unit.
         unit=$1; shift

@@ -92,6 +92,7 @@ class Service:
     state: str = "dead"
     """systemd's detailed state: running, dead, failed, auto-restart."""
     crashed: bool = False
+    """It has failed, or systemd refuses its unit."""
     starting: bool = False
     """systemd is about to start it."""
     stale: bool = False

@@ -72,9 +72,10 @@ def make_room(context: RepairContext) -> Iterator[Change]:
     yield Change(f"{status}\n{compact}\netcd_api maintenance/defragment {{}}", "compact and defragment etcd")
     is_back = f"pgrep -f '^etcd .*quota-backend-bytes={larger}' > /dev/null && etcd_api maintenance/status {{}}"
     raised = set_flags(machine, "etcd", {"quota-backend-bytes": larger})
+    restart = steps.restart_static_pods(machine, "etcd")
     yield replace(
         raised,
-        script=f"{ETCD_API}\n{raised.script}\n{steps.until(is_back, 300, 'etcd to start again')}",
+        script=f"{ETCD_API}\n{raised.script}\n{restart.script}\n{steps.until(is_back, 300, 'etcd to start again')}",
         summary=f"if it is still more than half full, raise its quota to {larger >> 20} MiB",
         unless=f'{status}\n[ "$(status dbSize)" -lt {quota // 2} ]',
     )

@@ -120,9 +120,7 @@ def permission_missing(case: Case) -> Iterator[Sighting]:
     comparison = case.examination.comparison
     denials = comparison.denials if comparison and not blamed(case) else ()
     failing = (
-        {name for _, symptom in all_symptoms(case) for name in components_behind(case, symptom.subject)}
-        if denials
-        else set()
+        {name for _, symptom in all_symptoms(case) for name in components_behind(case, symptom)} if denials else set()
     )
     for denial in denials:
         is_built_in = denial.pod.startswith(ELECTED)
