@@ -29,7 +29,10 @@ OBJECTS = [
 ]
 LEFT_ALONE = ("status", "annotations", "resourceVersion", "uid", "creationTimestamp", "generation")
 # A small change to one of these breaks nothing, and trying that out takes up to a minute.
-HARMLESS = re.compile(r"\w+(Seconds|Threshold|Limit)|readOnly\w*|tier|weight|max(Surge|Unavailable)")
+HARMLESS = re.compile(
+    r"\w+(Seconds|Threshold|Limit)|readOnly\w*|tier|weight|max(Surge|Unavailable)|terminationMessagePath|"
+    r"--bootstrap-kubeconfig|--pod-infra-container-image"
+)
 
 
 @dataclass
@@ -43,11 +46,6 @@ class Mutation:
     old: object
     new: object
 
-    @property
-    def kind(self):
-        """The same for two typing mistakes in one value."""
-        return self.place, *sorted(self.names), str(self.old), self.new is None
-
     def is_named_in(self, text):
         rest = text.replace(self.place, "")
         return rest != text and any(re.search(rf"(?<![A-Za-z]){re.escape(n)}(?![A-Za-z])", rest) for n in self.names)
@@ -56,10 +54,10 @@ class Mutation:
         return f"{self.place}: {sorted(self.names)}: {str(self.old)[:60]} -> {str(self.new)[:60]}"
 
 
-def draw(texts, random, harmless_kinds):
+def draw(texts, random):
     while True:
         mutation = _any_mutation(texts, random)
-        if mutation.kind not in harmless_kinds and not any(map(HARMLESS.fullmatch, mutation.names)):
+        if not any(map(HARMLESS.fullmatch, mutation.names)):
             return mutation
 
 

@@ -43,7 +43,8 @@ def first_finding(lab, report):
 
     latest.unlink(missing_ok=True)
     with suppress(ProvisionError):
-        print(*Lab.load(lab.inventory, ask=agree).doctor(fix=True, report=latest, timeout=120).notes, sep="\n", end="")
+        for note in Lab.load(lab.inventory, ask=agree).doctor(fix=True, report=latest, timeout=120).notes:
+            print(f"  {note}")
     agree("")
     return next(iter(json.loads(report.read_bytes())["findings"]), None) if report.exists() else None
 
@@ -57,9 +58,9 @@ def judged(lab, mutation, right, report):
     print(f"  {report.name}, {time.monotonic() - started:.0f} s: {first and (first['code'], first['summary'])}")
     is_repaired, now = works(lab, 10), read_all(lab)
     is_untouched = now.get(mutation.place) == broken.get(mutation.place)
-    if is_repaired and is_untouched:
-        return None  # It works with that value: the proof had only met a restart.
     strays = [place for place, text in now.items() if place != mutation.place and text != right[place]]
+    if is_repaired and is_untouched and not strays:
+        return None  # It works with that value: the proof had only met a restart.
     is_named = bool(first) and first["code"] != "unknown-cause" and mutation.is_named_in(first["summary"])
     is_no_worse = is_repaired or (is_untouched and now.keys() >= broken.keys())  # Objects vanish with the API server.
     outcome = Outcome(is_named, is_repaired, worse=bool(strays) or not is_no_worse)
@@ -74,20 +75,18 @@ def put_right(lab, mutation, right):
 
 
 def test_one_wrong_value_is_named_and_repaired(tmp_path):
-    draws, outcomes, harmless_kinds = random.Random(SEED), [], set()
+    draws, outcomes = random.Random(SEED), []
     print(f"seed {SEED}, reports in {tmp_path}")
     with sandbox(tmp_path, INVENTORY) as lab:
         assert proven(lab.json("up"))
         while len(outcomes) < WANTED:
             right = read_all(lab)
-            mutation = draw(right, draws, harmless_kinds)
+            mutation = draw(right, draws)
             print(time.strftime("%T"), mutation, flush=True)
             if not write(lab, mutation.host, mutation.place, mutation.text):
                 continue
             if outcome := judged(lab, mutation, right, tmp_path / f"{time.strftime('%H%M%S')}.json"):
                 outcomes.append(outcome)
-            else:
-                harmless_kinds.add(mutation.kind)
             if (outcome and outcome.worse) or not ((outcome and outcome.repaired) or put_right(lab, mutation, right)):
                 assert proven(lab.json("up", "--rebuild", "--yes", "--no-save"))
     named, repaired, worse = map(sum, zip(*outcomes, strict=True))
