@@ -77,9 +77,8 @@ def test_any_one_changed_value_is_put_back(seed):
     path = draws.choice(sorted(FILES))
     _, text, *_ = in_a_document(yaml.safe_load(FILES[path]), draws)
     text = f"# mine\n{text}"
-    for _ in range(2):  # An entry that has lost its name counts as one too many, and one that is missing.
-        if found := compared(path, text):
-            text = texts.patched(found[0].source, found[0].remedy)
+    (difference,) = compared(path, text)
+    text = texts.patched(difference.source, difference.remedy)
     assert (compared(path, text), text.startswith("# mine\n")) == ([], True)
 
 
@@ -494,9 +493,9 @@ def test_a_mistyped_socket_goes_back_to_that_of_the_nodes_own_runtime():
 
 
 @pytest.mark.parametrize("cluster", [examination().snapshot.cluster, None], ids=["answering", "dead"])
-def test_etcd_gets_no_new_manifest_under_a_running_api_server(cluster):
+def test_the_api_server_is_restarted_with_an_etcd_whose_manifest_is_mended(cluster):
     (difference,) = in_a_manifest("etcd", ["--client-cert-auth=true"], ["--client-cert-auth=tru"])
-    _, restart, *_ = put_back(Case(with_changes(examination(), {"snapshot|cluster": cluster})), difference)
+    _, restart = put_back(Case(with_changes(examination(), {"snapshot|cluster": cluster})), difference)
     assert "(etcd|kube-apiserver)" in restart.script
 
 
@@ -522,6 +521,11 @@ def coredns_is_not_ready(changes):
     return {"snapshot|cluster|pods": unready, "traffic": (), **changes}
 
 
+def coredns_is_told(complaint):
+    pod = next(pod for pod in examination().snapshot.cluster.pods if "coredns" in pod.name)
+    return pod.node, coredns_is_not_ready({"details|warnings": (PodWarning(pod.name, "", "Failed", complaint, 0),)})
+
+
 @pytest.mark.parametrize(
     ("line", "complaint"),
     [
@@ -533,12 +537,9 @@ def test_containerd_is_behind_any_pod_that_it_cannot_start(line, complaint):
     runc = f"{CRI}.containerd.runtimes.runc"
     defaults = f'version = 2\n[{runc}]\nruntime_type = "io.containerd.runc.v2"'
     config = f"version = 2\n{line and f'[{runc}]'}\n{line}\n[{runc}.options]\nSystemdCgroup = true\n"
-    pod = next(pod for pod in examination().snapshot.cluster.pods if "coredns" in pod.name)
-    host = replace(examination().snapshot.hosts[pod.node], files={CONTAINERD_CONFIG: config})
-    warning = PodWarning(pod.name, "", "FailedCreatePodSandBox", f"rpc error: code = Unknown desc = {complaint}", 0)
-    diagnosis = told(
-        services.containerd_config(host, defaults), **coredns_is_not_ready({"details|warnings": (warning,)})
-    )
+    node, changes = coredns_is_told(f"failed to create containerd task: {complaint}")
+    host = replace(examination().snapshot.hosts[node], files={CONTAINERD_CONFIG: config})
+    diagnosis = told(services.containerd_config(host, defaults), **changes)
     assert "runtime_type`" in diagnosis.findings[0].summary
     difference = diagnosis.found[0].sightings[0].subject
     mended = tomllib.loads(texts.patched(difference.source, difference.remedy))
@@ -553,6 +554,8 @@ def test_containerd_is_behind_any_pod_that_it_cannot_start(line, complaint):
         ("ExecStart=/usr/bin/kubelet --v=2", "ExecStart=\nExecStart=/usr/bin/kubelet --v=2"),
         ("ExecStart=\nExecStart=/usr/bin/kubelet", None),
         ("ExecStart=\nExecStart=kubelet", None),
+        ("  ExecStart =\nExecStart=/usr/bin/kubelet", None),
+        ("ExecStart= /usr/bin/kubelet", "ExecStart=\nExecStart= /usr/bin/kubelet"),
     ],
 )
 def test_a_unit_has_one_program_which_systemd_can_find(drop_in, mended):
@@ -587,8 +590,33 @@ def test_no_restart_is_tried_where_the_kubelet_has_said_what_is_wrong(old, new, 
     assert (found.cause.code, found.sightings[0].is_a_guess) == ("control-plane-misconfigured", False)
 
 
-def test_every_kubelet_is_restarted_when_a_dead_api_server_is_repaired():
-    (difference,) = in_a_manifest("kube-apiserver", ["--secure-port=6443"], ["--secure-port=x"])
-    dead = Case(with_changes(examination(), {"snapshot|cluster": None}))
-    restarted = [change.on for change in put_back(dead, difference) if "systemctl restart kubelet" in change.script]
-    assert (restarted, len(list(put_back(Case(examination()), difference)))) == (["cp1", "w1", "w2"], 1)
+def test_a_unit_that_is_left_without_a_program_is_named():
+    files = {"/lib/kubelet.service": "ExecStart=/usr/bin/kubelet", "/etc/10-kubeadm.conf": "ExecStart=\n"}
+    (flaw,) = services.start_flaws("kubelet", "w1", files, {}, [])
+    assert (flaw.source.name, flaw.remedy) == ("/etc/10-kubeadm.conf", None)
+
+
+def test_an_everyday_word_in_a_complaint_names_no_key_of_containerd():
+    node, changes = coredns_is_told("rpc error: failed to create containerd task: address already in use")
+    host = replace(examination().snapshot.hosts[node], files={CONTAINERD_CONFIG: '[metrics]\naddress = "127.0.0.1:1"'})
+    tuning = list(services.containerd_config(host, 'version = 2\n[metrics]\naddress = ""'))
+    assert (len(tuning), [finding.code for finding in told(tuning, **changes).findings]) == (1, ["unknown-cause"])
+
+
+def test_a_failing_probe_speaks_only_of_itself():
+    right = "{livenessProbe: {httpGet: {port: 8080}}, readinessProbe: {httpGet: {path: /ready}}}"
+    source = SettingSource("coredns", "deployment/coredns", text=right.replace("8080", "81").replace("/ready", "/redy"))
+    _, changes = coredns_is_told("Readiness probe failed: HTTP probe failed with statuscode: 404")
+    assert "/redy" in told(texts.differences(source, yaml.safe_load(right)), **changes).findings[0].summary
+
+
+def test_a_quota_says_nothing_of_a_binding():
+    source = SettingSource("coredns", "clusterrolebinding/system:coredns", text="subjects: [{name: own}]")
+    _, changes = coredns_is_told('pods "coredns-1" is forbidden: exceeded quota')
+    (found,) = told(texts.differences(source, {"subjects": [{"name": "coredns"}]}), **changes).found
+    assert found.sightings[0].is_a_guess
+
+
+def test_a_flags_opposite_is_no_typing_mistake():
+    found = in_a_manifest("kube-apiserver", ["--enable-admission-plugins=A"], ["--disable-admission-plugins=B"])
+    assert [difference.expected_key for difference in found] == ["", ""]

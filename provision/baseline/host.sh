@@ -4,7 +4,7 @@ for unit in kubelet containerd; do
     unit_files=$(systemctl show --value --property=FragmentPath,DropInPaths $unit)
     for file in $unit_files; do fact "$unit $file" cat "$file"; done
     PATHS="$PATHS
-$(sed -n 's|^ExecStart=\(/[^ ]*\).*|\1|p' $unit_files /dev/null)"
+$(sed -n 's|^ *ExecStart *= *\(/[^ ]*\).*|\1|p' $unit_files /dev/null)"
     fact "program $unit" command -v $unit
 done
 missing() { printf '%s\n' "$PATHS" | while read -r path; do [ -z "$path" ] || [ -e "$path" ] || echo "$path"; done; }

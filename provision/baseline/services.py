@@ -19,7 +19,7 @@ _PACKAGE_FLAGS = {"--bootstrap-kubeconfig": BOOTSTRAP_CONF, "--kubeconfig": KUBE
 _OWN_TO_A_NODE = ("--node-ip", "--hostname-override", "--pod-infra-container-image")
 _ENDPOINT = "containerRuntimeEndpoint"
 _FLAG = re.compile(r"""(--[\w-]+)(?:[= ](?!--)([^\s"']*))?""")
-_START = re.compile(r"(?m)^ExecStart=(\S*)")
+_START = re.compile(r"(?m)^[ \t]*ExecStart[ \t]*=[ \t]*(\S*)")
 _READ_BY_THE_KUBELET = re.compile(r"(?m)^ *(?:\w+File|resolvConf): *[\"']?(/[^\s\"']+)")
 
 
@@ -45,18 +45,21 @@ def start_flaws(
     unit: str, host: str, files: Mapping[str, str], programs: Mapping[str, str], missing: Collection[str]
 ) -> Iterator[Difference]:
     """`files` are the unit and its drop-ins, in the order in which systemd reads them."""
-    starts: list[tuple[SettingSource, re.Match[str]]] = []
-    for path, text in files.items():
-        for start in _START.finditer(text):  # An empty one drops those before it.
-            starts = [*starts, (SettingSource(unit, path, host, text=text), start)] if start[1] else []
-    for source, start in starts[-1:]:
-        is_relative = re.match(r"[\w.]+/", start[1])
-        if len(starts) > 1:
+    starts = _starts(files)
+    for path, start in starts[-1:]:
+        source, program = SettingSource(unit, path, host, text=start.string), start[1]
+        if not program:
+            yield Difference(source, flaw="ends with an empty `ExecStart`, which leaves the unit no program")
+        elif any(before[1] for _, before in starts[-2:-1]):  # Only an empty one drops those before it.
             flaw = "gives the unit a second `ExecStart`, with no empty one before it"
             yield Difference(source, flaw=flaw, remedy=_with(start, f"ExecStart=\n{start[0]}"))
-        elif (is_relative or start[1] in missing) and unit in programs:
+        elif (program in missing or re.match(r"[\w.]+/", program)) and unit in programs:
             remedy = _with(start, f"ExecStart={programs[unit]}")
-            yield Difference(source, "ExecStart", start[1], programs[unit], flaw="does not exist", remedy=remedy)
+            yield Difference(source, "ExecStart", program, programs[unit], flaw="does not exist", remedy=remedy)
+
+
+def _starts(files: Mapping[str, str]) -> list[tuple[str, re.Match[str]]]:
+    return [(path, start) for path, text in files.items() for start in _START.finditer(text)]
 
 
 def kubelet_flags(host: str, files: Mapping[str, str], shown: str) -> Iterator[Difference]:
@@ -80,7 +83,7 @@ def _lacking_flags(host: str, files: Mapping[str, str], shown: str) -> Iterator[
     assigned = re.findall(r"""(\w+)=["']?(--[^"'\n]*?)(?=["'\n]| \w+=|$)""", "\n".join([shown, *files.values()]))
     given = " ".join([command[1], *(flags for name, flags in assigned if re.search(rf"\$\{{?{name}\b", command[1]))])
     lacking = [flag for flag in ("--kubeconfig", "--config") if not re.search(rf"{flag}[= ]", given)]
-    starts = [(path, start) for path, text in files.items() for start in re.finditer(r"(?m)^ExecStart=\S+", text)]
+    starts = [(path, start) for path, start in _starts(files) if start[1]]
     if lacking and not starts:
         source = SettingSource("kubelet", _KUBEADMS_DROP_IN, host)
         yield Difference(source, flaw="is missing", remedy=NewText(KUBEADM_DROP_IN))

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from difflib import SequenceMatcher
+from difflib import SequenceMatcher, ndiff
 from typing import Any
 
 from provision.model.comparison import Difference, Patch, SettingSource
@@ -12,6 +12,7 @@ from provision.model.documents import Document
 from provision.model.secrets import scrubbed
 
 _WIDTH = 160
+_TYPO_LETTERS = 2  # Taken out or put in. From --enable to --disable, there are five.
 _COMMANDS = ("command", "args")
 _UNSET: tuple[object, ...] = (None, "", "0s", "0", 0, [], {})  # kubeadm spells out the fields that it leaves alone.
 _TO_A_CONTAINER = re.compile(r"^spec\.(template\.spec\.)?(containers\.[^.]+\.((command|args)\.(?=--))?)?")
@@ -43,7 +44,8 @@ def differences(
                 yield _difference(source, label, entry, right, [put_back], is_standard=not _is_unset(right, key))
         elif old_name := next((other for other in missing if _is_renamed(name, entry, other, missing[other])), None):
             right = missing.pop(old_name)
-            if _have_parts(entry.value, right.value, label) and (name.isdigit() or old_name.isdigit()):  # Nameless.
+            # An entry without a name goes by its position.
+            if _have_parts(entry.value, right.value, label) and (name.isdigit() or old_name.isdigit()):
                 yield from differences(source, entry.value, right.value, here, f"{key}.{old_name}")
             else:
                 operations = _renaming(found, pointer, entry, right)
@@ -86,7 +88,8 @@ def _is_renamed(name: str, entry: _Entry, old_name: str, old: _Entry) -> bool:
 
     likeness = SequenceMatcher(None, name, old_name).ratio()
     is_telling = isinstance(entry.value, dict | list) or len(str(entry.value)) > len("false")
-    return likeness > 0.9 or (nameless(entry.value) == nameless(old.value) and (is_telling or likeness > 0.7))
+    is_mistyped = likeness > 0.9 and sum(not line.startswith(" ") for line in ndiff(name, old_name)) <= _TYPO_LETTERS
+    return is_mistyped or (nameless(entry.value) == nameless(old.value) and (is_telling or likeness > 0.7))
 
 
 def _renaming(parent: Any, pointer: str, entry: _Entry, right: _Entry) -> list[Document]:

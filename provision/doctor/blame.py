@@ -48,8 +48,10 @@ _IN_OTHER_WORDS = {
     "maxPods": "Too many pods|OutOfpods",
     "nodeSelector|nodeName|affinity": "match Pod's node affinity|anti-affinity",
     "tolerations": "untolerated taint",
-    r"\w+Probe\.httpGet|ports\.": "probe errored|probe failed with statuscode: 404",
-    r"subjects|roleRef|.* on ": "is forbidden",
+    r"startupProbe\.httpGet": "Startup probe (errored|.*statuscode: 404)",
+    r"readinessProbe\.httpGet": "Readiness probe (errored|.*statuscode: 404)",
+    r"ports\..*\.name": "probe errored",
+    r"subjects|roleRef|.* on ": "is forbidden: User",
     r".*\.conf_dir": "cni plugin not initialized",
     r".*\.runtime_type": "Runtime.Name must be set",
     ETCD_FOLDER: 'User "kubernetes-admin" cannot',  # etcd has begun afresh.
@@ -112,7 +114,7 @@ def components_behind(case: Case, symptom: Sighting) -> dict[str, str]:
     has_proxy = case.cni in ON_A_BRIDGE or "daemonset/kube-proxy" not in missing
     behind = _BEHIND.get(failure.part, {}) | ({_SCHEDULER: _ANY, _CONTROLLERS: _ANY} if failure.lacks_pods else {})
     behind |= {one.component: _ANY for one in comparison.installed if one.name == failure.part}
-    if any("rpc error" in line for line in symptom.evidence):  # So a kubelet passes on its runtime's refusal.
+    if any("failed to create containerd" in line for line in symptom.evidence):  # A pod's container, or its task.
         behind["containerd"] = _ANY
     return {name: keys for name, keys in behind.items() if has_proxy or name != "kube-proxy"}
 
@@ -151,7 +153,8 @@ def _names(complaint: str, difference: Difference) -> bool:
         complaint = re.sub(rf"(?i)\.(?={re.escape(name)}\b)", " ", complaint)
     value = re.sub(r"^\w+://", "", difference.found or "")
     values = [text for text in (value, *value.split(","), difference.expected_key) if text not in ("", "true", "false")]
-    return _has(complaint, name.lstrip("-")) or any(_has(complaint, text, text.isalpha()) for text in values)
+    is_plain = name.isalpha() and name.islower() and difference.source.component == "containerd"  # As `address` is.
+    return _has(complaint, name.lstrip("-"), is_plain) or any(_has(complaint, text, text.isalpha()) for text in values)
 
 
 def _has(complaint: str, text: str, is_a_plain_word: bool = False) -> bool:

@@ -80,13 +80,10 @@ def _in_a_file(machine: Machine, difference: Difference) -> Iterator[Change]:
         is_new_secret = not source.text and source.name != KUBELET_CONFIG
         mode = 0o600 if is_new_secret else None
         yield WriteFile(source.name, _new_text(difference), mode=mode, backup=True, summary=summary)
-    is_restarted = source.component == "etcd" or not source.name.startswith(STATIC_PODS)
-    if is_restarted:
+    if source.component == "etcd" or not source.name.startswith(STATIC_PODS):
         yield from _restart(machine.case, source)
-    if source.component in CONTROL_PLANE_PODS and not machine.case.cluster:
-        # After an outage, a kubelet waits minutes to start crashed static pods, and to ask the API server again.
-        waiting = (member for member in machine.case.members if member is not machine or not is_restarted)
-        yield from (steps.restart(member, "kubelet") for member in waiting)
+    elif not machine.case.cluster:  # The other static pods have crashed meanwhile, and would wait for minutes.
+        yield steps.restart(machine, "kubelet")
 
 
 def _by_kubeadm(path: str, phase: Phase) -> Change:

@@ -76,7 +76,7 @@ def make_room(context: RepairContext) -> Iterator[Change]:
     yield replace(
         raised,
         script=f"{ETCD_API}\n{raised.script}\n{restart.script}\n{steps.until(is_back, 300, 'etcd to start again')}",
-        summary=f"if it is still more than half full, raise its quota to {larger >> 20} MiB",
+        summary=f"if it is still more than half full, raise its quota to {larger >> 20} MiB and {restart.summary}",
         unless=f'{status}\n[ "$(status dbSize)" -lt {quota // 2} ]',
     )
     disarm = (
