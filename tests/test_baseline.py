@@ -620,3 +620,9 @@ def test_a_quota_says_nothing_of_a_binding():
 def test_a_flags_opposite_is_no_typing_mistake():
     found = in_a_manifest("kube-apiserver", ["--enable-admission-plugins=A"], ["--disable-admission-plugins=B"])
     assert [difference.expected_key for difference in found] == ["", ""]
+
+
+@pytest.mark.parametrize(("logged", "codes"), [((), []), (("expected cgroupsPath to be",), ["cgroup-driver-mismatch"])])
+def test_a_kubelet_with_no_cgroup_driver_is_named_once_runc_refuses_its_pods(logged, codes):
+    unset = {"vitals|w1|kubelet|settings": {}, "vitals|w1|logs|kubelet": logged}
+    assert [finding.code for finding in told([], **unset).findings] == codes

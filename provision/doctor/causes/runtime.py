@@ -94,6 +94,12 @@ def plant_containerd_cri_disabled(machine: Machine) -> Iterator[FaultStep]:
     yield from _edit_containerd(machine, '1c disabled_plugins = ["cri"]\nd')
 
 
+def _kubelets_driver(machine: Machine) -> str | None:
+    """Unset, it is cgroupfs. Only runc's complaint shows that no file in the kubelet's --config-dir sets it."""
+    default = "cgroupfs" if machine.said("expected cgroupsPath") else None
+    return machine.vitals.kubelet.settings.get("cgroup-driver", default)
+
+
 @host_cause("cgroup-driver-mismatch", Layer.RUNTIME, "Set both to systemd, and restart them.", permanent=True)
 def cgroup_driver_mismatch(machine: Machine) -> Iterator[Sighting]:
     """The kubelet and the runtime manage cgroups in different ways. The cluster starts, then its pods are killed
@@ -105,7 +111,7 @@ def cgroup_driver_mismatch(machine: Machine) -> Iterator[Sighting]:
             yield Sighting("the kubelet and Docker use different cgroup drivers", said, advice=advice)
         return
     asks_the_runtime = runtime and kubelet and runtime.major >= 2 and kubelet.series >= (1, 31)
-    driver = machine.vitals.kubelet.settings.get("cgroup-driver")
+    driver = _kubelets_driver(machine)
     if driver and not asks_the_runtime and (driver == "systemd") != settings.systemd_cgroups:
         evidence = [f"the kubelet uses {driver}", f"containerd has SystemdCgroup = {settings.systemd_cgroups}"]
         places = f"{machine.kubelet_setting('cgroup-driver')}, and `SystemdCgroup` in {CONTAINERD_CONFIG}"
@@ -168,7 +174,7 @@ def configure_containerd(context: RepairContext) -> Iterator[Change]:
     """One edit sets all that Kubernetes needs, so curing one of these does not lead to the next."""
     machine, facts = context.machine, context.machine.facts
     version, settings = facts.programs.get("containerd"), machine.vitals.containerd
-    driver = machine.vitals.kubelet.settings.get("cgroup-driver", "systemd")
+    driver = _kubelets_driver(machine) or "systemd"
     if not (version and settings):
         return
     if driver != "systemd" and settings.systemd_cgroups:  # It is the kubelet that is out of line.
