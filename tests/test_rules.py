@@ -273,6 +273,9 @@ def test_coredns_is_recreated_on_each_host_once_every_host_is_mended(tmp_path):
         ("Started kubelet.service - Kubernetes node agent.\nFlag --node-ip has been deprecated", ()),
         ("Calico v3.32.1\nFatal glibc error: CPU does not support x86-64-v2", ("Fatal glibc",)),
         (".:53\nplugin/forward: not an IP address or file, no such host", ("plugin/forward",)),
+        ('plugin/forward: not an IP address or file: "/etc/esolv.conf"', ("plugin/forward",)),
+        ("plugin/cache: cache TTL can not be zero or negative: 0", ("plugin/cache",)),
+        ("[INFO] plugin/reload: Running configuration SHA512 = 591cf3\nCoreDNS-1.12.1", ()),
         ("exec /coredns: exec format error", ("exec /coredns",)),
     ],
 )

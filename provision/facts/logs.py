@@ -7,7 +7,8 @@ _KEPT = 6
 _WIDTH = 600
 _ERROR = re.compile(
     r'^[EF]\d{4} |level=(error|fatal)|"level":"(error|fatal|panic)"|\[(ERROR|FATAL)\]|^(panic|fatal error|[Ee]rror):|'
-    r"slow fdatasync|leaderelection lost|Failed to (locate|execute)|^containerd: |Error during parsing"
+    r"slow fdatasync|leaderelection lost|Failed to (locate|execute)|^containerd: |Error during parsing|"
+    r"^plugin/\w+: "  # CoreDNS marks every line but the one with which a plugin refuses to start.
 )
 _ROUTINE = re.compile(r'^[IW]\d{4} |level=(info|debug)|"level":"(info|debug)"|\[INFO\]')
 # Among unmarked lines, these tell a complaint from a start-up banner.

@@ -39,6 +39,7 @@ CASES = {
     "lost": ("w1", public("kubelet-client-cert-lost"), "sleep 1", "kubelet-client-cert-lost", ["kubelet-client-current.pem"]),
     "unparsable": ("cp1", public("controller-manager-manifest-unparsable"), gone("kube-controller-manager"), "control-plane-misconfigured", ["kube-controller-manager.yaml", "at line", "--terminated-pod-gc-threshold"]),
     "dns": ("w1", public("cluster-dns-wrong"), "sleep 3", "kubelet-misconfigured", ["clusterDNS", "config.yaml", "10.96.0.53", "10.96.0.10"]),
+    "forward": ("cp1", f"{IN_SYSTEM} get configmap coredns -o yaml | sed 's#/etc/resolv.conf#/etc/resolve.conf#' | kubectl replace -f -; {IN_SYSTEM} delete pods -l k8s-app=kube-dns --force", f"{IN_SYSTEM} get pods -l k8s-app=kube-dns | grep -E 'Error|Crash'", "coredns-misconfigured", ["Corefile", "`forward`", "/etc/resolve.conf"]),
     "etcd-port": ("cp1", edited("kube-apiserver", "/--etcd-servers/s/2379/2380/"), "pgrep -f 'etcd-servers=.*238[0]'", "control-plane-misconfigured", ["kube-apiserver.yaml", "--etcd-servers", ":2380", ":2379"]),
     "quota": ("cp1", public("etcd-quota-full"), "true", "etcd-out-of-space", ["NOSPACE", "16777216"]),
     "selector": ("cp1", f"{IN_SYSTEM} set selector service kube-dns k8s-app=coredns", "sleep 2", "coredns-misconfigured", ["service/kube-dns", "selector.k8s-app"]),
