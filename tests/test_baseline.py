@@ -622,7 +622,11 @@ def test_a_flags_opposite_is_no_typing_mistake():
     assert [difference.expected_key for difference in found] == ["", ""]
 
 
-@pytest.mark.parametrize(("logged", "codes"), [((), []), (("expected cgroupsPath to be",), ["cgroup-driver-mismatch"])])
-def test_a_kubelet_with_no_cgroup_driver_is_named_once_runc_refuses_its_pods(logged, codes):
+@pytest.mark.parametrize(
+    ("logged", "code"), [((), "unknown-cause"), (("expected cgroupsPath to be",), "cgroup-driver-mismatch")]
+)
+def test_a_kubelet_with_no_cgroup_driver_is_named_while_runc_refuses_its_pods(logged, code):
     unset = {"vitals|w1|kubelet|settings": {}, "vitals|w1|logs|kubelet": logged}
-    assert [finding.code for finding in told([], **unset).findings] == codes
+    no_pod_starts = (Check("probe-pods", False, "the pod on w1 does not start", ("w1",)),)
+    assert [f.code for f in told([], **unset, traffic=no_pod_starts).findings] == [code]
+    assert told([], **unset).findings == ()  # The log outlasts the fault.

@@ -320,3 +320,14 @@ def test_leases_that_were_lost_while_etcd_was_away_are_no_stall():
 
     after = with_changes(seen, {"snapshot|cluster|pods": lambda pods: tuple(map(with_a_new_etcd, pods))})
     assert "leader-election-lost" not in [code for code, *_ in told(after)]
+
+
+@pytest.mark.parametrize("uses_systemd", [False, True])
+def test_a_repair_of_containerd_keeps_its_cgroup_driver_when_the_kubelets_is_unknown(tmp_path, uses_systemd):
+    unset = {
+        "vitals|w1|kubelet|settings": lambda old: {key: old[key] for key in old if key != "cgroup-driver"},
+        "vitals|w1|containerd|systemd_cgroups": uses_systemd,
+    }
+    diagnosis = diagnose(with_changes(examination("cni-bin-dir-mismatch.w1"), unset))
+    config, _restart = diagnosis.found[0].plan_repair(diagnosis.case, inventory(tmp_path, HOSTS))
+    assert f"SystemdCgroup = {str(uses_systemd).lower()}" in config.change.content

@@ -13,6 +13,7 @@ from provision.doctor import steps
 from provision.doctor.case import Case, Machine, config_document, plugins_of
 from provision.doctor.cause import FaultStep, Layer, OutOfReachError, RepairContext, Sighting, cluster_cause, host_cause
 from provision.doctor.steps import new_pod, written
+from provision.doctor.symptoms import all_symptoms
 from provision.model.change import Change, WriteFile, backup_script
 from provision.model.examination import Containerd
 from provision.model.objects import qualified
@@ -95,9 +96,9 @@ def plant_containerd_cri_disabled(machine: Machine) -> Iterator[FaultStep]:
 
 
 def _kubelets_driver(machine: Machine) -> str | None:
-    """Unset, it is cgroupfs. Only runc's complaint shows that no file in the kubelet's --config-dir sets it."""
-    default = "cgroupfs" if machine.said("expected cgroupsPath") else None
-    return machine.vitals.kubelet.settings.get("cgroup-driver", default)
+    """Unset, it is cgroupfs. But a file in the kubelet's --config-dir may set it, so that takes runc's complaint."""
+    is_refused = machine.said("expected cgroupsPath") and all_symptoms(machine.case)  # The log outlasts the fault.
+    return machine.vitals.kubelet.settings.get("cgroup-driver", "cgroupfs" if is_refused else None)
 
 
 @host_cause("cgroup-driver-mismatch", Layer.RUNTIME, "Set both to systemd, and restart them.", permanent=True)
@@ -174,9 +175,11 @@ def configure_containerd(context: RepairContext) -> Iterator[Change]:
     """One edit sets all that Kubernetes needs, so curing one of these does not lead to the next."""
     machine, facts = context.machine, context.machine.facts
     version, settings = facts.programs.get("containerd"), machine.vitals.containerd
-    driver = _kubelets_driver(machine) or "systemd"
     if not (version and settings):
         return
+    # Changing containerd's driver alone could part it from a kubelet that agrees with it.
+    presumed = "cgroupfs" if machine.is_member and not settings.systemd_cgroups else "systemd"
+    driver = _kubelets_driver(machine) or presumed
     if driver != "systemd" and settings.systemd_cgroups:  # It is the kubelet that is out of line.
         yield steps.drop_kubelet_flag(machine, "cgroup-driver")
         yield steps.set_kubelet_setting(machine, "cgroupDriver", driver := "systemd")
